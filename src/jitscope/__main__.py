@@ -1,0 +1,5 @@
+"""`python -m jitscope`."""
+
+from jitscope.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Pure functions from a capture to what the reports say about it."""

@@ -1,0 +1,51 @@
+"""The fix that goes with each finding, by framework."""
+
+from __future__ import annotations
+
+from jitscope.model.vocabulary import ARGUMENTS, LAUNCH_SHAPE, REDEFINED, SOURCE
+
+_ANY = ""
+
+_REBUILT = {
+    (_ANY, ARGUMENTS): "Pass the same types on every call.",
+    (
+        "numba",
+        ARGUMENTS,
+    ): "Pass the same types each time (np.ascontiguousarray, astype, float), or declare a signature.",
+    (_ANY, REDEFINED): "Build it once, and keep the result.",
+    ("numba", REDEFINED): "Define it once, at module level, and pass what varies as arguments.",
+    ("loopy", REDEFINED): "Call `kernel.executor(context)` once, and reuse the executor.",
+    ("pyopencl", REDEFINED): "Keep the Program, or the ElementwiseKernel that holds it, and reuse it.",
+    (_ANY, SOURCE): "Pass the values that vary as arguments, instead of writing them into the code.",
+    (_ANY, LAUNCH_SHAPE): "Launch it with one fixed local size.",
+}
+
+_STENCIL = "Call the stencil from inside an @njit function, which compiles it once."
+
+_UNSTABLE_KEY = {
+    "numba": "Refer to that function as a global, instead of through a closure or an argument.",
+    "loopy": "Set PYTHONHASHSEED to a fixed value: the order of a set has found its way into the key.",
+}
+
+_SWITCH_CACHE_ON = {
+    "numba": "Add cache=True to the decorator. (Numba's cache does not notice edits to callees in other files.)",
+    "loopy": "Unset LOOPY_NO_CACHE and CG_NO_CACHE, and do not call set_caching_enabled(False).",
+    "pyopencl": "Unset POCL_KERNEL_CACHE and PYOPENCL_NO_CACHE.",
+}
+
+
+def for_rebuilds(framework: str, reason: str | None, cause: str) -> str:
+    if cause.startswith("a stencil"):
+        return _STENCIL
+    key = reason or REDEFINED
+    return _REBUILT.get((framework, key)) or _REBUILT[_ANY, key]
+
+
+def for_unstable_key(framework: str) -> str:
+    return _UNSTABLE_KEY.get(framework, "Keep what differs between runs out of the code.")
+
+
+def for_no_cache(framework: str, refused: bool) -> str:
+    if refused:
+        return "Pass such values as arguments, or move the part that needs them into a function of its own."
+    return _SWITCH_CACHE_ON.get(framework, "Switch the framework's cache on.")

@@ -1,0 +1,33 @@
+"""Splits the wall time, and puts a capture and its findings together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from jitscope.analysis import findings
+from jitscope.model.recording import Recording
+from jitscope.model.records import Capture
+
+
+def analyse(capture: Capture) -> Recording:
+    """Builds that ran side by side count once toward `building_s`. Kernel times are sums: calls have no place."""
+    summed = sum(build.total_s for build in capture.builds)
+    building = min(summed, _covered(span[:2] for build in capture.builds for span in build._spans))
+    kernels = sum(kernel.total_s or 0.0 for kernel in capture.kernels)
+    rest = None if capture.wall_s is None else capture.wall_s - building - kernels
+    return Recording(
+        **vars(capture),
+        building_s=float(building),
+        kernels_s=float(kernels),
+        rest_s=rest if rest is None or rest >= 0 else None,
+        findings=findings.find(capture),
+        _overlapping=summed > building * 1.02 or (rest is not None and rest < 0),
+    )
+
+
+def _covered(intervals: Iterable[tuple[float, float]]) -> float:
+    total, reached = 0.0, float("-inf")
+    for start, end in sorted(intervals):
+        total += max(end - max(start, reached), 0.0)
+        reached = max(reached, end)
+    return total

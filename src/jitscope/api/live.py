@@ -1,0 +1,87 @@
+"""Recording from inside the program."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from jitscope.analysis.summary import analyse
+from jitscope.frameworks import FRAMEWORKS
+from jitscope.model.errors import JitscopeError
+from jitscope.model.recording import Recording
+from jitscope.model.records import Kernel
+from jitscope.recorder import environment, session
+from jitscope.store import merge
+
+
+class _Unfinished(Recording):
+    """Becomes a `Recording` when its block ends."""
+
+    def __init__(self) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Recording.__dataclass_fields__:
+            raise AttributeError(name)
+        raise JitscopeError(
+            f"`{name}` is filled in when the `with jitscope.record()` block ends. Read it after the block; "
+            "inside, `jitscope.kernel_totals()` gives the kernels so far."
+        )
+
+    def __repr__(self) -> str:
+        return "<jitscope recording: under way>"
+
+
+@contextmanager
+def record() -> Iterator[Recording]:
+    """Record the builds and kernel calls of a block, in all threads and in the processes that it starts.
+
+    The recording is filled in when the block ends, also by an exception. Blocks may nest, and may run under
+    `jitscope run`.
+    """
+    recording, owner = _Unfinished(), os.getpid()
+    folder = tempfile.mkdtemp(prefix="jitscope-")
+    session.join(folder, FRAMEWORKS)
+    environment.follow(os.environ, folder)
+    started, start = time.time_ns(), time.monotonic_ns()
+    try:
+        yield recording
+    finally:
+        environment.unfollow(os.environ, folder)
+        if os.getpid() != owner:  # a fork that leaves the block: the parent does the merging
+            session.leave(folder)
+        else:
+            try:
+                session.leave(folder)
+                capture = merge.merge(Path(folder), started, time.monotonic_ns() - start)
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+            capture.command = list(sys.orig_argv)
+            vars(recording).update(vars(analyse(capture)))
+            recording.__class__ = Recording  # type: ignore[assignment]
+
+
+def kernel_totals(reset: bool = False) -> list[Kernel]:
+    """This process's kernels so far, costliest first; with `reset`, the next call counts from here.
+
+    A reset does not affect the recording. A launch counts once its device has finished it, so finish the queue
+    first for a clean cut between time steps. With nothing being recorded, the list is empty.
+    """
+    active = session.active
+    if active is None:
+        return []
+    with active.lock:
+        active.checkpoint()
+        running = active.logs[-1].running if active.logs else {}
+        rank = environment.rank()
+        rows = [merge.kernel_row(kernel.describe(), totals, rank) for kernel, totals in running.items() if totals.calls]
+        if reset:
+            running.clear()
+    return sorted(rows, key=lambda row: -(row.total_s or 0))

@@ -1,0 +1,9 @@
+"""One folder per framework, named after the module that the program imports, and one line here."""
+
+from jitscope.recorder.adapters import Framework
+
+FRAMEWORKS = (
+    Framework("numba", "Numba", tested=("0.60", "0.68")),
+    Framework("pyopencl", "PyOpenCL", tested=("2025.1", "2026.1")),
+    Framework("loopy", "Loopy", tested=("2025.2", "2025.2")),
+)

@@ -1,0 +1,1 @@
+"""Loopy, on its OpenCL and C targets."""

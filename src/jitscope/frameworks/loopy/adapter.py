@@ -1,0 +1,112 @@
+"""Records Loopy's builds by stage."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Callable
+from types import FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+from jitscope.frameworks.loopy import causes
+from jitscope.frameworks.loopy.cache import CacheWatcher
+from jitscope.frameworks.loopy.drafts import Drafts, name_of
+from jitscope.frameworks.loopy.launches import Launches
+from jitscope.recorder import adapters
+
+if TYPE_CHECKING:
+    from jitscope.recorder.builds import Finish
+
+_EXECUTOR = "loopy.target.execution:ExecutorBase"
+_C = "loopy.target.c.c_execution"
+_STEPS = {
+    "loopy.kernel.creation:make_kernel": ("parse", "make_kernel"),
+    "loopy.type_inference:infer_unknown_types": ("optimize", "type inference"),
+    "loopy.preprocess:preprocess_program": ("optimize", "preprocessing"),
+    "loopy.schedule:linearize": ("optimize", "scheduling"),
+    "loopy.check:pre_schedule_checks": ("optimize", "checks"),
+    "loopy.check:pre_codegen_checks": ("optimize", "checks"),
+    "loopy.codegen:generate_code_v2": ("codegen", "device code"),
+    f"{_EXECUTOR}.__init__": ("setup", "creating the executor"),
+    "pytato.target.loopy.codegen:generate_loopy": ("parse", "pytato to Loopy"),
+}
+
+
+class Adapter(adapters.Adapter):
+    @staticmethod
+    def version(module: ModuleType) -> str:
+        return str(getattr(sys.modules.get("loopy.version"), "VERSION_TEXT", "unknown"))
+
+    def install(self) -> None:
+        self._launches = Launches(self.session, self.hooks)
+        self._drafts = Drafts(self.builds)
+        self._caches = CacheWatcher(self.hooks, self.builds)
+        self._latest: dict[str, tuple[Any, Any, weakref.ref[Any]]] = {}  # each unit's kernel, types and executor
+
+        hooks = self.hooks
+        for point, (stage, step) in _STEPS.items():
+            hooks.wrap(point, f"the step '{step}'", self._stage(stage, step))
+        hooks.at("loopy:transform", "the time for transformations", self._hook_transformations)
+        for executor in ("loopy.target.pyopencl_execution:PyOpenCLExecutor", f"{_C}:CExecutor"):
+            hooks.at(f"{executor}.translation_unit_info", "Loopy's builds", self._hook_memoized)
+        hooks.wrap(f"{_EXECUTOR}.get_invoker", "the invoker's time", self.builds.stepper("codegen", "invoker"))
+        hooks.wrap("pyopencl:Program.__getattr__", "kernel set-up", self.builds.stepper("load", "creating kernels"))
+        hooks.wrap(f"{_C}:CCompiler.build", "the C compiler's time", self._compile_c)
+
+    def settle(self) -> None:
+        self._caches.explain_misses()
+
+    # Before the compile
+
+    def _stage(self, stage: str, step: str) -> Callable[..., Finish | None]:
+        def before(*args: Any, **kwargs: Any) -> Finish | None:
+            current = self.builds.current
+            if self._launches.thread.quiet or (current and current.framework == "loopy"):
+                return self.builds.step(stage, step)
+            kernel = next((each for each in (*args[:2], *kwargs.values()) if name_of(each)), None)
+            build = self._drafts.new("kernel") if kernel is None else self._drafts.build_for(kernel)
+            finish = self.builds.enter(build, stage, step)
+
+            def end(result: Any, error: BaseException | None) -> None:
+                self._drafts.follow(getattr(result, "program", result), build)  # pytato wraps its kernel
+                finish(result, error)
+
+            return end
+
+        return before
+
+    def _hook_transformations(self, package: Any, _: str) -> None:
+        functions = {
+            each
+            for each in vars(package).values()
+            if isinstance(each, FunctionType) and each.__module__.startswith("loopy.transform.")
+        }
+        before = self._stage("optimize", "transformations")
+        self.hooks.rebind("loopy", [self.hooks.hook(function, before) for function in functions])
+
+    # The compile
+
+    def _hook_memoized(self, executor: type, name: str) -> None:
+        """Hook the function inside the memoizer, which runs on a miss only. The outside runs at every launch."""
+        method = getattr(executor, name)
+        original = method.__wrapped__
+        (cell,) = (each for each in method.__closure__ if each.cell_contents is original)
+        cell.cell_contents = self.hooks.hook(original, self._compile)
+        self.hooks.on_removal(lambda: setattr(cell, "cell_contents", original))
+
+    def _compile(self, executor: Any, arg_to_dtype: Any = None) -> Finish:
+        build = self._launches.builds_of[executor] = self._drafts.build_for(executor.t_unit)
+        build.draft = False
+        types = dict(arg_to_dtype or {})
+        build.signature = "(" + ", ".join(f"{name}: {each.numpy_dtype}" for name, each in types.items()) + ")"
+        if build.unit in self._latest:
+            build.cause, build.reason = causes.explain(executor, types, *self._latest[build.unit])
+        self._latest[build.unit] = executor.t_unit, types, weakref.ref(executor)
+        return self.builds.enter(build)
+
+    def _compile_c(self, *_: object, **__: object) -> Finish | None:
+        build = self.builds.current
+        if build and build.cache == "hit":
+            build.cache = "miss"
+            build.explain("Loopy's C target keeps its binaries in a new folder in each process")
+        return self.builds.step("compile", "C compiler")

@@ -1,0 +1,246 @@
+"""Finds where each Numba build starts and ends, and whose it is."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from numba.core import sigutils
+
+from jitscope.frameworks.numba import causes, definitions, stages
+from jitscope.frameworks.numba.cache import CacheWatcher
+from jitscope.frameworks.numba.calls import Calls, of_stencil, of_ufunc
+from jitscope.frameworks.numba.definitions import Definition
+from jitscope.model import vocabulary
+from jitscope.recorder import adapters
+from jitscope.recorder.timer import timer
+
+if TYPE_CHECKING:
+    from jitscope.recorder.builds import Build, Finish
+
+_DISPATCHER = "numba.core.registry:CPUDispatcher"
+_BUILDERS = "numba.np.ufunc.ufuncbuilder"
+
+
+class Adapter(adapters.Adapter):
+    """A build's `state` is the Python function being compiled, for as long as it is under way."""
+
+    def install(self) -> None:
+        self._history: dict[str, tuple[Definition, weakref.ref[Any]]] = {}  # the latest of each unit
+        self._made_by_numba: weakref.WeakSet[Any] = weakref.WeakSet()
+        # For each ufunc builder, the build of each compile result: its wrapper is generated later.
+        self._wrappers: weakref.WeakKeyDictionary[Any, dict[int, Build]] = weakref.WeakKeyDictionary()
+        self._stencils: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()
+        self._calls = Calls(self.session, self.hooks)
+        CacheWatcher(self.hooks, self.builds)
+        stages.install(self.hooks, self.builds)
+
+        wrap = self.hooks.wrap
+        wrap(f"{_DISPATCHER}.__init__", "calls of dispatcher subclasses", self._created)
+        wrap(f"{_DISPATCHER}._compile_for_args", "the start of a first call's build", self._first_call)
+        wrap(f"{_DISPATCHER}._explain_matching_error", "rejected calls", lambda f, *_, **__: timer.void_call(f))
+        wrap(f"{_DISPATCHER}.compile", "builds of jitted functions", self._compile)
+        wrap("numba.core.ccallback:CFunc.compile", "cfunc builds", self._cfunc)
+        wrap("numba.np.ufunc.dufunc:DUFunc._compile_for_argtys", "vectorize builds", self._dufunc)
+        wrap(f"{_BUILDERS}:_BaseUFuncBuilder.add", "guvectorize builds", self._add_loop)
+        for builder in (f"{_BUILDERS}:", "numba.np.ufunc.parallel:Parallel"):
+            for kind in ("UFuncBuilder", "GUFuncBuilder"):
+                wrap(f"{builder}{kind}.build", "the time for ufunc wrappers", self._wrap_loop)
+        wrap(f"{_BUILDERS}:UFuncBuilder.build_ufunc", "the list of untimed ufuncs", self._bare_ufunc)
+        wrap("numba.stencils.stencil:StencilFunc.get_return_type", "stencil builds", self._type_stencil)
+        wrap("numba.stencils.stencil:StencilFunc._stencil_wrapper", "stencil builds", self._compile_stencil)
+        for entry in ("compile_extra", "compile_ir"):
+            wrap(f"numba.core.compiler:CompilerBase.{entry}", "builds of lifted code", self._pipeline)
+
+    # jit and jitclass
+
+    def _created(self, dispatcher: Any, *_: object, **__: object) -> None:
+        self._calls.time_dispatchers(type(dispatcher))
+        if self.builds.current:
+            self._made_by_numba.add(dispatcher)
+
+    def _first_call(self, dispatcher: Any, *_: object, **__: object) -> Finish | None:
+        """A call that finds no compiled version is a build from its very start, before its types are known."""
+        current = self.builds.current
+        if current and (current.state is dispatcher or self._is_helper(dispatcher.py_func)):
+            return None
+        build = self._new(definitions.of_dispatcher(dispatcher)[0], dispatcher)
+        finish = self._enter(build, "setup", "typing the arguments", timer.call_mark(dispatcher))
+
+        def end(result: object, error: BaseException | None) -> None:
+            finish(result, error)
+            if error:
+                timer.void_call(dispatcher)
+
+        return end
+
+    def _compile(self, dispatcher: Any, sig: Any) -> Finish | None:
+        arguments = tuple(sigutils.normalize_signature(sig)[0])
+        current = self.builds.current
+        called = current is not None and current.state is dispatcher
+        if arguments in dispatcher.overloads or (not called and self._is_helper(dispatcher.py_func)):
+            return None
+        definition, function = definitions.of_dispatcher(dispatcher, arguments)
+        if current and called:
+            build = self._fill(current, definition, function)
+        else:
+            build = self._new(definition, function)
+        if not called and dispatcher in self._made_by_numba and not dispatcher.overloads:
+            self._explain_copy(build, definition, dispatcher)
+        else:
+            self._explain(build, definition, dispatcher, list(dispatcher.overloads), arguments)
+        finish = self._enter(build)
+
+        def end(result: object, error: BaseException | None) -> None:
+            if called:  # literal arguments take a second attempt, which belongs to the same build
+                build.state = dispatcher
+            finish(result, error)
+
+        return end
+
+    def _is_helper(self, function: Any) -> bool:
+        """Whether this compile is a part of the current build."""
+        current = self.builds.current
+        if current is None or current.framework != "numba":
+            return False
+        module = getattr(function, "__module__", None) or ""
+        if module.startswith("numba.") and not module.startswith("numba.tests"):
+            return True
+        through_shim = current.state is function and not current.can_cache
+        return through_shim or definitions.is_jitclass_shim(function)
+
+    # cfunc, vectorize and guvectorize
+
+    def _cfunc(self, cfunc: Any) -> Finish | None:
+        definition = Definition(cfunc._pyfunc, "cfunc", cfunc._compiler.targetoptions)
+        if self._is_helper(cfunc._pyfunc):
+            return None
+        self._calls.list_untimed(definition, "it is called through a C pointer")
+        build = self._new(definition, cfunc._pyfunc)
+        self._explain(build, definition, cfunc, [], tuple(cfunc._sig.args))
+        return self._enter(build)
+
+    def _dufunc(self, ufunc: Any, argtys: Any, *_: object, **__: object) -> Finish | None:
+        build = self._new_loop(ufunc._dispatcher, "vectorize", tuple(argtys))
+        if build is None:
+            return None
+        finish = self._enter(build, since=timer.call_mark(ufunc))
+
+        def end(result: object, error: BaseException | None) -> None:
+            finish(result, error)
+            if error:
+                timer.void_call(ufunc)
+
+        return end
+
+    def _add_loop(self, builder: Any, sig: Any = None) -> Finish | None:
+        decorator = "guvectorize" if hasattr(builder, "sin") else "vectorize"
+        build = self._new_loop(builder.nb_func, decorator, tuple(sigutils.normalize_signature(sig)[0]))
+        if build is None:
+            return None
+        finish = self._enter(build)
+
+        def end(compiled: object, error: BaseException | None) -> None:
+            self._wrappers.setdefault(builder, {})[id(compiled)] = build
+            finish(compiled, error)
+
+        return end
+
+    def _new_loop(self, dispatcher: Any, decorator: str, arguments: tuple[Any, ...]) -> Build | None:
+        if self._is_helper(dispatcher.py_func):
+            return None
+        definition = of_ufunc(dispatcher, decorator)
+        build = self._new(definition, dispatcher.py_func)
+        self._explain(build, definition, dispatcher, [each.args for each in dispatcher.overloads], arguments)
+        return build
+
+    def _wrap_loop(self, builder: Any, compiled: object, *_: object) -> Finish | None:
+        build = self._wrappers.get(builder, {}).get(id(compiled))
+        if build is None and not self.builds.current:  # the loop was compiled before the recording began
+            build = self._new(of_ufunc(builder.nb_func, "guvectorize"), None)
+            build.void = False
+            build.explain("its wrapper was generated again, because the ufunc gained a loop")
+        return self._enter(build) if build else None
+
+    def _bare_ufunc(self, builder: Any) -> None:
+        self._calls.list_untimed(of_ufunc(builder.nb_func, "vectorize"), "it is a bare NumPy ufunc")
+
+    # stencil
+
+    def _type_stencil(self, stencil: Any, *_: object) -> Finish | None:
+        if self.builds.current:  # inside a jitted function, a stencil is a part of that function
+            return None
+        definition = of_stencil(stencil)
+        build = self._stencils[stencil] = self._new(definition, None)
+        build.void = False
+        if definition.unit in self._history:
+            build.reason = vocabulary.REDEFINED
+            build.explain("a stencil that is called from Python is compiled on every call")
+        self._history[definition.unit] = definition, weakref.ref(stencil)
+        return self._enter(build, "parse", "type inference", timer.call_mark(stencil))
+
+    def _compile_stencil(self, stencil: Any, *_: object) -> Finish | None:
+        build = None if self.builds.current else self._stencils.pop(stencil, None)
+        if build is None:
+            return None
+        return self._enter(build, "codegen", "generating the stencil's loops", timer.call_mark(stencil))
+
+    # Every compile
+
+    def _pipeline(self, _: object, *args: Any, **kwargs: Any) -> Finish | None:
+        build = self.builds.current
+        if build and build.framework == "numba":
+            build.void = False
+            return None
+        # Loops and `with` blocks lifted out of a function are compiled when they first run.
+        subject = args[0] if args else kwargs.get("func_ir") or kwargs["func"]
+        lifted = hasattr(subject, "func_id")
+        definition = Definition(subject.func_id.func if lifted else subject, "jit", {})
+        name = definition.name + " (lifted code)" * lifted
+        build = self.builds.new("numba", name, definition.file, subject.loc.line if lifted else definition.line)
+        build.can_cache = False
+        return self._enter(build)
+
+    def _new(self, definition: Definition, state: Any) -> Build:
+        build = self.builds.new("numba", definition.name, definition.file, definition.line)
+        build.void = True  # until it compiles or loads: another thread may turn out to have done the work
+        return self._fill(build, definition, state)
+
+    @staticmethod
+    def _fill(build: Build, definition: Definition, state: Any) -> Build:
+        build.name, build.file, build.line = definition.name, definition.file, definition.line
+        build.unit, build.can_cache, build.state = definition.unit, definition.can_cache, state
+        build.cause = build.reason = None
+        return build
+
+    def _enter(self, build: Build, stage: str = "other", step: str = "", since: int | None = None) -> Finish:
+        outermost = self.builds.current is not build
+        finish = self.builds.enter(build, stage, step, since)
+
+        def end(result: object, error: BaseException | None) -> None:
+            if outermost:
+                build.state = None
+            finish(result, error)
+
+        return end
+
+    def _explain(
+        self, build: Build, definition: Definition, owner: Any, earlier: Sequence[Any], now: tuple[Any, ...]
+    ) -> None:
+        build.signature = "(" + ", ".join(map(str, now)) + ")"
+        last, last_owner = self._history.get(definition.unit, (None, None))
+        self._history[definition.unit] = definition, weakref.ref(owner)
+        if earlier:
+            build.cause = causes.new_arguments(definition.parameters, earlier, now)
+            build.reason = vocabulary.ARGUMENTS
+        elif last and last_owner and last_owner() is not owner:
+            build.cause, build.reason = causes.new_definition(last, definition)
+
+    def _explain_copy(self, build: Build, definition: Definition, dispatcher: Any) -> None:
+        """Numba jits an @overload's implementation, or an inner function, afresh for each use."""
+        caller = self.builds.current
+        build.can_cache = False
+        if definition.unit in self._history and caller:
+            build.cause, build.reason = f"compiled again for its use in `{caller.name}`", vocabulary.ARGUMENTS
+        self._history[definition.unit] = definition, weakref.ref(dispatcher)

@@ -1,0 +1,105 @@
+"""Says which of the user's functions a Numba object stands for."""
+
+from __future__ import annotations
+
+from hashlib import sha1
+from types import CodeType
+from typing import Any
+
+from numba.core import types
+
+
+class Definition:
+    """A function with its options and closure. Holds only text, so it keeps nothing of the program's alive."""
+
+    def __init__(self, function: Any, decorator: str, options: dict[str, Any], name: str | None = None) -> None:
+        code = function.__code__
+        module = getattr(function, "__module__", None) or ""
+        self.internal = module.startswith("numba.") and not module.startswith("numba.tests")
+        self.local = "<locals>" in function.__qualname__
+        self.name: str = name or function.__qualname__.replace("<locals>.", "")
+        if self.internal:
+            self.name = f"{module}.{self.name}"
+        self.file: str = code.co_filename
+        self.line: int = code.co_firstlineno
+        self.parameters: tuple[str, ...] = code.co_varnames[: code.co_argcount + bool(code.co_flags & 0x04)]
+        self.code = _digest(code)
+        self.options = {"decorator": decorator} | {
+            option: describe_value(value) for option, value in options.items() if value is not None
+        }
+        self.closure = {name: describe_value(value) for name, value in closure_of(function).items()}
+        self.can_cache = not self.internal and decorator not in ("jitclass", "stencil")
+        self.unit = f"numba:{self.file}:{self.line}:{self.name}"
+
+    @property
+    def key(self) -> str:
+        """Equal for two definitions that compile to the same kernel, in any process."""
+        return f"{self.unit}:{self.code}:{sorted(self.options.items())}:{self.closure}"
+
+
+def closure_of(function: Any) -> dict[str, Any]:
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            values[name] = cell.cell_contents
+        except ValueError:  # not assigned yet
+            continue
+    return values
+
+
+def describe_value(value: Any) -> str:
+    """Short, the same in every process, and made without running any of the program's code."""
+    kind = type(value)
+    if value is None or kind in (bool, int, float, complex, str, bytes):
+        return repr(value)
+    if kind in (tuple, list):
+        return "(" + ", ".join(map(describe_value, value[:32])) + ")"
+    if kind in (set, frozenset):
+        return "{" + ", ".join(sorted(map(describe_value, value))) + "}"
+    if kind.__module__ == "numpy":
+        return f"{value.dtype} array {value.shape}" if kind.__name__ == "ndarray" else str(value)
+    if isinstance(value, types.Type):
+        return str(value)
+    if kind.__module__.startswith("numba.") and hasattr(value, "py_func"):
+        return f"function {value.py_func.__qualname__}"
+    return f"a {kind.__name__}"
+
+
+def _digest(code: CodeType) -> str:
+    constants = [_digest(each) if isinstance(each, CodeType) else describe_value(each) for each in code.co_consts]
+    return sha1(code.co_code + ascii((constants, code.co_names)).encode(), usedforsecurity=False).hexdigest()[:12]
+
+
+def is_jitclass_shim(function: Any) -> bool:
+    """Numba generates a small function for each way into a jitclass from Python."""
+    return function.__code__.co_varnames[:1] == ("__numba_self_",) or "__numba_cls_" in function.__globals__
+
+
+def of_dispatcher(dispatcher: Any, arguments: tuple[Any, ...] | None = None) -> tuple[Definition, Any]:
+    """The definition behind a dispatcher, and the Python function that it was read from."""
+    function = dispatcher.py_func
+    if is_jitclass_shim(function):
+        member = _jitclass_member(function, arguments or next(iter(dispatcher.overloads), ()))
+        if member:
+            return member
+    if function.__code__.co_varnames[:1] == ("self",) and arguments and _class_of(arguments[0]):
+        return Definition(function, "jitclass", {}), function
+    return Definition(function, "jit", dispatcher.targetoptions), function
+
+
+def _class_of(argument: Any) -> Any:
+    return argument.class_type if isinstance(argument, types.ClassInstanceType) else None
+
+
+def _jitclass_member(shim: Any, arguments: tuple[Any, ...]) -> tuple[Definition, Any] | None:
+    constructed = shim.__globals__.get("__numba_cls_")
+    cls = constructed.class_type if constructed else _class_of(arguments[0]) if arguments else None
+    if cls is None:
+        return None
+    member = "__init__" if constructed else shim.__code__.co_names[0]
+    writes = shim.__name__ == "mutator"
+    found = cls.jit_methods.get(member) or cls.jit_props.get(member, {}).get("set" if writes else "get")
+    if found:
+        return Definition(found.py_func, "jitclass", {}), found.py_func
+    name = f"{cls.class_name}.{member} ({'write' if writes else 'read'})"  # a plain field
+    return Definition(cls.jit_methods["__init__"].py_func, "jitclass", {}, name), shim

@@ -1,0 +1,1 @@
+"""PyOpenCL: programs, launches and copies."""

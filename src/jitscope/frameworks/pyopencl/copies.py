@@ -1,0 +1,77 @@
+"""Times copies and fills, with the bytes that they move."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import pyopencl as cl
+
+if TYPE_CHECKING:
+    from jitscope.recorder.hooks import Hooks
+    from jitscope.recorder.session import Session
+
+Call = dict[str, Any]
+
+_UP, _DOWN, _ACROSS = "copy host to device", "copy device to host", "copy device to device"
+
+
+def _host_bytes(call: Call) -> int:
+    return memoryview(call["hostbuf"]).nbytes
+
+
+def _buffer_bytes(call: Call) -> int:
+    count = call.get("byte_count", -1)
+    return int(count if count >= 0 else min(call["src"].size, call["dst"].size))
+
+
+def _region_bytes(call: Call) -> int:
+    return int(prod(call["region"]))
+
+
+def _image_bytes(call: Call) -> int:
+    return _region_bytes(call) * int(call["image"].element_size)
+
+
+def _svm_bytes(call: Call) -> int:
+    count = call.get("byte_count")
+    return int(min(call[side].size for side in ("src", "dst") if side in call) if count is None else count)
+
+
+# For each function: its row, its parameters after the queue, and how to tell its size.
+_FUNCTIONS: dict[str, tuple[str, str, Callable[[Call], int]]] = {
+    "_enqueue_write_buffer": (_UP, "mem hostbuf", _host_bytes),
+    "_enqueue_read_buffer": (_DOWN, "mem hostbuf", _host_bytes),
+    "_enqueue_copy_buffer": (_ACROSS, "src dst byte_count", _buffer_bytes),
+    "_enqueue_write_buffer_rect": (_UP, "mem hostbuf buffer_origin host_origin region", _region_bytes),
+    "_enqueue_read_buffer_rect": (_DOWN, "mem hostbuf buffer_origin host_origin region", _region_bytes),
+    "_enqueue_copy_buffer_rect": (_ACROSS, "src dst src_origin dst_origin region", _region_bytes),
+    "_enqueue_write_image": (_UP, "image origin region", _image_bytes),
+    "_enqueue_read_image": (_DOWN, "image origin region", _image_bytes),
+    "_enqueue_copy_image": (_ACROSS, "image dest src_origin dest_origin region", _image_bytes),
+    "_enqueue_copy_image_to_buffer": (_ACROSS, "image dest origin region", _image_bytes),
+    "_enqueue_copy_buffer_to_image": (_ACROSS, "src image offset origin region", _image_bytes),
+    "_enqueue_svm_memcpy": ("copy shared memory", "is_blocking dst src wait_for byte_count", _svm_bytes),
+    "_enqueue_fill_buffer": ("fill", "mem pattern offset size", lambda call: int(call["size"])),
+    "_enqueue_svm_memfill": ("fill", "dst pattern byte_count", _svm_bytes),
+    "enqueue_fill_image": ("fill", "image color origin region", _image_bytes),
+}
+
+
+def install(session: Session, hooks: Hooks, push: Callable[[Any, Any, int], None]) -> None:
+    def watcher(name: str, parameters: list[str], measure: Callable[[Call], int]) -> Callable[..., None]:
+        tally = session.kernel(f"opencl:{name}", name=name, framework="pyopencl", clock="device").tally
+
+        def after(event: Any, args: tuple[Any, ...], kwargs: Call | None) -> None:
+            call = dict(zip(parameters, args[1:], strict=False)) | (kwargs or {})
+            call.setdefault("image", call.get("mem"))
+            # A copy's own event keeps the host array alive. A second handle to it does not.
+            push(tally, cl.Event.from_int_ptr(event.int_ptr), measure(call))
+
+        return after
+
+    for function, (name, parameters, measure) in _FUNCTIONS.items():
+        if hasattr(cl._cl, function) or "buffer" in function:  # the rest depend on the OpenCL version
+            after = watcher(name, parameters.split(), measure)
+            hooks.wrap(f"pyopencl._cl:{function}", "some copies", after=after)

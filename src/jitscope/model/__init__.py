@@ -1,0 +1,1 @@
+"""The vocabulary that recording and reporting share."""

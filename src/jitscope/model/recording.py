@@ -1,0 +1,40 @@
+"""A capture with its analysis: the object that `record` and `load` give, and that every report renders."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
+
+from jitscope.model.records import Build, Finding, Kernel, Notice, Pass, Process, internal
+from jitscope.model.vocabulary import FORMAT
+
+
+@dataclass(kw_only=True, repr=False)
+class Recording:
+    format: int = FORMAT
+    command: list[str]
+    exit_status: int | None
+    wall_s: float | None
+    building_s: float
+    kernels_s: float
+    rest_s: float | None
+    processes: list[Process]
+    builds: list[Build]
+    passes: list[Pass]
+    kernels: list[Kernel]
+    cases: list[Any] = field(default_factory=list)
+    findings: list[Finding]
+    warnings: list[Notice]
+    _overlapping: bool = internal(False)
+
+    def __repr__(self) -> str:
+        counts = (f"{len(getattr(self, name))} {name}" for name in ("builds", "kernels", "findings", "warnings"))
+        return f"<jitscope recording: {', '.join(counts)}>"
+
+
+def public(value: Any) -> Any:
+    """Plain dictionaries and lists, without the internal fields."""
+    if is_dataclass(value):
+        names = (each.name for each in fields(value) if not each.metadata.get("internal"))
+        return {name: public(getattr(value, name)) for name in names}
+    return [public(each) for each in value] if isinstance(value, list) else value

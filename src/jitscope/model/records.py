@@ -1,0 +1,145 @@
+"""What a recording holds. Field names are the JSON keys, and are kept for good; docs/reference.md describes them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from jitscope.model.vocabulary import STAGES
+
+
+def internal(default: Any = None) -> Any:
+    """A field that is stored, but is no part of the JSON report or of the public objects."""
+    return field(default=default, repr=False, metadata={"internal": True})
+
+
+@dataclass(kw_only=True)
+class Process:
+    pid: int
+    host: str
+    rank: int | None
+    complete: bool
+    python: str
+    frameworks: dict[str, str]
+
+
+@dataclass(kw_only=True)
+class Step:
+    """A named part of a stage, such as LLVM's share of `optimize`."""
+
+    stage: str
+    name: str
+    total_s: float
+
+
+@dataclass(kw_only=True)
+class Build:
+    id: int
+    name: str
+    framework: str
+    file: str | None
+    line: int | None
+    rank: int | None
+    total_s: float = field(init=False)
+    stages: dict[str, float] = field(init=False)
+    cache: str | None
+    cause: str | None
+    failed: bool
+    signature: str | None
+    parent: int | None
+    steps: list[Step] = field(repr=False)
+    _process: int = internal(0)
+    _unit: str = internal("")
+    _reason: str | None = internal()
+    _cache_reason: str | None = internal()
+    _can_cache: bool = internal(True)
+    _draft: bool = internal(False)
+    _spans: tuple[tuple[float, float, int], ...] = internal(())  # start and end in the run, and the thread
+
+    def __post_init__(self) -> None:
+        self.stages = {stage: sum((s.total_s for s in self.steps if s.stage == stage), 0.0) for stage in STAGES}
+        self.total_s = sum(self.stages.values())
+
+
+@dataclass(kw_only=True)
+class Pass:
+    """All runs of one compiler pass within one build. Times are its own, without the passes that it ran."""
+
+    build: int | None
+    name: str
+    tool: str
+    runs: int | None
+    total_s: float
+    unchanged_runs: int | None = None
+    kind: str = "pass"  # or "analysis", which is not meant to change anything
+    user_s: float | None = None
+    system_s: float | None = None
+    instructions: int | None = None
+    size_before: int | None = None
+    size_after: int | None = None
+
+
+@dataclass(kw_only=True)
+class Kernel:
+    name: str
+    framework: str
+    file: str | None
+    line: int | None
+    rank: int | None
+    calls: int | None
+    untimed_calls: int | None
+    total_s: float | None
+    min_s: float | None
+    median_s: float | None
+    max_s: float | None
+    clock: str | None
+    flops: int | None
+    bytes: int | None
+    footprint_bytes: int | None
+    estimated: bool
+    gflop_per_s: float | None = field(init=False)
+    gbyte_per_s: float | None = field(init=False)
+    flop_per_byte: float | None = field(init=False)
+    _unit: str | None = internal()
+    _histogram: tuple[tuple[int, int], ...] = internal(())
+
+    def __post_init__(self) -> None:
+        nanoseconds = self.total_s * 1e9 if self.total_s and not self.untimed_calls else None
+        self.gflop_per_s = _ratio(self.flops, nanoseconds)
+        self.gbyte_per_s = _ratio(self.bytes, nanoseconds)
+        self.flop_per_byte = _ratio(self.flops, self.bytes)
+
+
+def _ratio(amount: float | None, per: float | None) -> float | None:
+    return amount / per if amount is not None and per else None
+
+
+@dataclass(kw_only=True)
+class Finding:
+    id: str
+    message: str
+    cost_s: float
+    file: str | None
+    line: int | None
+
+
+@dataclass(kw_only=True, frozen=True)
+class Notice:
+    """A warning: something that was not measured, and why."""
+
+    id: str
+    message: str
+
+
+@dataclass(kw_only=True)
+class Capture:
+    """What was measured, which is what a recording file stores. Everything else is derived from it."""
+
+    command: list[str] = field(default_factory=list)
+    exit_status: int | None = None
+    wall_s: float | None = None
+    processes: list[Process] = field(default_factory=list)
+    builds: list[Build] = field(default_factory=list)
+    passes: list[Pass] = field(default_factory=list)
+    kernels: list[Kernel] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)

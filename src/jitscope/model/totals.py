@@ -1,0 +1,37 @@
+"""What is known about a kernel's calls, in a form that can be added up."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class Totals:
+    """Times are in nanoseconds. FLOPs and bytes say how many calls they cover, since counting can fail."""
+
+    _SUMS = ("calls", "untimed", "total", "flops", "flops_calls", "bytes", "bytes_calls")
+
+    def __init__(self, **values: Any) -> None:
+        self.calls = self.untimed = self.total = self.low = self.high = 0
+        self.flops = self.flops_calls = self.bytes = self.bytes_calls = 0
+        self.footprint: int | None = None
+        self.estimated = False
+        self.histogram: dict[int, int] = {}
+        vars(self).update(values)
+
+    @property
+    def timed(self) -> int:
+        return self.calls - self.untimed
+
+    def add(self, other: Totals) -> None:
+        if other.timed:
+            self.low = min(self.low, other.low) if self.timed else other.low
+            self.high = max(self.high, other.high)
+        for name in self._SUMS:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        if other.footprint is not None:
+            self.footprint = max(self.footprint or 0, other.footprint)
+        self.estimated |= other.estimated
+        for bucket, count in other.histogram.items():
+            self.histogram[bucket] = self.histogram.get(bucket, 0) + count

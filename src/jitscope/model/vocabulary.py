@@ -1,0 +1,20 @@
+"""Names and limits that the recorder and the readers of its logs agree on."""
+
+FORMAT = 1
+
+STAGES = ("setup", "parse", "optimize", "codegen", "compile", "load", "other")
+
+# The folders that a starting Python process should log to, separated like PATH.
+LOGS_VARIABLE = "JITSCOPE_LOGS"
+LOG_SUFFIX = ".log"
+
+# Distinct problem sizes remembered per kernel; native/tally.c has the same limit.
+MAX_SIZES = 1024
+
+# Why a function was built again. A build's `cause` has the words; its `reason` is one of these.
+ARGUMENTS = "arguments"  # its argument types differ from those of every earlier build
+REDEFINED = "redefined"  # the same thing was built before, and thrown away
+SOURCE = "source"  # its code differs from that of the last build
+LAUNCH_SHAPE = "launch-shape"  # the driver specialised it for another work-group size
+STALE_CACHE = "stale-cache"  # a disk cache holds an older version
+UNSTABLE_KEY = "unstable-key"  # a disk cache holds this very code, under another key

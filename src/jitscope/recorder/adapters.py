@@ -1,0 +1,77 @@
+"""What the recorder asks of a framework's adapter, and how it starts one."""
+
+from __future__ import annotations
+
+import sys
+
+from jitscope.recorder.hooks import Hooks
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+
+    from jitscope.recorder.session import Session
+
+
+class Framework:
+    """A line of the registry. `tested` is the oldest and the newest release series that the hooks have run on."""
+
+    def __init__(self, module: str, title: str, tested: tuple[str, str]) -> None:
+        self.module = module
+        self.title = title
+        self.tested = tested
+
+    def is_tested(self, version: str) -> bool:
+        oldest, newest = map(_series, self.tested)
+        return oldest <= _series(version) <= newest
+
+
+def _series(version: str) -> list[int]:
+    return [int(part) if part.isdecimal() else -1 for part in version.split(".")[:2]]
+
+
+class Adapter:
+    """The class `Adapter` in `jitscope.frameworks.<module>.adapter` derives from this."""
+
+    def __init__(self, session: Session, hooks: Hooks) -> None:
+        self.session = session
+        self.builds = session.builds
+        self.hooks = hooks
+
+    @staticmethod
+    def version(module: ModuleType) -> str:
+        return str(getattr(module, "__version__", "unknown"))
+
+    def install(self) -> None:
+        """Place the hooks."""
+        raise NotImplementedError
+
+    def poll(self) -> bool:
+        """Count asynchronous work that has finished, without waiting. Return whether there is more."""
+        return False
+
+    def wait(self) -> None:
+        """A recording is ending: give asynchronous work a little time to finish."""
+
+    def settle(self) -> None:
+        """A recording is ending: do what was too slow to do while the program ran."""
+
+    def forked(self) -> None:
+        """This is a new child process: drop what belongs to the parent."""
+
+
+def start(session: Session, framework: Framework, module: ModuleType) -> None:
+    name = f"jitscope.frameworks.{framework.module}.adapter"
+    __import__(name)
+    adapter: Adapter = sys.modules[name].Adapter(session, Hooks(session, framework.title))
+    version = adapter.version(module)
+    session.add_adapter(framework.module, version, adapter)
+    if not framework.is_tested(version):
+        oldest, newest = framework.tested
+        session.warn(
+            "unknown-version",
+            f"{framework.title} {version} is outside the versions that jitscope has been tested with ({oldest} to "
+            f"{newest}), so time may be missing or under the wrong stage. `jitscope doctor` checks the hooks.",
+            lasting=True,
+        )
+    adapter.install()

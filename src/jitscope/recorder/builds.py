@@ -1,0 +1,127 @@
+"""Builds, and the per-thread stack of steps that splits their time."""
+
+from __future__ import annotations
+
+from _thread import _local, get_native_id
+from time import monotonic_ns
+
+from jitscope.recorder.log import line
+from jitscope.recorder.timer import timer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Finish = Callable[[Any, BaseException | None], None]
+    Steps = dict[tuple[str, str], int]
+
+
+class Build:
+    """One compile or cache load. Hooks fill it in as they learn more, and may enter it several times."""
+
+    _LOGGED = ("id", "framework", "name", "file", "line", "unit", "parent", "signature", "cache", "cause")
+    _LOGGED_FLAGS = ("reason", "cache_reason", "can_cache", "failed", "draft", "void")
+
+    def __init__(self, identifier: int, framework: str, name: str, file: str | None, line: int | None) -> None:
+        self.id = identifier
+        self.framework = framework
+        self.name = name
+        self.file = file
+        self.line = line
+        self.unit = f"{framework}:{file}:{line}:{name}"  # equal for builds of the same thing
+        self.parent: int | None = None  # the build that needed this one
+        self.signature: str | None = None
+        self.cache: str | None = "off"
+        self.cause: str | None = None
+        self.reason: str | None = None  # why it was built again in this process
+        self.cache_reason: str | None = None  # why a disk cache missed
+        self.can_cache = True  # whether the user could switch a cache on
+        self.failed = False
+        self.draft = False  # parsed or transformed, but not compiled
+        self.void = False  # turned out to be no build at all
+        self.state: Any = None  # the adapter's own
+
+    def explain(self, cause: str) -> None:
+        self.cause = f"{self.cause}; {cause}" if self.cause else cause
+
+    def describe(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in self._LOGGED + self._LOGGED_FLAGS}
+
+
+class _Stack(_local):
+    def __init__(self) -> None:
+        self.frames: list[tuple[Build, Steps]] = []
+
+
+class Builds:
+    """`enter`, `step` and `wait` return what a hook's `before` should: the function that ends them."""
+
+    def __init__(self, write: Callable[[str], None]) -> None:
+        self._write = write
+        self._stack = _Stack()
+        self._ids = iter(range(1, 1 << 62))
+
+    @property
+    def current(self) -> Build | None:
+        frames = self._stack.frames
+        return frames[-1][0] if frames else None
+
+    def new(self, framework: str, name: str, file: str | None, line: int | None) -> Build:
+        build = Build(next(self._ids), framework, name, file, line)
+        build.parent = self.current.id if self.current else None
+        return build
+
+    def enter(self, build: Build, stage: str = "other", step: str = "", since: int | None = None) -> Finish:
+        """Charge this thread's own time to `build`, from now or from the mark `since`."""
+        frames = self._stack.frames
+        depth, mark = len(frames), timer.mark() if since is None else since
+        outermost = not frames or frames[-1][0] is not build
+        steps: Steps = {} if outermost else frames[-1][1]
+        frames.append((build, steps))
+        if outermost:
+            start = monotonic_ns() - (timer.mark() - mark)
+            self._write(line("building", id=build.id, name=build.name))
+
+        def finish(_: object, error: BaseException | None) -> None:
+            del frames[depth:]
+            steps[stage, step] = steps.get((stage, step), 0) + timer.claim(mark)
+            if outermost:
+                build.failed |= error is not None
+                self.charge(build, steps, start, monotonic_ns())
+
+        return finish
+
+    def step(self, stage: str, step: str) -> Finish | None:
+        """Start a step of the current build, if there is one."""
+        frames = self._stack.frames
+        return self.enter(frames[-1][0], stage, step) if frames else None
+
+    def stepper(self, stage: str, step: str) -> Callable[..., Finish | None]:
+        """A `before` callback for a function whose whole time is one step."""
+        return lambda *_, **__: self.step(stage, step)
+
+    def wait(self) -> Finish:
+        """Start a stretch that belongs to no build or kernel, such as waiting for another thread's compile."""
+        mark = timer.mark()
+
+        def finish(_: object, __: object) -> None:
+            timer.claim(mark)
+
+        return finish
+
+    def charge(self, build: Build, steps: Steps, start: int, end: int, thread: int | None = None) -> None:
+        """Add time to a build. `start` and `end` are on the monotonic clock."""
+        mark = timer.mark()
+        rows = [[stage, step, ns] for (stage, step), ns in steps.items()]
+        span = [start, end, get_native_id() if thread is None else thread]
+        self._write(line("build", **build.describe(), steps=rows, span=span))
+        timer.claim(mark)  # or writing the log would count as part of the call that needed the build
+
+    def amend(self, build: Build) -> None:
+        """Log what has been learned about a build since it ended."""
+        self._write(line("build", **build.describe(), steps=[], span=None))
+
+    def forked(self) -> None:
+        for _, steps in self._stack.frames:  # the parent reports the time so far
+            steps.clear()

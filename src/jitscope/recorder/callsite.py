@@ -1,0 +1,18 @@
+"""Finds the line of the program, or of a library it uses, that called into a framework."""
+
+from __future__ import annotations
+
+import sys
+
+_NOT_THE_USER = frozenset({"jitscope", "pyopencl", "loopy", "pytools", "pytato"}) | sys.stdlib_module_names
+
+
+def callsite() -> tuple[str | None, int | None]:
+    frame = sys._getframe().f_back
+    while frame:
+        name, file = frame.f_globals.get("__name__"), frame.f_code.co_filename
+        generated = file.startswith("<") and file not in ("<string>", "<stdin>") and "input-" not in file
+        if not generated and isinstance(name, str) and name.partition(".")[0] not in _NOT_THE_USER:
+            return file, frame.f_lineno
+        frame = frame.f_back
+    return None, None

@@ -1,0 +1,38 @@
+"""The environment variables that make new Python processes record, and those that say who this one is."""
+
+from __future__ import annotations
+
+import os
+
+from jitscope.model.vocabulary import LOGS_VARIABLE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import MutableMapping
+
+BOOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
+
+# Slurm comes last: it sets its variable in the batch script too, which the ranks of an mpiexec inherit.
+_RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID")
+
+
+def follow(environ: MutableMapping[str, str], folder: str) -> None:
+    """Make processes started with `environ` log to `folder`."""
+    for name, entry in ((LOGS_VARIABLE, folder), ("PYTHONPATH", BOOT)):
+        environ[name] = os.pathsep.join(filter(None, [entry, environ.get(name)]))
+
+
+def unfollow(environ: MutableMapping[str, str], folder: str) -> None:
+    """Undo `follow`, keeping whatever else the program has added since."""
+    for name, entry in ((LOGS_VARIABLE, folder), ("PYTHONPATH", BOOT)):
+        entries = environ.get(name, "").split(os.pathsep)
+        if entries == [entry]:
+            del environ[name]
+        elif entry in entries:
+            entries.remove(entry)
+            environ[name] = os.pathsep.join(entries)
+
+
+def rank() -> int | None:
+    values = (os.environ.get(name, "") for name in _RANK_VARIABLES)
+    return next((int(value) for value in values if value.isdecimal()), None)

@@ -1,0 +1,66 @@
+"""A background thread that writes out call counts, so that a killed process loses under a second of them."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import os
+from _thread import allocate_lock, get_native_id, start_new_thread
+from time import monotonic, sleep
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+INTERVAL_S = 0.4
+
+
+class Flusher:
+    """The thread exists only while there is something to write, and `threading` never learns of it."""
+
+    def __init__(self, flush: Callable[[], None]) -> None:
+        self._flush = flush
+        self._requested = False
+        self._running = allocate_lock()
+        self._interrupt = allocate_lock()  # released to end the thread early
+        self._interrupt.acquire()
+        self._thread: int | None = None
+
+    def request(self) -> None:
+        """Have `flush` called soon."""
+        self._requested = True
+        if not self._running.acquire(False):
+            return
+        # The thread inherits the mask, so signals keep going to the program's own threads.
+        mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
+        try:
+            start_new_thread(self._run, ())
+        except RuntimeError:  # the interpreter is shutting down, or allows no more threads
+            self._running.release()
+        finally:
+            _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+
+    def stop(self) -> None:
+        """Return once the thread is gone, also for the operating system: `os.fork` counts threads, and warns."""
+        if self._thread == get_native_id():
+            return
+        if self._interrupt.locked():
+            self._interrupt.release()
+        if self._running.acquire(timeout=2):
+            deadline = monotonic() + 0.1
+            while self._thread and os.path.exists(f"/proc/self/task/{self._thread}") and monotonic() < deadline:
+                sleep(0.0001)
+            self._thread = None
+            self._interrupt.acquire(False)
+            self._running.release()
+
+    def _run(self) -> None:
+        self._thread = get_native_id()
+        while not self._interrupt.acquire(timeout=INTERVAL_S):
+            if self._requested:
+                self._requested = False
+                self._flush()
+                continue
+            self._running.release()
+            if not (self._requested and self._running.acquire(False)):  # a request may have just slipped in
+                return
+        self._running.release()

@@ -1,0 +1,73 @@
+"""Kernels: who they are, and what their tallies have gathered since they were last asked."""
+
+from __future__ import annotations
+
+from jitscope.model.totals import Totals
+from jitscope.model.vocabulary import MAX_SIZES
+from jitscope.recorder.timer import timer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    Size = tuple[int, ...]
+
+
+class Work:
+    """What one call does at one size. None is unknown."""
+
+    def __init__(self, flops: int | None, accessed: int | None, footprint: int | None, estimated: bool) -> None:
+        self.flops = flops
+        self.bytes = accessed
+        self.footprint = footprint
+        self.estimated = estimated
+
+
+class Kernel:
+    """One row of the kernel table. Many short-lived objects of a framework may stand for one kernel."""
+
+    def __init__(self, identifier: int, wake: Callable[[Kernel], None], fields: dict[str, object]) -> None:
+        self.id = identifier
+        self.name = str(fields["name"])
+        self.tally = timer.Tally(lambda: wake(self))
+        self.count_work: Callable[[Size], Work] | None = None
+        self._fields = fields
+        self._uncounted: dict[Size, int] = {}
+        self._work: dict[Size, Work] = {}
+
+    def describe(self) -> dict[str, object]:
+        return {"id": self.id, **self._fields}
+
+    def take_calls(self) -> tuple[Totals, bool]:
+        """The calls since last time, and whether some had a size that there is no room to remember."""
+        calls, untimed, total, low, high, amount, histogram, sizes = self.tally.take()
+        change = Totals(calls=calls, untimed=untimed, total=total, low=low, high=high, histogram=histogram)
+        if amount:
+            change.bytes, change.bytes_calls = amount, calls
+        overflow = len(sizes) >= MAX_SIZES and sum(sizes.values()) < calls
+        for size, count in sizes.items():
+            if size in self._uncounted or size in self._work or len(self._uncounted) < MAX_SIZES:
+                self._uncounted[size] = self._uncounted.get(size, 0) + count
+            else:
+                overflow = True
+        return change, overflow
+
+    def take_work(self) -> Totals:
+        """FLOPs and bytes of the calls taken so far. Each size is counted once, which can be slow."""
+        change = Totals()
+        sizes, self._uncounted = self._uncounted, {}
+        for size, calls in sizes.items() if self.count_work else ():
+            work = self._work.get(size) or self.count_work(size)  # type: ignore[misc]
+            if len(self._work) < MAX_SIZES:
+                self._work[size] = work
+            part = Totals(footprint=work.footprint, estimated=work.estimated)
+            if work.flops is not None:
+                part.flops, part.flops_calls = work.flops * calls, calls
+            if work.bytes is not None:
+                part.bytes, part.bytes_calls = work.bytes * calls, calls
+            change.add(part)
+        return change
+
+    def forked(self) -> None:
+        self.tally.take()
+        self._uncounted = {}

@@ -1,0 +1,292 @@
+/* The own-time clock, and the timing of calls to a type's instances by replacing its tp_call slot. */
+#include "timer.h"
+
+#include <time.h>
+
+/* ---- The clock ---- */
+
+static int64_t monotonic(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+#if defined(__x86_64__) && defined(__linux__)
+#include <x86intrin.h>
+
+typedef struct {
+    int64_t ns;
+    uint64_t ticks;
+} Reading;
+
+static Reading origin;
+static uint64_t ns_per_tick; /* fixed point, 32 fractional bits; 0 while the time-stamp counter is not in use */
+
+static inline int64_t now(void)
+{
+    if (!ns_per_tick)
+        return monotonic();
+    return origin.ns + (int64_t)(((unsigned __int128)(__rdtsc() - origin.ticks) * ns_per_tick) >> 32);
+}
+
+/* The tightest of several tries, in case the thread is descheduled between the two clocks. */
+static Reading read_both(void)
+{
+    Reading best = {0, 0};
+    uint64_t tightest = UINT64_MAX;
+    for (int i = 0; i < 16; i++) {
+        uint64_t before = __rdtsc();
+        int64_t ns = monotonic();
+        uint64_t width = __rdtsc() - before;
+        if (width < tightest) {
+            tightest = width;
+            best = (Reading){ns, before + width / 2};
+        }
+    }
+    return best;
+}
+
+void clock_start(void)
+{
+    origin = read_both();
+}
+
+/* Switches to the time-stamp counter, which is cheaper to read, if the kernel itself trusts it. */
+static void clock_calibrate(void)
+{
+    static int done;
+    if (done++)
+        return;
+    char name[8] = "";
+    FILE *file = fopen("/sys/devices/system/clocksource/clocksource0/current_clocksource", "re");
+    if (!file)
+        return;
+    int trusted = fgets(name, sizeof name, file) && strcmp(name, "tsc\n") == 0;
+    fclose(file);
+    if (!trusted)
+        return;
+    Reading second;
+    do /* 5 ms gives about five digits; importing a framework has usually taken far longer */
+        second = read_both();
+    while (second.ns - origin.ns < 5000000);
+    ns_per_tick = ((unsigned __int128)(second.ns - origin.ns) << 32) / (second.ticks - origin.ticks);
+}
+#else
+#define now monotonic
+void clock_start(void) {}
+static void clock_calibrate(void) {}
+#endif
+
+typedef struct {
+    PyObject *target;
+    int64_t mark;
+    int counts;
+} Call;
+
+typedef struct {
+    int64_t claimed;
+    Call call; /* by value: greenlets move stacks, so a pointer to a local would dangle */
+} Thread;
+
+static _Thread_local Thread this_thread;
+
+static inline int64_t claim(Thread *thread, int64_t mark)
+{
+    int64_t own = now() - thread->claimed - mark;
+    if (own < 0)
+        own = 0;
+    thread->claimed += own;
+    return own;
+}
+
+static PyObject *py_mark(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return PyLong_FromLongLong(now() - this_thread.claimed);
+}
+
+static PyObject *py_claim(PyObject *Py_UNUSED(module), PyObject *arg)
+{
+    long long mark = PyLong_AsLongLong(arg);
+    return mark == -1 && PyErr_Occurred() ? NULL : PyLong_FromLongLong(claim(&this_thread, mark));
+}
+
+static PyObject *py_call_mark(PyObject *Py_UNUSED(module), PyObject *target)
+{
+    return this_thread.call.target == target ? PyLong_FromLongLong(this_thread.call.mark) : Py_NewRef(Py_None);
+}
+
+static PyObject *py_void_call(PyObject *Py_UNUSED(module), PyObject *target)
+{
+    if (this_thread.call.target == target)
+        this_thread.call.counts = 0;
+    Py_RETURN_NONE;
+}
+
+/* ---- Timed types ---- */
+
+#define MAX_TYPES 64
+#define RECENT 512
+
+typedef struct {
+    PyTypeObject *type;
+    ternaryfunc original;
+    PyObject *resolve, *on_error; /* NULL once the type is no longer timed */
+    int reenters;
+} TimedType;
+
+static TimedType types[MAX_TYPES];
+static int type_count;
+static PyObject *tallies; /* id(target) -> Tally */
+
+/* A direct-mapped cache in front of `tallies`, whose references it borrows. */
+typedef struct {
+    PyObject *target;
+    Tally *tally;
+} Recent;
+
+static Recent recent[RECENT];
+
+static inline Recent *recent_slot(void *target)
+{
+    return &recent[((uint64_t)(uintptr_t)target * 0x9E3779B97F4A7C15ull >> 32) % RECENT];
+}
+
+/* Returns a borrowed reference, or NULL with an exception set. */
+static Tally *find_tally(TimedType *timed, PyObject *target)
+{
+    PyObject *key = PyLong_FromVoidPtr(target);
+    if (!key)
+        return NULL;
+    PyObject *tally = PyDict_GetItem(tallies, key);
+    if (!tally) {
+        PyObject *resolve = Py_NewRef(timed->resolve);
+        PyObject *made = PyObject_CallOneArg(resolve, target);
+        if (made && !Py_IS_TYPE(made, &TallyType))
+            PyErr_SetString(PyExc_TypeError, "resolve must return a Tally");
+        else if (made)
+            tally = PyDict_SetDefault(tallies, key, made);
+        Py_XDECREF(made);
+        Py_DECREF(resolve);
+    }
+    Py_DECREF(key);
+    if (tally)
+        *recent_slot(target) = (Recent){target, (Tally *)tally};
+    return (Tally *)tally;
+}
+
+static TimedType *find_type(PyTypeObject *type)
+{
+    for (int i = 0; i < type_count; i++)
+        if (types[i].type == type)
+            return &types[i];
+    return NULL;
+}
+
+/* The rare ends of a call: it raised, or its tally has to be looked up. */
+static PyObject *finish_slowly(TimedType *timed, PyObject *target, int64_t own, PyObject *result)
+{
+    Raised raised = raised_take();
+    PyObject *on_error = Py_NewRef(timed->on_error);
+    Tally *tally = find_tally(timed, target);
+    Py_XINCREF(tally);
+    int status = tally && tally_add(tally, own) == 0 ? 0 : report_error(on_error);
+    Py_XDECREF(tally);
+    Py_DECREF(on_error);
+    return outcome(status, result, raised);
+}
+
+static PyObject *timed_call(PyObject *target, PyObject *args, PyObject *kwargs)
+{
+    PyTypeObject *type = Py_TYPE(target);
+    TimedType *timed;
+    while (!(timed = find_type(type))) /* a C subclass inherits the slot */
+        type = type->tp_base;
+    Thread *volatile found = &this_thread; /* volatile: look the thread-local address up only once */
+    Thread *thread = found;
+    Call outer = thread->call;
+    if (timed->reenters && outer.target == target)
+        return timed->original(target, args, kwargs);
+
+    int64_t mark = now() - thread->claimed;
+    thread->call = (Call){target, mark, 1};
+    PyObject *result = timed->original(target, args, kwargs);
+    int64_t own = claim(thread, mark);
+    int counts = thread->call.counts;
+    thread->call = outer;
+
+    if (!counts || !timed->resolve)
+        return result;
+    Recent *slot = recent_slot(target);
+    if (!result || slot->target != target || slot->tally->calls == 0)
+        return finish_slowly(timed, target, own, result);
+    tally_add(slot->tally, own); /* only a tally's first call can fail */
+    return result;
+}
+
+static PyObject *py_time_calls(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyTypeObject *type;
+    PyObject *resolve, *on_error;
+    int reenters;
+    if (!PyArg_ParseTuple(args, "O!OOp", &PyType_Type, &type, &resolve, &on_error, &reenters))
+        return NULL;
+    if (!type->tp_call || PyType_HasFeature(type, Py_TPFLAGS_HAVE_VECTORCALL))
+        return PyErr_Format(PyExc_TypeError, "calls to %s do not go through tp_call", type->tp_name);
+    if (!tallies && !(tallies = PyDict_New()))
+        return NULL;
+    TimedType *timed = find_type(type);
+    if (!timed) {
+        if (type_count == MAX_TYPES)
+            return PyErr_Format(PyExc_RuntimeError, "more than %d types to time", MAX_TYPES);
+        timed = &types[type_count++]; /* kept for good: another thread may be inside a call when timing stops */
+        timed->type = (PyTypeObject *)Py_NewRef(type);
+    }
+    clock_calibrate();
+    if (type->tp_call != timed_call)
+        timed->original = type->tp_call;
+    for (PyTypeObject *base = type->tp_base; !timed->original; base = base->tp_base)
+        timed->original = find_type(base) ? find_type(base)->original : NULL;
+    Py_XSETREF(timed->resolve, Py_NewRef(resolve));
+    Py_XSETREF(timed->on_error, Py_NewRef(on_error));
+    timed->reenters = reenters;
+    type->tp_call = timed_call;
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_stop_timing(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    for (TimedType *timed = types; timed < types + type_count; timed++) {
+        if (timed->type->tp_call == timed_call)
+            timed->type->tp_call = timed->original;
+        Py_CLEAR(timed->resolve);
+        Py_CLEAR(timed->on_error);
+    }
+    memset(recent, 0, sizeof recent);
+    if (tallies)
+        PyDict_Clear(tallies);
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_forget(PyObject *Py_UNUSED(module), PyObject *key)
+{
+    void *target = PyLong_AsVoidPtr(key);
+    if (PyErr_Occurred())
+        return NULL;
+    if (recent_slot(target)->target == target)
+        recent_slot(target)->target = NULL;
+    if (tallies && PyDict_GetItem(tallies, key) && PyDict_DelItem(tallies, key) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+PyMethodDef call_functions[] = {
+    {"mark", py_mark, METH_NOARGS, NULL},
+    {"claim", py_claim, METH_O, NULL},
+    {"call_mark", py_call_mark, METH_O, NULL},
+    {"void_call", py_void_call, METH_O, NULL},
+    {"time_calls", py_time_calls, METH_VARARGS, NULL},
+    {"stop_timing", py_stop_timing, METH_NOARGS, NULL},
+    {"forget", py_forget, METH_O, NULL},
+    {NULL},
+};

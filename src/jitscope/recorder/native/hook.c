@@ -1,0 +1,158 @@
+/* A wrapper that adds no Python frame, so tracebacks, warnings and sys._getframe see what they would without it. */
+#include "timer.h"
+
+#include <structmember.h>
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *wrapped, *on_error, *before, *after, *dict, *weakrefs;
+} Hook;
+
+static int is_set(PyObject *callback)
+{
+    return callback && callback != Py_None;
+}
+
+static PyObject *Hook_call(Hook *self, PyObject *args, PyObject *kwargs)
+{
+    /* Own references throughout: the hook can be switched off while a call is under way. */
+    PyObject *on_error = Py_NewRef(self->on_error), *finish = NULL, *result = NULL;
+    if (is_set(self->before)) {
+        PyObject *before = Py_NewRef(self->before);
+        finish = PyObject_Call(before, args, kwargs);
+        Py_DECREF(before);
+        if (!finish && report_error(on_error) < 0)
+            goto done;
+    }
+    int replaced = finish && PyTuple_Check(finish);
+    if (replaced && !PyArg_ParseTuple(finish, "O!O!", &PyTuple_Type, &args, &PyDict_Type, &kwargs))
+        goto done;
+
+    result = PyObject_Call(self->wrapped, args, kwargs);
+
+    if (is_set(finish) && !replaced) {
+        Raised raised = raised_take();
+        PyObject *ignored = PyObject_CallFunctionObjArgs(finish, result ? result : Py_None,
+                                                         raised.value ? raised.value : Py_None, NULL);
+        int status = ignored ? 0 : report_error(on_error);
+        Py_XDECREF(ignored);
+        result = outcome(status, result, raised);
+    }
+    if (result && is_set(self->after)) {
+        PyObject *after = Py_NewRef(self->after);
+        PyObject *stack[] = {result, args, kwargs && PyDict_GET_SIZE(kwargs) ? kwargs : Py_None};
+        PyObject *ignored = PyObject_Vectorcall(after, stack, 3, NULL);
+        if (!ignored && report_error(on_error) < 0)
+            Py_CLEAR(result);
+        Py_XDECREF(ignored);
+        Py_DECREF(after);
+    }
+done:
+    Py_XDECREF(finish);
+    Py_DECREF(on_error);
+    return result;
+}
+
+static PyObject *Hook_bind(Hook *self, PyObject *instance, PyObject *Py_UNUSED(owner))
+{
+    int binds = instance && instance != Py_None && Py_TYPE(self->wrapped)->tp_descr_get;
+    return binds ? PyMethod_New((PyObject *)self, instance) : Py_NewRef(self);
+}
+
+static PyObject *Hook_getattr(Hook *self, PyObject *name)
+{
+    PyObject *value = PyObject_GenericGetAttr((PyObject *)self, name);
+    if (value || !PyErr_ExceptionMatches(PyExc_AttributeError))
+        return value;
+    PyErr_Clear();
+    return PyObject_GetAttr(self->wrapped, name);
+}
+
+static PyObject *Hook_repr(Hook *self)
+{
+    return PyObject_Repr(self->wrapped);
+}
+
+static PyObject *Hook_reduce(PyObject *self, PyObject *Py_UNUSED(ignored))
+{
+    return PyObject_GetAttrString(self, "__qualname__");
+}
+
+static PyObject *Hook_disarm(Hook *self, PyObject *Py_UNUSED(ignored))
+{
+    Py_CLEAR(self->before);
+    Py_CLEAR(self->after);
+    Py_SETREF(self->on_error, Py_NewRef(Py_None));
+    Py_RETURN_NONE;
+}
+
+static PyObject *Hook_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
+{
+    PyObject *wrapped, *on_error, *before, *after;
+    if (!PyArg_ParseTuple(args, "OOOO", &wrapped, &on_error, &before, &after))
+        return NULL;
+    Hook *self = (Hook *)type->tp_alloc(type, 0);
+    if (self) {
+        self->wrapped = Py_NewRef(wrapped);
+        self->on_error = Py_NewRef(on_error);
+        self->before = Py_NewRef(before);
+        self->after = Py_NewRef(after);
+    }
+    return (PyObject *)self;
+}
+
+static int Hook_traverse(Hook *self, visitproc visit, void *arg)
+{
+    Py_VISIT(self->wrapped);
+    Py_VISIT(self->on_error);
+    Py_VISIT(self->before);
+    Py_VISIT(self->after);
+    Py_VISIT(self->dict);
+    return 0;
+}
+
+/* Like a bound method, a hook stays callable to the end; cycles through `wrapped` are broken elsewhere. */
+static int Hook_clear(Hook *self)
+{
+    Py_CLEAR(self->before);
+    Py_CLEAR(self->after);
+    Py_CLEAR(self->dict);
+    return 0;
+}
+
+static void Hook_dealloc(Hook *self)
+{
+    PyObject_GC_UnTrack(self);
+    if (self->weakrefs)
+        PyObject_ClearWeakRefs((PyObject *)self);
+    Hook_clear(self);
+    Py_XDECREF(self->wrapped);
+    Py_XDECREF(self->on_error);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyMethodDef methods[] = {
+    {"disarm", (PyCFunction)Hook_disarm, METH_NOARGS, NULL},
+    {"__reduce__", Hook_reduce, METH_NOARGS, NULL},
+    {NULL},
+};
+static PyMemberDef members[] = {{"__wrapped__", T_OBJECT, offsetof(Hook, wrapped), READONLY, NULL}, {NULL}};
+
+PyTypeObject HookType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "jitscope.recorder._ctimer.Hook",
+    .tp_basicsize = sizeof(Hook),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_new = Hook_new,
+    .tp_call = (ternaryfunc)Hook_call,
+    .tp_descr_get = (descrgetfunc)Hook_bind,
+    .tp_getattro = (getattrofunc)Hook_getattr,
+    .tp_repr = (reprfunc)Hook_repr,
+    .tp_traverse = (traverseproc)Hook_traverse,
+    .tp_clear = (inquiry)Hook_clear,
+    .tp_dealloc = (destructor)Hook_dealloc,
+    .tp_dictoffset = offsetof(Hook, dict),
+    .tp_weaklistoffset = offsetof(Hook, weakrefs),
+    .tp_methods = methods,
+    .tp_members = members,
+};

@@ -1,0 +1,154 @@
+/* Exact counts and totals, and a histogram of durations, for one kernel. */
+#include "timer.h"
+
+#define MAX_SIZES 1024
+
+int tally_add(Tally *tally, int64_t ns)
+{
+    int first = tally->calls++ == 0;
+    if (ns < 0) {
+        tally->untimed++;
+    } else {
+        int shift = ns < SUB_BUCKETS ? -1 : 63 - SUB_BITS - __builtin_clzll((uint64_t)ns);
+        uint64_t **row = &tally->rows[shift + 1];
+        if (*row || (*row = PyMem_Calloc(SUB_BUCKETS, sizeof **row)))
+            (*row)[(shift < 0 ? ns : ns >> shift) & (SUB_BUCKETS - 1)]++;
+        tally->total += ns;
+        if (ns < tally->min)
+            tally->min = ns;
+        if (ns > tally->max)
+            tally->max = ns;
+    }
+    if (!first || !tally->wake)
+        return 0;
+    PyObject *result = PyObject_CallNoArgs(tally->wake);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+int tally_add_size(Tally *tally, PyObject *size)
+{
+    if (size == Py_None)
+        return 0;
+    if (PyLong_Check(size)) {
+        tally->amount += PyLong_AsLongLong(size);
+        return PyErr_Occurred() ? -1 : 0;
+    }
+    PyObject *seen = PyDict_GetItemWithError(tally->sizes, size);
+    if (!seen && PyErr_Occurred())
+        return -1;
+    if (!seen && PyDict_GET_SIZE(tally->sizes) >= MAX_SIZES)
+        return 0;
+    PyObject *count = PyLong_FromLongLong(seen ? PyLong_AsLongLong(seen) + 1 : 1);
+    int status = count ? PyDict_SetItem(tally->sizes, size, count) : -1;
+    Py_XDECREF(count);
+    return status;
+}
+
+static void reset(Tally *self)
+{
+    self->calls = self->untimed = self->total = self->max = self->amount = 0;
+    self->min = INT64_MAX;
+    memset(self->rows, 0, sizeof self->rows);
+}
+
+static void free_rows(uint64_t **rows)
+{
+    for (int i = 0; i < OCTAVES; i++)
+        PyMem_Free(rows[i]);
+}
+
+static PyObject *histogram(uint64_t **rows)
+{
+    PyObject *counts = PyDict_New();
+    for (int i = 0; counts && i < OCTAVES * SUB_BUCKETS; i++) {
+        uint64_t *row = rows[i / SUB_BUCKETS];
+        if (!row || !row[i % SUB_BUCKETS])
+            continue;
+        PyObject *bucket = PyLong_FromLong(i), *count = PyLong_FromUnsignedLongLong(row[i % SUB_BUCKETS]);
+        if (!bucket || !count || PyDict_SetItem(counts, bucket, count) < 0)
+            Py_CLEAR(counts);
+        Py_XDECREF(bucket);
+        Py_XDECREF(count);
+    }
+    return counts;
+}
+
+static PyObject *Tally_take(Tally *self, PyObject *Py_UNUSED(ignored))
+{
+    PyObject *fresh = PyDict_New();
+    if (!fresh)
+        return NULL;
+    /* Detach first: allocating can run finalizers, and they can call kernels. */
+    Tally taken = *self;
+    reset(self);
+    self->sizes = fresh;
+    PyObject *counts = histogram(taken.rows);
+    free_rows(taken.rows);
+    return Py_BuildValue("LLLLLLNN", (long long)taken.calls, (long long)taken.untimed, (long long)taken.total,
+                         (long long)(taken.calls > taken.untimed ? taken.min : 0), (long long)taken.max,
+                         (long long)taken.amount, counts, taken.sizes);
+}
+
+static PyObject *Tally_add(Tally *self, PyObject *args)
+{
+    long long ns;
+    PyObject *size = Py_None;
+    if (!PyArg_ParseTuple(args, "L|O", &ns, &size) || tally_add_size(self, size) < 0 || tally_add(self, ns) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *Tally_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
+{
+    PyObject *wake;
+    if (!PyArg_ParseTuple(args, "O", &wake))
+        return NULL;
+    Tally *self = (Tally *)type->tp_alloc(type, 0);
+    if (!self)
+        return NULL;
+    reset(self);
+    self->wake = Py_NewRef(wake);
+    if (!(self->sizes = PyDict_New()))
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static int Tally_traverse(Tally *self, visitproc visit, void *arg)
+{
+    Py_VISIT(self->wake);
+    return 0;
+}
+
+static int Tally_clear(Tally *self)
+{
+    Py_CLEAR(self->wake);
+    return 0;
+}
+
+static void Tally_dealloc(Tally *self)
+{
+    PyObject_GC_UnTrack(self);
+    Tally_clear(self);
+    Py_XDECREF(self->sizes);
+    free_rows(self->rows);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyMethodDef methods[] = {
+    {"add", (PyCFunction)Tally_add, METH_VARARGS, NULL},
+    {"take", (PyCFunction)Tally_take, METH_NOARGS, NULL},
+    {NULL},
+};
+
+PyTypeObject TallyType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "jitscope.recorder._ctimer.Tally",
+    .tp_basicsize = sizeof(Tally),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_new = Tally_new,
+    .tp_traverse = (traverseproc)Tally_traverse,
+    .tp_clear = (inquiry)Tally_clear,
+    .tp_dealloc = (destructor)Tally_dealloc,
+    .tp_methods = methods,
+};

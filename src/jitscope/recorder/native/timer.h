@@ -1,0 +1,78 @@
+/* The per-call path. _pytimer.py is its twin, and documents the interface. Everything here runs under the GIL. */
+#ifndef JITSCOPE_TIMER_H
+#define JITSCOPE_TIMER_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdint.h>
+
+/* The same buckets as model/histogram.py. */
+#define SUB_BITS 5
+#define SUB_BUCKETS (1 << SUB_BITS)
+#define OCTAVES (64 - SUB_BITS)
+
+typedef struct {
+    PyObject_HEAD
+    int64_t calls, untimed, total, min, max, amount;
+    uint64_t *rows[OCTAVES]; /* a row is allocated when its first duration arrives */
+    PyObject *sizes;
+    PyObject *wake;
+} Tally;
+
+extern PyTypeObject TallyType, HookType, DeviceTimerType;
+extern PyMethodDef call_functions[];
+
+/* A negative duration counts a call that could not be timed. Both return -1 with an exception set on failure. */
+int tally_add(Tally *tally, int64_t ns);
+int tally_add_size(Tally *tally, PyObject *size);
+
+void clock_start(void);
+
+/* An exception set aside while our own code runs. */
+typedef struct {
+    PyObject *type, *value, *traceback;
+} Raised;
+
+static inline Raised raised_take(void)
+{
+    Raised raised;
+    PyErr_Fetch(&raised.type, &raised.value, &raised.traceback);
+    if (raised.type) {
+        PyErr_NormalizeException(&raised.type, &raised.value, &raised.traceback);
+        if (raised.traceback)
+            PyException_SetTraceback(raised.value, raised.traceback);
+    }
+    return raised;
+}
+
+static inline void raised_drop(Raised raised)
+{
+    Py_XDECREF(raised.type);
+    Py_XDECREF(raised.value);
+    Py_XDECREF(raised.traceback);
+}
+
+/* What a wrapped call ends with: its own outcome, unless our code was interrupted (status -1). */
+static inline PyObject *outcome(int status, PyObject *result, Raised raised)
+{
+    if (status < 0) {
+        Py_XDECREF(result);
+        raised_drop(raised);
+        return NULL;
+    }
+    if (raised.type)
+        PyErr_Restore(raised.type, raised.value, raised.traceback);
+    return result;
+}
+
+/* Hands the current exception to on_error, which raises it again if it belongs to the program. */
+static inline int report_error(PyObject *on_error)
+{
+    Raised raised = raised_take();
+    PyObject *result = PyObject_CallOneArg(on_error, raised.value);
+    raised_drop(raised);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+#endif

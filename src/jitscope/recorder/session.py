@@ -1,0 +1,268 @@
+"""The recorder of one process. It exists while at least one log is open, and leaves no hook behind."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import atexit
+import os
+from _thread import RLock
+from time import monotonic_ns
+
+from jitscope.model.totals import Totals
+from jitscope.model.vocabulary import MAX_SIZES
+from jitscope.recorder import adapters, lifecycle
+from jitscope.recorder.builds import Builds
+from jitscope.recorder.flusher import Flusher
+from jitscope.recorder.imports import ImportWatcher
+from jitscope.recorder.kernels import Kernel
+from jitscope.recorder.log import Log, line
+from jitscope.recorder.timer import NATIVE, timer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from types import ModuleType
+    from typing import Any
+
+
+class Session:
+    """Hands builds, calls and warnings to every open log: that of `jitscope run`, and one per `record()`."""
+
+    def __init__(self) -> None:
+        self.logs: list[Log] = []
+        self.lock = RLock()
+        self.builds = Builds(self.write)
+        self.imports = ImportWatcher(self.failed)
+        self.flusher = Flusher(self._flush)
+        self.adapters: dict[str, adapters.Adapter] = {}
+        # Asked at an OpenCL kernel's first launch whether it comes from a code generator; see `Origin` there.
+        self.kernel_origins: list[Callable[[str], Any]] = []
+        self._kernels: dict[str, Kernel] = {}
+        self._called: list[Kernel] = []
+        self._uncounted: dict[Kernel, None] = {}
+        self._preamble = ""  # what a log that opens later needs to know too
+        self._ended = False
+        self._settling_ns = 0
+        self._lifecycle = lifecycle.install(self)
+
+    def watch(self, framework: adapters.Framework) -> None:
+        def start(module: ModuleType) -> None:
+            adapters.start(self, framework, module)
+
+        self.imports.when_imported(framework.module, start)
+
+    def add_adapter(self, name: str, version: str, adapter: adapters.Adapter) -> None:
+        self.adapters[name] = adapter
+        self._announce(line("framework", name=name, version=version))
+        if not NATIVE:
+            self.warn(
+                "no-c-timer",
+                "The C timer is not in use, so each call carries a few microseconds of overhead. Install "
+                "jitscope with a C compiler, for the interpreter that runs the program.",
+                lasting=True,
+            )
+
+    def kernel(self, key: str, **fields: object) -> Kernel:
+        """The kernel that `key` names in any process. `fields` describe it; see `store/logs.py`."""
+        with self.lock:
+            if key not in self._kernels:
+                self._kernels[key] = Kernel(len(self._kernels), self.wake, {"key": key, **fields})
+            return self._kernels[key]
+
+    def wake(self, kernel: Kernel) -> None:
+        self._called.append(kernel)
+        self.flusher.request()
+
+    def write(self, text: str) -> None:
+        with self.lock:
+            self._ended = False
+            for log in self.logs:
+                log.write(text)
+
+    def warn(self, identifier: str, message: str, lasting: bool = False) -> None:
+        """A lasting warning also goes to the logs that open later."""
+        if lasting:
+            self._announce(line("warning", id=identifier, message=message))
+            return
+        with self.lock:
+            for log in self.logs:
+                log.warn(identifier, message)
+
+    def failed(self, error: BaseException) -> None:
+        """Deal with an exception from one of our callbacks. The program's own interruptions pass through."""
+        if not isinstance(error, Exception) or _from_signal_handler(error):
+            raise error
+        trace = error.__traceback__
+        while trace and trace.tb_next:
+            trace = trace.tb_next
+        where = f" at {trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}" if trace else ""
+        self.warn(
+            "hook-failed",
+            f"A jitscope hook raised {type(error).__name__}{where} ({str(error)[:200]}). The program went on, but "
+            "some of its time may be missing. Please report this.",
+        )
+
+    def checkpoint(self, final: bool = False) -> None:
+        """Write every finished call, with its FLOPs and bytes."""
+        with self.lock:
+            self._collect()
+            kernels, self._uncounted = self._uncounted, {}
+            self._hand_on([(kernel, self._guarded(kernel.take_work) or Totals()) for kernel in kernels], final)
+
+    def settle(self) -> None:
+        """Write all there is to know, however long that takes."""
+        with self.lock:
+            for adapter in list(self.adapters.values()):
+                self._guarded(adapter.wait)
+            start = monotonic_ns()
+            for adapter in list(self.adapters.values()):
+                self._guarded(adapter.settle)
+            self.checkpoint(final=True)
+            self._settling_ns += monotonic_ns() - start
+
+    def mark_end(self, complete: bool, logs: Iterable[Log] | None = None) -> None:
+        """Say that nothing has been lost so far. A process that is `complete` ended in an orderly way."""
+        if self._ended and not complete:  # multiprocessing ends a finished child with os._exit
+            return
+        self._ended = logs is None and complete
+        for log in logs or self.logs:
+            if log.started:
+                log.write(line("end", time=monotonic_ns(), settling=self._settling_ns, complete=complete))
+        self._settling_ns = 0
+
+    def open_log(self, folder: str) -> None:
+        with self.lock:
+            self.checkpoint()
+            self.logs.append(Log(folder))
+            self.logs[-1].write(self._preamble)
+
+    def close_log(self, folder: str) -> None:
+        with self.lock:
+            self.settle()
+            self.mark_end(True, [log for log in self.logs if log.folder == folder])
+            self.logs = [log for log in self.logs if log.folder != folder]
+
+    def close(self) -> None:
+        self.imports.close()
+        timer.stop_timing()
+        for adapter in reversed(self.adapters.values()):
+            adapter.hooks.remove()
+        self._lifecycle.remove()
+        self.flusher.stop()
+
+    def forked(self) -> None:
+        self.lock = RLock()
+        self.flusher = Flusher(self._flush)
+        self.logs = [Log(log.folder) for log in self.logs]
+        self._called, self._uncounted, self._settling_ns = [], {}, 0
+        self.builds.forked()
+        for kernel in self._kernels.values():
+            kernel.forked()
+        for adapter in self.adapters.values():
+            adapter.forked()
+
+    def _announce(self, text: str) -> None:
+        if text not in self._preamble:
+            self._preamble += text
+            self.write(text)
+
+    def _guarded(self, function: Callable[[], Any]) -> Any:
+        """Do work of our own, which may fail, and is no part of a build or a call."""
+        resume = self.builds.wait()
+        try:
+            return function()
+        except Exception as error:
+            self.failed(error)
+        finally:
+            resume(None, None)
+
+    def _flush(self) -> None:
+        try:
+            with self.lock:
+                if self._collect():
+                    self.flusher.request()
+        except Exception as error:
+            self.failed(error)
+
+    def _collect(self) -> bool:
+        """Write the calls counted so far. Return whether some are still running on a device."""
+        busy = [adapter.poll() for adapter in list(self.adapters.values())]
+        changes = []
+        for _ in range(len(self._called)):
+            kernel = self._called.pop()
+            change, overflow = kernel.take_calls()
+            changes.append((kernel, change))
+            if kernel.count_work:
+                self._uncounted[kernel] = None
+            if overflow:
+                self.warn(
+                    "not-counted",
+                    f"`{kernel.name}` ran at more than {MAX_SIZES} sizes, so its FLOPs and bytes are not given.",
+                )
+        self._hand_on(changes, False)
+        return any(busy)
+
+    def _hand_on(self, changes: list[tuple[Kernel, Totals]], final: bool) -> None:
+        self._ended &= not changes
+        for log in self.logs:
+            log.add_calls(changes, final)
+
+
+def _from_signal_handler(error: BaseException) -> bool:
+    handlers = [getattr(_signal.getsignal(number), "__code__", None) for number in _signal.valid_signals()]
+    trace = error.__traceback__
+    while trace and not any(trace.tb_frame.f_code is code for code in handlers):
+        trace = trace.tb_next
+    return trace is not None
+
+
+active: Session | None = None
+_guard = RLock()
+
+
+def join(folder: str, frameworks: Iterable[adapters.Framework]) -> Session:
+    """Start logging to `folder`, unless this process already does."""
+    global active
+    with _guard:
+        first, session = active is None, active or Session()
+        active = session
+        if all(log.folder != folder for log in session.logs):
+            session.open_log(folder)
+        for framework in frameworks if first else ():
+            session.watch(framework)
+        return session
+
+
+def leave(folder: str) -> None:
+    """Finish the log in `folder`. With the last one, the hooks go too."""
+    global active
+    with _guard:
+        if active is None:
+            return
+        try:
+            active.close_log(folder)
+        finally:
+            if all(log.folder == folder for log in active.logs):
+                session, active = active, None
+                session.close()
+
+
+def _at_exit() -> None:
+    for log in list(active.logs) if active else ():
+        leave(log.folder)
+
+
+def _before_fork() -> None:
+    if active:
+        active.flusher.stop()
+
+
+def _in_child() -> None:
+    global _guard
+    _guard = RLock()
+    if active:
+        active.forked()
+
+
+atexit.register(_at_exit)
+os.register_at_fork(before=_before_fork, after_in_child=_in_child)

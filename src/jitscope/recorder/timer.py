@@ -1,0 +1,16 @@
+"""Picks the per-call path: the C extension where it loads, else its pure-Python twin."""
+
+import os
+
+__all__ = ["NATIVE", "timer"]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING or os.environ.get("JITSCOPE_PURE_PYTHON"):
+    from jitscope.recorder import _pytimer as timer
+else:
+    try:
+        import jitscope.recorder._ctimer as timer
+    except ImportError:
+        from jitscope.recorder import _pytimer as timer
+
+NATIVE = timer.__name__.endswith("_ctimer")

@@ -1,0 +1,1 @@
+"""Renders a recording. Nothing here measures or analyses."""

@@ -1,0 +1,43 @@
+"""Helpers for text on a terminal."""
+
+from __future__ import annotations
+
+import os
+from typing import IO
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+PIPE_WIDTH = 120
+
+
+def console(stream: IO[str]) -> Console:
+    """Nothing that is printed through it is read as markup."""
+    width = None if stream.isatty() or "COLUMNS" in os.environ else PIPE_WIDTH
+    return Console(file=stream, width=width, markup=False, highlight=False, emoji=False)
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Text from the user's program, with control characters made visible so that they do nothing."""
+    return Text("".join(each if each.isprintable() else ascii(each)[1:-1] for each in text), style=style)
+
+
+def location(file: str | None, line: int | None) -> str:
+    """Relative to the current folder if it is inside it, and to site-packages if it is in a library."""
+    if file is None:
+        return ""
+    _, in_library, inner = file.rpartition(f"-packages{os.sep}")
+    short = inner if in_library else file.removeprefix(os.getcwd() + os.sep)
+    return short if line is None else f"{short}:{line}"
+
+
+def table(*headings: str) -> Table:
+    """A heading that starts with "<" is a column of text, which gives way on a narrow screen. Others are figures."""
+    result = Table(box=None, pad_edge=False, padding=(0, 1), header_style="bold")
+    for heading in headings:
+        if heading.startswith("<"):
+            result.add_column(heading[1:], overflow="fold")
+        else:
+            result.add_column(heading, justify="right", no_wrap=True)
+    return result

@@ -1,0 +1,1 @@
+"""Turns logs into a capture, and keeps captures in SQLite files."""
