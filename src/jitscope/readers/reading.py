@@ -1,0 +1,60 @@
+"""What a reader returns, and the arithmetic on its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from jitscope.model.records import Pass
+
+_Number = TypeVar("_Number", int, float)
+
+
+@dataclass(kw_only=True)
+class Reading:
+    """All the reports of one format in a file."""
+
+    passes: list[Pass]
+    wall_s: float | None
+    complete: bool
+
+
+def known_sum(values: Iterable[_Number | None]) -> _Number | None:
+    """LLVM leaves out a column that is all zero, so a gap in one table does not make the sum unknown."""
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
+
+
+def add_up(rows: Iterable[Pass]) -> list[Pass]:
+    """One row for each pass, longest first."""
+    groups: dict[tuple[str, str, str], list[Pass]] = {}
+    for row in rows:
+        groups.setdefault((row.tool, row.kind, row.name), []).append(row)
+    return sorted(map(_merged, groups.values()), key=lambda row: (-row.total_s, row.name))
+
+
+def _merged(rows: list[Pass]) -> Pass:
+    return replace(
+        rows[0],
+        runs=known_sum(row.runs for row in rows),
+        total_s=sum(row.total_s for row in rows),
+        user_s=known_sum(row.user_s for row in rows),
+        system_s=known_sum(row.system_s for row in rows),
+        instructions=known_sum(row.instructions for row in rows),
+    )
+
+
+def without(outer: Pass, inner: list[Pass]) -> Pass:
+    """The part of `outer` that the rows inside it do not explain."""
+    return replace(
+        outer,
+        total_s=max(outer.total_s - sum(row.total_s for row in inner), 0.0),
+        user_s=_less(outer.user_s, known_sum(row.user_s for row in inner)),
+        system_s=_less(outer.system_s, known_sum(row.system_s for row in inner)),
+        instructions=_less(outer.instructions, known_sum(row.instructions for row in inner)),
+    )
+
+
+def _less(whole: _Number | None, part: _Number | None) -> _Number | None:
+    return whole if whole is None or part is None else whole - min(part, whole)
