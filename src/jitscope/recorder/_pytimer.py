@@ -239,7 +239,7 @@ def _guarded(on_error: OnError, callback: Any, args: Any, kwargs: Any) -> Any:
         return None
 
 
-_BATCH = 256
+_BATCH = 32
 _CL_STATUS, _CL_START, _CL_END = 0x11D3, 0x1282, 0x1283
 
 
@@ -248,7 +248,7 @@ class DeviceTimer:
 
     A kernel object carries a tag in its `_jitscope` attribute: `(this timer, tally, shapes, names, ...)`. `shapes`
     maps the launch shapes seen so far to a note: None for an ordinary launch, False for one that runs nothing.
-    `names` are the launching frame's variables that make up the size, or None. The owner answers the rare cases:
+    `names`, interned, are the launching frame's variables that make up the size, or None. The owner answers the rare cases:
 
         tag(args, kwargs)                  tag a kernel at its first launch
         classify(tag, args, kwargs)        give the note for an unknown shape

@@ -51,7 +51,7 @@ class Build:
 
 class _Stack(_local):
     def __init__(self) -> None:
-        self.frames: list[tuple[Build, Steps]] = []
+        self.frames: list[tuple[Build, Steps, str]] = []  # the last is the stage
 
 
 class Builds:
@@ -78,7 +78,7 @@ class Builds:
         depth, mark = len(frames), timer.mark() if since is None else since
         outermost = not frames or frames[-1][0] is not build
         steps: Steps = {} if outermost else frames[-1][1]
-        frames.append((build, steps))
+        frames.append((build, steps, stage))
         if outermost:
             start = monotonic_ns() - (timer.mark() - mark)
             self._write(line("building", id=build.id, name=build.name))
@@ -93,9 +93,9 @@ class Builds:
         return finish
 
     def step(self, stage: str, step: str) -> Finish | None:
-        """Start a step of the current build, if there is one."""
+        """Start a step of the current build, if there is one. Whatever one-off set-up does is set-up."""
         frames = self._stack.frames
-        return self.enter(frames[-1][0], stage, step) if frames else None
+        return self.enter(frames[-1][0], stage, step) if frames and frames[-1][2] != "setup" else None
 
     def stepper(self, stage: str, step: str) -> Callable[..., Finish | None]:
         """A `before` callback for a function whose whole time is one step."""
@@ -123,5 +123,5 @@ class Builds:
         self._write(line("build", **build.describe(), steps=[], span=None))
 
     def forked(self) -> None:
-        for _, steps in self._stack.frames:  # the parent reports the time so far
+        for _, steps, _ in self._stack.frames:  # the parent reports the time so far
             steps.clear()

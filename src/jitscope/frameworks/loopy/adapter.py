@@ -27,7 +27,7 @@ _STEPS = {
     "loopy.check:pre_schedule_checks": ("optimize", "checks"),
     "loopy.check:pre_codegen_checks": ("optimize", "checks"),
     "loopy.codegen:generate_code_v2": ("codegen", "device code"),
-    f"{_EXECUTOR}.__init__": ("setup", "creating the executor"),
+    f"{_EXECUTOR}.__init__": ("parse", "creating the executor"),
     "pytato.target.loopy.codegen:generate_loopy": ("parse", "pytato to Loopy"),
 }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import loopy as lp
-from loopy.symbolic import WalkMapper
+from loopy.symbolic import UncachedWalkMapper
 from loopy.type_inference import TypeReader
 from pymbolic import primitives
 
@@ -14,7 +14,7 @@ class UncountableError(Exception):
     """The message completes the sentence "FLOPs and bytes are not given, because ..."."""
 
 
-class Operations(WalkMapper):  # type: ignore[misc]
+class Operations(UncachedWalkMapper):  # type: ignore[misc]
     """What one run of an instruction does.
 
     An addition, multiplication, division, power, minimum, maximum or function call is one FLOP, and a fused

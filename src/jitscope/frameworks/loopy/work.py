@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -11,8 +12,9 @@ from typing import Any
 import islpy as isl
 import loopy as lp
 from loopy.kernel.tools import get_subkernel_extra_inames, get_subkernel_to_insn_id_map
-from loopy.symbolic import UnableToDetermineAccessRangeError, get_access_map, get_dependencies
+from loopy.symbolic import SubstitutionMapper, UnableToDetermineAccessRangeError, get_access_map, get_dependencies
 from pymbolic import evaluate
+from pymbolic.mapper.substitutor import make_subst_func
 
 from jitscope.frameworks.loopy import points
 from jitscope.frameworks.loopy.operations import Operations, UncountableError
@@ -36,7 +38,7 @@ class WorkCounter:
             for length in _shape(array):
                 wanted |= get_dependencies(length) if length is not None else set()
         scalars = {arg.name for arg in self._kernel.args if isinstance(arg, lp.ValueArg)}
-        self.size_names = tuple(sorted(wanted & scalars | self._host_loops))
+        self.size_names = tuple(map(sys.intern, sorted(wanted & scalars | self._host_loops)))
 
     def count_work(self, size: tuple[int, ...]) -> Work:
         try:
@@ -100,7 +102,7 @@ class WorkCounter:
     def _touched(self, loops: Loops, index: tuple[Any, ...] | None, values: Mapping[str, int]) -> Any:
         if index is None:
             raise UnableToDetermineAccessRangeError("a linear subscript")
-        index = tuple(lp.symbolic.SubstitutionMapper(lambda v: values.get(v.name))(each) for each in index)
+        index = tuple(SubstitutionMapper(make_subst_func(values))(each) for each in index)
         reached = get_access_map(self._domain(loops, values), index).range()
         for axis in range(len(index)):
             reached = reached.set_dim_name(isl.dim_type.set, axis, f"axis{axis}")

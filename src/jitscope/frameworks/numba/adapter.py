@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from numba.core import sigutils
+from numba.core import errors, sigutils
 
 from jitscope.frameworks.numba import causes, definitions, stages
 from jitscope.frameworks.numba.cache import CacheWatcher
@@ -66,7 +66,7 @@ class Adapter(adapters.Adapter):
         if current and (current.state is dispatcher or self._is_helper(dispatcher.py_func)):
             return None
         build = self._new(definitions.of_dispatcher(dispatcher)[0], dispatcher)
-        finish = self._enter(build, "setup", "typing the arguments", timer.call_mark(dispatcher))
+        finish = self._enter(build, "parse", "typing the arguments", timer.call_mark(dispatcher))
 
         def end(result: object, error: BaseException | None) -> None:
             finish(result, error)
@@ -82,10 +82,7 @@ class Adapter(adapters.Adapter):
         if arguments in dispatcher.overloads or (not called and self._is_helper(dispatcher.py_func)):
             return None
         definition, function = definitions.of_dispatcher(dispatcher, arguments)
-        if current and called:
-            build = self._fill(current, definition, function)
-        else:
-            build = self._new(definition, function)
+        build = self._fill(current, definition, function) if current and called else self._new(definition, function)
         if not called and dispatcher in self._made_by_numba and not dispatcher.overloads:
             self._explain_copy(build, definition, dispatcher)
         else:
@@ -95,6 +92,8 @@ class Adapter(adapters.Adapter):
         def end(result: object, error: BaseException | None) -> None:
             if called:  # literal arguments take a second attempt, which belongs to the same build
                 build.state = dispatcher
+            if isinstance(error, errors.ForceLiteralArg) and build.cause:
+                build.cause = "an argument has to be a literal, so every call from Python starts a compile"
             finish(result, error)
 
         return end

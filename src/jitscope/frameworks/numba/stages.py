@@ -21,7 +21,7 @@ _MACHINE_CODE = ("compile", "LLVM machine code")
 _REGISTRIES = ("setup", "loading Numba's registries")
 
 _POINTS = {
-    "numba.core.compiler:CompilerBase._compile_core": ("setup", "pipeline set-up"),
+    "numba.core.compiler:CompilerBase._compile_core": ("parse", "creating the pipeline"),
     "numba.core.base:BaseContext.refresh": _REGISTRIES,
     "numba.core.typing.context:BaseContext.refresh": _REGISTRIES,
     "numba.core.entrypoints:init_all": ("setup", "loading Numba extensions"),

@@ -1,13 +1,19 @@
 /* Keeps the events of OpenCL launches, and reads their device times once they have finished. */
 #include "timer.h"
 
-#define BATCH 256
+#if PY_VERSION_HEX < 0x030C0000
+#include <internal/pycore_frame.h>
+#endif
+
+/* Small, so that events are read and freed while they are still in the processor's cache. */
+#define BATCH 32
 
 typedef struct {
     PyObject_HEAD
     PyObject *owner;   /* answers tag, classify, noted, wake and collect */
     PyObject *pending; /* of (tally, event, size, note) */
     Py_ssize_t limit;
+    PyObject *collect; /* the owner's method */
     long long last_end;
 } DeviceTimer;
 
@@ -32,9 +38,30 @@ static int push(DeviceTimer *self, PyObject *tally, PyObject *event, PyObject *s
     int status = PyList_Append(self->pending, entry);
     Py_DECREF(entry);
     Py_ssize_t count = PyList_GET_SIZE(self->pending);
-    if (status == 0 && (count == 1 || count >= self->limit))
-        status = discard(PyObject_CallMethod(self->owner, count == 1 ? "wake" : "collect", NULL));
+    if (status == 0 && count == 1)
+        status = discard(PyObject_CallMethod(self->owner, "wake", NULL));
+    else if (status == 0 && count >= self->limit)
+        status = discard(PyObject_CallNoArgs(self->collect));
     return status;
+}
+
+/* A variable of the calling frame: a new reference, or NULL. */
+static PyObject *read_variable(PyObject *name)
+{
+#if PY_VERSION_HEX >= 0x030C0000
+    PyFrameObject *frame = PyEval_GetFrame();
+    return frame ? PyFrame_GetVar(frame, name) : NULL;
+#else
+    /* Python 3.11's only public way copies every local into a new dict, which costs a tenth of a Loopy launch. */
+    _PyInterpreterFrame *frame = PyThreadState_Get()->cframe->current_frame;
+    PyObject *names = frame ? frame->f_code->co_localsplusnames : NULL;
+    for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names); i++) {
+        PyObject *candidate = PyTuple_GET_ITEM(names, i);
+        if (candidate == name) /* both are interned */
+            return Py_XNewRef(frame->localsplus[i]);
+    }
+    return NULL;
+#endif
 }
 
 /* The named integer variables of the calling frame, or None if one is missing or no integer. */
@@ -42,18 +69,9 @@ static PyObject *read_size(PyObject *names)
 {
     if (!PyTuple_Check(names))
         return Py_NewRef(Py_None);
-    Py_ssize_t count = PyTuple_GET_SIZE(names);
-    PyFrameObject *frame = count ? PyEval_GetFrame() : NULL;
-    PyObject *size = PyTuple_New(count);
-#if PY_VERSION_HEX < 0x030C0000
-    PyObject *locals = frame ? PyFrame_GetLocals(frame) : NULL;
-#endif
-    for (Py_ssize_t i = 0; size && i < count; i++) {
-#if PY_VERSION_HEX < 0x030C0000
-        PyObject *value = locals ? PyObject_GetItem(locals, PyTuple_GET_ITEM(names, i)) : NULL;
-#else
-        PyObject *value = frame ? PyFrame_GetVar(frame, PyTuple_GET_ITEM(names, i)) : NULL;
-#endif
+    PyObject *size = PyTuple_New(PyTuple_GET_SIZE(names));
+    for (Py_ssize_t i = 0; size && i < PyTuple_GET_SIZE(names); i++) {
+        PyObject *value = read_variable(PyTuple_GET_ITEM(names, i));
         PyObject *number = value ? PyNumber_Index(value) : NULL;
         Py_XDECREF(value);
         if (number)
@@ -61,9 +79,6 @@ static PyObject *read_size(PyObject *names)
         else
             Py_CLEAR(size);
     }
-#if PY_VERSION_HEX < 0x030C0000
-    Py_XDECREF(locals);
-#endif
     if (size)
         return size;
     PyErr_Clear();
@@ -139,14 +154,18 @@ static long long ask(PyObject *event, PyObject *method, PyObject *what)
 }
 
 /* 1 if the entry is dealt with, 0 if its command has yet to finish, -1 on error. */
-static int settle(DeviceTimer *self, PyObject *entry, int give_up)
+static int settle(DeviceTimer *self, PyObject *entry, int give_up, int *hopeful)
 {
     Tally *tally = (Tally *)PyTuple_GET_ITEM(entry, 0);
     PyObject *event = PyTuple_GET_ITEM(entry, 1), *note = PyTuple_GET_ITEM(entry, 3);
-    long long status = ask(event, s_get_info, cl_status);
-    if (status > 0 && !give_up)
-        return 0;
-    long long end = status == 0 ? ask(event, s_get_profiling_info, cl_end) : -1;
+    long long end = *hopeful ? ask(event, s_get_profiling_info, cl_end) : -1;
+    if (end < 0) {
+        *hopeful = 0;
+        long long status = ask(event, s_get_info, cl_status);
+        if (status > 0 && !give_up)
+            return 0;
+        end = status == 0 ? ask(event, s_get_profiling_info, cl_end) : -1;
+    }
     long long start = end >= 0 ? ask(event, s_get_profiling_info, cl_start) : -1;
     if (tally_add_size(tally, PyTuple_GET_ITEM(entry, 2)) < 0 || tally_add(tally, start < 0 ? -1 : end - start) < 0)
         return -1;
@@ -170,9 +189,16 @@ static PyObject *DeviceTimer_drain(DeviceTimer *self, PyObject *give_up)
     PyObject *entries = self->pending;
     self->pending = fresh;
     Raised raised = {NULL, NULL, NULL};
+    /* Asking an unfinished event for its times raises, which is slow, and asking each for its status is too.
+       Commands mostly finish in order, so hope for those before the last finished one, until one disappoints. */
+    Py_ssize_t finished = PyList_GET_SIZE(entries);
+    while (finished && ask(PyTuple_GET_ITEM(PyList_GET_ITEM(entries, finished - 1), 1), s_get_info, cl_status) > 0)
+        finished--;
+    int hopeful = 1;
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(entries); i++) {
         PyObject *entry = PyList_GET_ITEM(entries, i);
-        int settled = raised.type ? 0 : settle(self, entry, give_up == Py_True);
+        int skip = raised.type || (i >= finished && give_up != Py_True);
+        int settled = skip ? 0 : settle(self, entry, give_up == Py_True, &hopeful);
         if (settled < 0)
             raised = raised_take();
         if (settled == 0 && PyList_Append(waiting, entry) < 0)
@@ -213,7 +239,7 @@ static PyObject *DeviceTimer_new(PyTypeObject *type, PyObject *args, PyObject *P
         return NULL;
     self->owner = Py_NewRef(owner);
     self->limit = BATCH;
-    if (!(self->pending = PyList_New(0)))
+    if (!(self->pending = PyList_New(0)) || !(self->collect = PyObject_GetAttrString(owner, "collect")))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -221,6 +247,7 @@ static PyObject *DeviceTimer_new(PyTypeObject *type, PyObject *args, PyObject *P
 static int DeviceTimer_traverse(DeviceTimer *self, visitproc visit, void *arg)
 {
     Py_VISIT(self->owner);
+    Py_VISIT(self->collect);
     Py_VISIT(self->pending);
     return 0;
 }
@@ -229,6 +256,7 @@ static void DeviceTimer_dealloc(DeviceTimer *self)
 {
     PyObject_GC_UnTrack(self);
     Py_XDECREF(self->owner);
+    Py_XDECREF(self->collect);
     Py_XDECREF(self->pending);
     Py_TYPE(self)->tp_free(self);
 }

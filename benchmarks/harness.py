@@ -1,0 +1,57 @@
+"""Runs a program with and without jitscope, and prints how the two compare."""
+
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import jitscope
+
+PROGRAMS = Path(__file__).with_name("programs")
+
+
+@contextmanager
+def cold_caches() -> Iterator[tuple[Path, dict[str, str]]]:
+    """An empty working folder, and an environment that keeps every framework's cache inside it."""
+    with tempfile.TemporaryDirectory() as folder:
+        caches = dict.fromkeys(("XDG_CACHE_HOME", "NUMBA_CACHE_DIR", "DACE_BUILD_CACHE_DIR"), folder)
+        yield Path(folder), os.environ | caches | {"PYOPENCL_CTX": "portable"}
+
+
+def run(program: str, *arguments: str, flags: Sequence[str] | None = None) -> tuple[Any, Any]:
+    """What the program prints as JSON, and its recording. `flags` are those of `jitscope run`; None runs it plain."""
+    profiler = [] if flags is None else ["-m", "jitscope", "run", "-q", "-o", "run.db", *flags]
+    with cold_caches() as (folder, env):
+        command = [sys.executable, *profiler, str(PROGRAMS / program), *arguments]
+        output = subprocess.run(command, cwd=folder, env=env, stdout=subprocess.PIPE, check=True, text=True).stdout
+        return json.loads(output.splitlines()[-1]), None if flags is None else jitscope.load(folder / "run.db")
+
+
+def rounds(count: int, contenders: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:
+    """Each round measures every contender once, in random order, so that drift hits them all alike."""
+    samples: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(count):
+        for name in random.sample(list(contenders), len(contenders)):
+            samples[name].append(contenders[name]())
+    return samples
+
+
+def paired(samples: Mapping[str, list[float]], name: str, combine: Callable[[float, float], float]) -> list[float]:
+    return list(map(combine, samples[name], samples["plain"]))
+
+
+def show(label: str, values: Sequence[float], target: float | None = None, unit: str = "") -> float:
+    """Print the median with its 95% bootstrap interval, and return it."""
+    median = statistics.median(values)
+    medians = sorted(statistics.median(random.choices(values, k=len(values))) for _ in range(1000))
+    spread = f" ({medians[25]:.3f} to {medians[974]:.3f})" if len(values) > 1 else ""
+    verdict = "" if target is None else f"  target <= {target:g}: {'met' if median <= target else 'MISSED'}"
+    print(f"{label:<58}{median:9.3f}{unit}{spread}{verdict}", flush=True)
+    return median

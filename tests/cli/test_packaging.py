@@ -1,0 +1,29 @@
+"""The wheel works outside the checkout, also when it was built without a C compiler."""
+
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+PROJECT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize("compiler", ["cc", "no-such-compiler"])
+def test_a_wheel_built_from_the_source_archive_records_a_program(sandbox, compiler):
+    source = sandbox.folder / "source"
+    shutil.copytree(PROJECT / "src", source / "src", ignore=shutil.ignore_patterns("*.so", "*.egg-info", "*.pyc"))
+    for name in ("pyproject.toml", "setup.py", "MANIFEST.in", "README.md", "LICENSE"):
+        shutil.copy(PROJECT / name, source)
+    built = sandbox.call([sys.executable, "-m", "build", "--no-isolation", "-o", "dist", "source"], CC=compiler)
+    assert built.returncode == 0, built.stderr
+    with zipfile.ZipFile(next(sandbox.folder.glob("dist/*.whl"))) as wheel:
+        wheel.extractall(sandbox.folder / "site")
+
+    recording = sandbox.profile(
+        "import jitscope, numba; print(jitscope.__file__); numba.njit(lambda: 1)()", PYTHONPATH="site"
+    )
+    assert recording.stdout.startswith(str(sandbox.folder / "site"))
+    assert [kernel.calls for kernel in recording.kernels] == [1]
+    assert [warning.id for warning in recording.warnings] == ([] if compiler == "cc" else ["no-c-timer"])

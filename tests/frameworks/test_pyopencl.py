@@ -1,0 +1,200 @@
+"""PyOpenCL on PoCL: launches, copies, queues and builds."""
+
+import json
+
+import pytest
+
+from support import named, only, steps_of, with_id
+
+START = """
+    import gc, json, sys, weakref
+    import numpy as np
+    import pyopencl as cl
+    import pyopencl.array as cla
+
+    context = cl.create_some_context(False)
+    queue = cl.CommandQueue(context)
+    buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, 4096)
+
+    def make(name, body="x[get_global_id(0)] += 1;"):
+        return cl.Kernel(cl.Program(context, "__kernel void %s(__global int *x) {%s}" % (name, body)).build(), name)
+"""
+
+LAUNCHES = """
+    from pyopencl.elementwise import ElementwiseKernel
+    from pyopencl.reduction import ReductionKernel
+    from pyopencl.scan import InclusiveScanKernel
+
+    raw = make("raw")
+    events = [raw(queue, (64,), (8,), buffer) for _ in range(700)]
+    raw.set_args(buffer)
+    events.append(cl.enqueue_nd_range_kernel(queue, raw, [64], [8]))
+    events.append(cl.enqueue_nd_range_kernel(queue=queue, kernel=raw, global_work_size=(64,), local_work_size=(8,)))
+    raw(queue, (0,), None, buffer, allow_empty_ndrange=True)
+    queue.finish()
+    print(json.dumps([event.profile.end - event.profile.start for event in events]))
+
+    twins = make("twin", "x[0] = 1;"), make("twin", "x[0] = 2;")
+    for kernel in (twins[0], twins[1], twins[1]):
+        kernel(queue, (1,), (1,), buffer)
+
+    array = cla.Array(queue, 1024, np.int32, data=buffer)
+    ElementwiseKernel(context, "int *x", "x[i] = 1", "ones")(array)
+    total = ReductionKernel(context, np.int32, "0", "a+b", "x[i]", "int *x", name="total")(array)
+    InclusiveScanKernel(context, np.int32, "a+b", "0")(array)
+
+    host = np.zeros(256, np.int32)
+    cl.enqueue_copy(queue, host, buffer)
+    assert list(host[:3]) == [1, 2, 3]
+    cl.enqueue_copy(queue, buffer, host, is_blocking=False)
+    other = cl.Buffer(context, cl.mem_flags.READ_WRITE, 2048)
+    cl.enqueue_copy(queue, other, buffer)
+    cl.enqueue_copy(queue, other, buffer, byte_count=16)
+    cl.enqueue_copy(queue, other, buffer, src_origin=(0, 0), dst_origin=(0, 0), region=(8, 3))
+    cl.enqueue_fill_buffer(queue, other, np.int32(0), 0, 64)
+
+    def anew():
+        make("again")(queue, (1,), (1,), buffer)
+    anew(), anew(), anew()
+
+    shaped = make("shaped")
+    for local in (2, 4, 2, 4):
+        shaped(queue, (64,), (local,), buffer)
+    queue.finish()
+"""
+
+
+@pytest.fixture(scope="module")
+def launches(shared_twin):
+    return shared_twin.profile(START + LAUNCHES)
+
+
+def test_times_are_exactly_those_of_the_device_events(launches):
+    kernel, durations = only(launches.kernels, "raw"), json.loads(launches.stdout)
+    assert (kernel.calls, kernel.clock, kernel.framework, kernel.flops) == (702, "device", "pyopencl", None)
+    assert [kernel.total_s, kernel.min_s, kernel.max_s] == [f(durations) / 1e9 for f in (sum, min, max)]
+
+
+def test_elementwise_reduction_and_scan_launches_are_seen(launches):
+    calls = {kernel.name: kernel.calls for kernel in launches.kernels}
+    assert (calls["ones"], calls["total_stage1"]) == (1, 1)
+    assert sum(count for name, count in calls.items() if name.startswith("scan")) == 3
+
+
+def test_kernels_with_one_name_stay_apart_and_equal_ones_do_not(launches):
+    assert sorted(kernel.calls for kernel in named(launches.kernels, "twin")) == [1, 2]
+    assert only(launches.kernels, "again").calls == 3
+    assert "x[0] = 1;}` became" in named(launches.builds, "twin")[1].cause
+
+
+@pytest.mark.parametrize(
+    ("name", "calls", "moved"),
+    [("copy device to host", 1, 1024), ("copy host to device", 1, 1024), ("copy device to device", 3, 2088)],
+)
+def test_copies_have_their_bytes(launches, name, calls, moved):
+    copy = only(launches.kernels, name)
+    assert (copy.calls, copy.bytes, copy.clock) == (calls, moved, "device")
+    assert only(launches.kernels, "fill").bytes == 64
+
+
+def test_the_compile_at_first_launch_is_build_time(launches, shared_twin):
+    build = only(launches.builds, "raw")
+    assert (build.cache, build.line) == ("miss", shared_twin.line_of("cl.Program"))
+    assert steps_of(build)["PoCL, at first launch"] > only(launches.kernels, "raw").max_s
+    assert steps_of(build)["OpenCL driver"] > 0
+    assert [each.cause for each in named(launches.builds, "shaped")] == [
+        None,
+        "PoCL compiled it again at launch: local size (2,) became (4,)",
+    ]
+
+
+def test_a_program_built_for_every_launch_is_a_finding(launches):
+    assert [(build.cache, build.cause) for build in named(launches.builds, "again")] == [
+        ("miss", None),
+        *[("hit", "the same source was built again")] * 2,
+    ]
+    (finding,) = with_id(launches.findings, "rebuilt-every-call")
+    assert finding.message.startswith("`again`")
+
+
+def test_every_way_to_make_a_queue_gets_profiling_and_keeps_its_type(twin):
+    recording = twin.profile(
+        START
+        + """
+    class Mine(cl.CommandQueue):
+        def __init__(self, context):
+            super().__init__(context)
+
+    flags = cl.command_queue_properties
+    unordered = flags.OUT_OF_ORDER_EXEC_MODE_ENABLE
+    queues = [Mine(context), cl.CommandQueue(context, None, 0), cl.CommandQueue(context=context, properties=unordered)]
+    queues.append(cl.CommandQueue.from_int_ptr(queue.int_ptr))
+    queues.append(cl.CommandQueue(context, properties=[cl.queue_properties.PROPERTIES, 0]))
+    kernel = make("anywhere")
+    for each in queues:
+        event = kernel(each, (1,), (1,), buffer)
+        cla.Array(event.command_queue, 4, np.int32)
+        each.finish()
+    assert type(queue) is cl.CommandQueue and queues[2].properties & unordered
+    """
+    )
+    kernel = only(recording.kernels, "anywhere")
+    assert (kernel.calls, kernel.untimed_calls) == (5, 0)
+
+
+def test_launches_never_wait_and_keep_no_argument_alive(twin):
+    recording = twin.profile(
+        START
+        + """
+    kernel, gate = make("gated"), cl.UserEvent(context)
+    kernel(queue, (1,), (1,), buffer, wait_for=[gate])
+    for _ in range(2000):  # any wait would hang here
+        kernel(queue, (1,), (1,), buffer)
+    gate.set_status(cl.command_execution_status.COMPLETE)
+
+    host = np.zeros(8)
+    reference, before = weakref.ref(host), sys.getrefcount(buffer)
+    cl.enqueue_copy(queue, buffer, host, is_blocking=False)
+    kernel(queue, (1,), (1,), buffer)
+    queue.finish()
+    del host
+    assert reference() is None and sys.getrefcount(buffer) == before
+    """
+    )
+    assert only(recording.kernels, "gated").calls == 2002
+
+
+def test_events_do_not_pile_up(twin):
+    twin.profile(
+        START
+        + """
+    kernel = make("many")
+    first = kernel(queue, (1,), (1,), buffer)
+    for _ in range(8):
+        [kernel(queue, (1,), (1,), buffer) for _ in range(100)]
+        queue.finish()
+    assert sys.getrefcount(first) == 2
+    """
+    )
+
+
+def test_a_queue_from_before_the_recording_is_counted_but_untimed(twin):
+    twin.python(
+        START
+        + """
+    import jitscope
+    kernel = make("early")
+    with jitscope.record() as recording:
+        kernel(queue, (1,), (1,), buffer).wait()
+    (row,) = recording.kernels
+    assert (row.name, row.calls, row.untimed_calls, row.total_s) == ("early", 1, 1, None)
+    assert "before the recording began" in recording.warnings[-1].message
+    assert not cl.CommandQueue(context).properties
+    """
+    )
+
+
+def test_errors_read_the_same(twin):
+    twin.write(START + '    make("strict")(queue, (10,), (3,), buffer)')
+    assert "INVALID_WORK_GROUP_SIZE" in twin.assert_transparent("app.py").stderr
+    assert twin.load().kernels == []
