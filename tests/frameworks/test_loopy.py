@@ -52,9 +52,8 @@ WORKED = """
     )
     run(ragged, lengths=ones(5, dtype="i4"))
 
-    split = lp.make_kernel(
-        "{[i,j]: 0<=i,j<n}", "y[i] = 2*x[i] {id=a}\\n... gbarrier {id=b,dep=a}\\nz[j] = y[j]*y[j] + 1 {dep=b}", name="split"
-    )
+    halves = ["y[i] = 2*x[i] {id=a}", "... gbarrier {id=b,dep=a}", "z[j] = y[j]*y[j] + 1 {dep=b}"]
+    split = lp.make_kernel("{[i,j]: 0<=i,j<n}", halves, name="split")
     run(split, x=ones(10), y=ones(10))
 
     on_cpu = lp.make_kernel("{[i]: 0<=i<n}", "y[i] = 2*x[i]", name="on_cpu", target=lp.ExecutableCTarget()).executor()

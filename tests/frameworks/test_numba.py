@@ -121,7 +121,11 @@ def test_calls_from_python_are_counted(kinds):
     calls = {kernel.name: kernel.calls for kernel in kinds.kernels if kernel.file.endswith("app.py")}
     assert calls == {
         **dict.fromkeys(["spread", "running", "dynamic", "Bag.grow", "smooth", "waits"], 3),
-        "caller": 7, "lazy": 5, "Bag.__init__": 1, "bare": None, "pointer": None,
+        "caller": 7,
+        "lazy": 5,
+        "Bag.__init__": 1,
+        "bare": None,
+        "pointer": None,
     }
 
 

@@ -248,7 +248,8 @@ class DeviceTimer:
 
     A kernel object carries a tag in its `_jitscope` attribute: `(this timer, tally, shapes, names, ...)`. `shapes`
     maps the launch shapes seen so far to a note: None for an ordinary launch, False for one that runs nothing.
-    `names`, interned, are the launching frame's variables that make up the size, or None. The owner answers the rare cases:
+    `names`, interned, are the launching frame's variables that make up the size, or None. The owner answers the
+    rare cases:
 
         tag(args, kwargs)                  tag a kernel at its first launch
         classify(tag, args, kwargs)        give the note for an unknown shape

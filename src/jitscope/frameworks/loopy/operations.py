@@ -5,21 +5,24 @@ from __future__ import annotations
 from typing import Any
 
 import loopy as lp
-from loopy.symbolic import UncachedWalkMapper
+from loopy.symbolic import WalkMapper
 from loopy.type_inference import TypeReader
 from pymbolic import primitives
+from pymbolic.mapper import Mapper
 
 
 class UncountableError(Exception):
     """The message completes the sentence "FLOPs and bytes are not given, because ..."."""
 
 
-class Operations(UncachedWalkMapper):  # type: ignore[misc]
+class Operations(WalkMapper):  # type: ignore[misc]
     """What one run of an instruction does.
 
     An addition, multiplication, division, power, minimum, maximum or function call is one FLOP, and a fused
     multiply-add two. A change of sign and integer arithmetic are none. Both sides of a condition count.
     """
+
+    rec = Mapper.__call__  # Loopy's own would visit equal subexpressions only once
 
     def __init__(self, kernel: Any, callables: Any, instruction: Any) -> None:
         super().__init__()
