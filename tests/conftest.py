@@ -9,6 +9,20 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def dace_cache(tmp_path_factory):
+    """Tests share DaCe's precompiled header, which takes seconds, but not with the user's own builds."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DACE_BUILD_CACHE_DIR", str(tmp_path_factory.mktemp("dace")))
+        yield
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """A sandbox for one slow program that several tests look at."""
+    return Sandbox(tmp_path_factory.mktemp("shared"))
+
+
 @pytest.fixture
 def sandbox(tmp_path):
     return Sandbox(tmp_path)
@@ -22,5 +36,5 @@ def twin(request, tmp_path):
 
 @pytest.fixture(scope="module", params=["c", "python"])
 def shared_twin(request, tmp_path_factory):
-    """The same, for one slow program that several tests look at."""
+    """Both of the above."""
     return Sandbox(tmp_path_factory.mktemp("shared"), pure_python=request.param == "python")

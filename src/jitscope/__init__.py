@@ -1,23 +1,33 @@
 """Shows where a Python program's compile and kernel time goes, and why.
 
-This file runs at the start of every profiled process, so the public functions load on first use.
+This file runs at the start of every profiled process, so the public names load on first use.
 """
 
 __version__ = "0.1.0"
-__all__ = ["JitscopeError", "kernel_totals", "load", "record"]
+__all__ = ["JitscopeError", "kernel_totals", "load", "record", "span"]
+
+_HOMES = {
+    "JitscopeError": "model.errors",
+    "kernel_totals": "api.live",
+    "load": "api.files",
+    "record": "api.live",
+    "span": "api.spans",
+}
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from jitscope.api import JitscopeError, kernel_totals, load, record
+    from jitscope.api.files import load
+    from jitscope.api.live import kernel_totals, record
+    from jitscope.api.spans import span
+    from jitscope.model.errors import JitscopeError
 del TYPE_CHECKING
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'jitscope' has no attribute {name!r}")
-    from jitscope import api
-
-    return getattr(api, name)
+    value = globals()[name] = getattr(__import__(f"jitscope.{_HOMES[name]}", fromlist=[name]), name)
+    return value
 
 
 def __dir__() -> list[str]:

@@ -67,6 +67,7 @@ def test_a_report_replaces_only_an_earlier_report(recorded):
     [
         (["run"], "Say what to run"),
         (["run", "missing.py"], "There is no script missing.py"),
+        (["run", "-m", "missing.part"], "There is no module missing.part"),
         (["run", "sh", "-c", "true"], "jitscope run -- sh"),
         (["run", "--", "no-such-command"], "Cannot run no-such-command"),
         (["run", "--", "app.py"], "leave out the `--`"),
@@ -117,7 +118,7 @@ def test_doctor_finds_every_hook_and_a_device(sandbox):
     assert "Call timer: C" in report
     assert "missing" not in report
     assert "Portable Computing Language" in report
-    for title in ("Numba", "PyOpenCL", "Loopy"):
+    for title in ("Numba", "PyOpenCL", "Loopy", "DaCe", "GT4Py"):
         section = report.partition(f"\n{title} ")[2].partition("\n\n")[0]
         assert "build and call recorded" in section
 
@@ -127,3 +128,13 @@ def test_the_demo_shows_its_mistakes(sandbox):
     assert done.returncode == 0
     assert "[rebuilt-every-call]" in done.stderr
     assert "[recompiled]" in done.stderr
+
+
+def test_a_compilers_report_opens_like_a_recording(sandbox):
+    sandbox.write('#include <regex>\nstd::regex pattern("a");', "slow.cpp")
+    report = sandbox.call(["g++", "-ftime-report", "-c", "slow.cpp"], LC_ALL="C").stderr
+    sandbox.write(report, "build.log")
+    assert "Stated total" in sandbox.cli("report", "build.log").stdout
+    passes = json.loads(sandbox.cli("report", "build.log", "--format", "json").stdout)["passes"]
+    assert {(row["tool"], row["build"]) for row in passes} == {("gcc", None)}
+    assert {"name", "runs", "total_s", "unchanged_runs"} <= set(passes[0])

@@ -43,6 +43,8 @@ WORKED = """
     run(lp.make_kernel("{[i]: 0<=i<n}", "y[i] = x[2*i] + 1", name="strided"), x=ones(19, dtype="i4"), n=10)
     run(lp.make_kernel("{[i]: 0<=i<n}", "y[i] = 2*x[i] if x[i] > 0 else 0", name="branch"), x=ones(10))
 
+    run(lp.make_kernel("{[i]: 0<=i<n}", "y[i] = i*n*x[i]", name="integers"), x=ones(10))
+
     table = [lp.GlobalArg("x", np.float64, shape=(4,)), ...]
     gather = lp.make_kernel("{[i]: 0<=i<n}", "y[i] = x[index[i]]", table, name="gather")
     run(gather, x=ones(4), index=ones(10, dtype="i4"))
@@ -81,6 +83,7 @@ def worked(shared_twin):
         ("triangle", 210, 8 * (210 + 20), 8 * (210 + 20), False),
         ("stencil", 3 * 10, 8 * 4 * 10, 8 * (12 + 10), False),
         ("strided", 0, 4 * 2 * 10, 4 * 2 * 10, False),
+        ("integers", 10, 8 * 2 * 10, 8 * 2 * 10, False),
         ("branch", 10, 8 * 3 * 10, 8 * 2 * 10, True),
         ("gather", 0, (8 + 4 + 8) * 10, (8 + 4) * 10 + 8 * 4, True),
         ("split", 10, 8 * 2 * 10, 8 * 2 * 10, False),
@@ -172,3 +175,19 @@ def test_totals_per_step_for_an_executor_from_before_the_recording(twin):
     assert (recording.builds, recording.kernels[0].flops) == ([], 150)
     """
     )
+
+
+def test_passes(sandbox):
+    source = (
+        START
+        + """
+    kernel = lp.make_kernel("{[i,k]: 0<=i,k<n}", "y[i] = sum(k, a[i,k])", name="rows")
+    run(lp.split_iname(kernel, "i", 4), a=ones(4, 4))
+    """
+    )
+    rows = {row.name: row for row in sandbox.profile(source, "--passes").passes}
+    assert {row.tool for row in rows.values()} == {"loopy"}
+    assert (rows["split_iname"].runs, rows["split_iname"].unchanged_runs) == (1, 0)
+    assert (rows["realize_reduction"].size_before, rows["realize_reduction"].size_after) == (1, 3)
+    assert rows["realize_ilp"].unchanged_runs == rows["realize_ilp"].runs
+    assert "linearize" in rows

@@ -42,6 +42,14 @@ KINDS = """
     def dynamic(x, out):
         out[0] = x[0]
 
+    @nb.guvectorize(["void(f8[:], f8[:])"], "(n)->(n)", target="parallel")
+    def bare_general(x, out):
+        out[0] = x[0]
+
+    @nb.njit
+    def generator():
+        yield 1
+
     @nb.cfunc("f8(f8)")
     def pointer(x):
         return x
@@ -76,7 +84,7 @@ KINDS = """
     for _ in range(3):
         caller(x), spread(x), lazy(x, x), bare(x), running(x), dynamic(x, x.copy()), pointer.ctypes(1.0)
         bag.grow(1.0), bag.value, smooth(x), waits()
-    lazy.reduce(x), lazy(Labelled(), 1)
+    list(generator()), lazy.reduce(x), lazy(Labelled(), 1)
     typed = nb.typed.List([1])
 """
 
@@ -105,7 +113,8 @@ def test_each_kind_is_a_build_split_into_stages(kinds, name, builds):
 
 
 def test_numbas_own_helpers_are_rolled_into_the_users_function(kinds):
-    internal = [build for build in kinds.builds if not build.file.endswith("app.py")]
+    internal = [build for build in kinds.builds if build.name.startswith("numba.")]
+    assert all(build.file.endswith("app.py") for build in kinds.builds)
     assert internal
     assert all(build.name.startswith("numba.typed.") and build.parent is None for build in internal)
 
@@ -142,9 +151,10 @@ def test_a_kernels_time_is_real_time(kinds):
 
 
 def test_calls_that_cannot_be_seen_are_listed_as_untimed(kinds):
-    assert [only(kinds.kernels, name).total_s for name in ("bare", "pointer")] == [None, None]
+    assert [only(kinds.kernels, name).total_s for name in ("bare", "pointer", "generator")] == [None] * 3
     assert sorted(each.message for each in with_id(kinds.warnings, "untimed")) == [
-        "Calls of `bare` are not timed: it is a bare NumPy ufunc.",
+        "Calls of `bare` and `bare_general` are not timed: it is a bare NumPy ufunc.",
+        "Calls of `generator` are not timed: a generator works between calls.",
         "Calls of `pointer` are not timed: it is called through a C pointer.",
     ]
 

@@ -57,6 +57,15 @@ RECOMPILES = """
 
     ufunc(1), ufunc(1.5), ufunc(1j)
 
+    @nb.njit(["f4(f4)", "f8(f8)", "i8(i8)"])
+    def declared(x):
+        return x
+
+    def over(table):
+        return nb.njit(lambda: table[0])
+
+    over(np.zeros(2))(), over(np.ones(2))()
+
     @nb.njit
     def literal(n):
         return nb.literally(n)
@@ -93,6 +102,7 @@ def recompiles(tmp_path_factory):
         ("step.inner", "function defined anew on each call"),
         ("plain", "compiled again with other options: `fastmath` changed from unset to True"),
         ("ufunc", "argument `x`: float64 became complex128"),
+        ("declared", "another declared signature (argument `x`: float64 became int64)"),
         ("same_literal", "an argument has to be a literal, so every call from Python starts a compile"),
         ("literal", "argument `n`: the constant 1 became the constant 2"),
     ],
@@ -105,12 +115,19 @@ def test_the_cause_of_a_recompile(recompiles, name, cause):
 def test_a_function_defined_anew_is_one_kernel_unless_its_closure_differs(recompiles):
     assert only(recompiles.kernels, "step.inner").calls == 4
     assert [kernel.calls for kernel in named(recompiles.kernels, "make.scaled")] == [1, 1]
+    assert [kernel.calls for kernel in named(recompiles.kernels, "over.<lambda>")] == [1, 1]
+
+
+def test_advice_fits_the_case(recompiles):
+    messages = [finding.message for finding in recompiles.findings]
+    assert "drop those that you do not need" in next(each for each in messages if each.startswith("`declared` was"))
+    assert not [each for each in with_id(recompiles.findings, "never-cached") if each.file == "<string>"]
 
 
 def test_repeated_builds_become_findings_with_their_cost(recompiles):
     (finding,) = with_id(recompiles.findings, "rebuilt-every-call")
     first, *again = named(recompiles.builds, "step.inner")
-    assert finding.cost_s == pytest.approx(sum(build.total_s for build in again))
+    assert finding.cost_s == pytest.approx(sum(build.total_s - build.stages["setup"] for build in again))
     assert (finding.file, finding.line) == (first.file, first.line)
     assert {"`nearest`", "`ufunc`"} <= {each.message.split()[0] for each in with_id(recompiles.findings, "recompiled")}
 

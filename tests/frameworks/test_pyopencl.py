@@ -57,9 +57,9 @@ LAUNCHES = """
         make("again")(queue, (1,), (1,), buffer)
     anew(), anew(), anew()
 
-    shaped = make("shaped")
+    shaped = make("shaped").program
     for local in (2, 4, 2, 4):
-        shaped(queue, (64,), (local,), buffer)
+        cl.Kernel(shaped, "shaped")(queue, (64,), (local,), buffer)
     queue.finish()
 """
 
@@ -162,6 +162,25 @@ def test_launches_never_wait_and_keep_no_argument_alive(twin):
     """
     )
     assert only(recording.kernels, "gated").calls == 2002
+
+
+def test_waiting_for_a_busy_device_is_no_compile(sandbox):
+    source = (
+        START
+        + """
+    slow = make("slow", "for (volatile int i = 0; i < 20000000; i++) x[0] = i;")
+    quick, second = make("quick"), cl.CommandQueue(context)
+    for local in (1, 2, 4):
+        slow(queue, (16,), (1,), buffer), queue.flush()
+        quick(second, (8,), (local,), buffer).wait()
+    queue.finish()
+    """
+    )
+    sandbox.profile(source)
+    warm = sandbox.profile()
+    assert [(build.name, build.cache, list(steps_of(build))) for build in warm.builds] == [
+        (name, "hit", ["OpenCL driver"]) for name in ("slow", "quick")
+    ]
 
 
 def test_events_do_not_pile_up(twin):

@@ -90,7 +90,10 @@ def test_processes_and_subprocesses_are_followed(sandbox):
 def test_a_segfault_keeps_builds_and_earlier_calls(twin):
     recording = twin.profile(
         program("""
-        work(1000)
+        work(1)
+        if os.fork() == 0:  # a fork stops the thread that writes calls out
+            os._exit(0)
+        work(999)
         time.sleep(2)
         import ctypes
         ctypes.string_at(0)

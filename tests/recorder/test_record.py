@@ -66,6 +66,28 @@ def test_a_block_follows_forks_and_subprocesses(sandbox):
     )
 
 
+def test_workers_that_outlive_a_block_are_in_it_and_those_from_before_it_are_warned_of(sandbox):
+    sandbox.python(
+        START
+        + """
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    def work(x):
+        return add(x)
+
+    with ProcessPoolExecutor(2, get_context("fork")) as pool:
+        with jitscope.record() as first:
+            list(pool.map(work, range(10)))
+        with jitscope.record() as second:
+            list(pool.map(work, range(10)))
+    assert calls(first.kernels) == {"add": 10}
+    assert "incomplete" not in [warning.id for warning in first.warnings]
+    assert "not-followed" in [warning.id for warning in second.warnings]
+    """
+    )
+
+
 def test_totals_can_be_reset_each_step_without_changing_the_recording(twin):
     source = (
         START

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jitscope.model.vocabulary import ARGUMENTS, LAUNCH_SHAPE, REDEFINED, SOURCE
+from jitscope.model.vocabulary import ARGUMENTS, DECLARED, LAUNCH_SHAPE, OPTIONS, REDEFINED, SOURCE
 
 _ANY = ""
 
@@ -16,7 +16,17 @@ _REBUILT = {
     ("numba", REDEFINED): "Define it once, at module level, and pass what varies as arguments.",
     ("loopy", REDEFINED): "Call `kernel.executor(context)` once, and reuse the executor.",
     ("pyopencl", REDEFINED): "Keep the Program, or the ElementwiseKernel that holds it, and reuse it.",
-    (_ANY, SOURCE): "Pass the values that vary as arguments, instead of writing them into the code.",
+    (
+        "dace",
+        ARGUMENTS,
+    ): "Annotate array arguments with symbolic shapes (dace.symbol), and pass what varies as arguments.",
+    ("dace", REDEFINED): "Keep the program or its object, or the result of `sdfg.compile()`, and call that.",
+    ("gt4py", REDEFINED): "Build the stencil once, and keep it.",
+    ("gt4py", SOURCE): "Pass values that vary as scalar parameters, instead of as externals or globals.",
+    ("user", REDEFINED): "If it works on the same input each time, keep its result.",
+    (_ANY, DECLARED): "Each is compiled whether or not it is used: drop those that you do not need, or cache them.",
+    (_ANY, OPTIONS): "Keep to one set of options.",
+    (_ANY, SOURCE): "If only values differ, pass them as arguments; if these are different kernels, name them apart.",
     (_ANY, LAUNCH_SHAPE): "Launch it with one fixed local size.",
 }
 
@@ -30,11 +40,16 @@ _UNSTABLE_KEY = {
 _SWITCH_CACHE_ON = {
     "numba": "Add cache=True to the decorator. (Numba's cache does not notice edits to callees in other files.)",
     "loopy": "Unset LOOPY_NO_CACHE and CG_NO_CACHE, and do not call set_caching_enabled(False).",
+    "dace": "DaCe has no safe cache: compiler.use_cache loads old code after an edit. For a finished program, "
+    "compile once and use load_precompiled_sdfg.",
+    "gt4py": "Remove rebuild=True.",
     "pyopencl": "Unset POCL_KERNEL_CACHE and PYOPENCL_NO_CACHE.",
 }
 
 
-def for_rebuilds(framework: str, reason: str | None, cause: str) -> str:
+def for_rebuilds(framework: str, name: str, reason: str | None, cause: str) -> str:
+    if name.startswith("numba.typed."):
+        return "Each item type compiles the container's methods again. Fill containers inside a cached function."
     if cause.startswith("a stencil"):
         return _STENCIL
     key = reason or REDEFINED

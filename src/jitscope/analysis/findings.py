@@ -1,4 +1,4 @@
-"""What to fix, ranked by the seconds that it costs. No second is counted in two findings."""
+"""Findings about builds that need not have happened. No second is counted in two of them."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def find(capture: Capture) -> list[Finding]:
     rest = [build for build in builds if build.id not in blamed and not build.failed]
     found += _unstable_keys(rest)
     found += _never_cached(rest, {build.id: build for build in capture.builds})
-    return sorted(found, key=lambda finding: -finding.cost_s)
+    return found
 
 
 def _grouped(builds: Iterable[Build], key: Callable[[Build], Key]) -> dict[Key, list[Build]]:
@@ -49,7 +49,7 @@ def _is_repeated(series: list[Build]) -> bool:
 
 def _finding(identifier: str, builds: list[Build], message: str) -> Finding:
     costliest = max(builds, key=lambda build: build.total_s)
-    cost = sum(build.total_s for build in builds)
+    cost = sum(build.total_s - build.stages["setup"] for build in builds)  # some build has to pay for set-up
     return Finding(id=identifier, message=message, cost_s=cost, file=costliest.file, line=costliest.line)
 
 
@@ -64,7 +64,7 @@ def _rebuilt(series: list[list[Build]], calls: int, builds: int) -> Finding:
     times = f"{count:,} times" if len(series) == 1 else f"up to {count:,} times in each of {len(series)} processes"
     every_call = reason in (vocabulary.REDEFINED, vocabulary.SOURCE) and 0 < calls <= builds
     what = f"was rebuilt on every call ({times})" if every_call else f"was built {times}"
-    fix = advice.for_rebuilds(first.framework, reason, why)
+    fix = advice.for_rebuilds(first.framework, first.name, reason, why)
     message = f"`{first.name}` {what}{': ' * bool(why)}{why}. {fix}"
     finding = _finding("rebuilt-every-call" if every_call else "recompiled", extra, message)
     finding.file, finding.line = first.file, first.line

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 
-from jitscope.analysis import findings
+from jitscope.analysis import findings, llvm, pass_findings
 from jitscope.model.recording import Recording
-from jitscope.model.records import Capture
+from jitscope.model.records import Capture, Pass
 
 
 def analyse(capture: Capture) -> Recording:
@@ -15,14 +16,21 @@ def analyse(capture: Capture) -> Recording:
     building = min(summed, _covered(span[:2] for build in capture.builds for span in build._spans))
     kernels = sum(kernel.total_s or 0.0 for kernel in capture.kernels)
     rest = None if capture.wall_s is None else capture.wall_s - building - kernels
+    timings = llvm.Timings(map(llvm.Phase, capture.llvm_reports))
     return Recording(
-        **vars(capture),
+        **{name: value for name, value in vars(capture).items() if name not in ("passes", "llvm_reports")},
+        llvm_timings=timings,
+        _read_passes=partial(_all_passes, capture.passes, timings),
         building_s=float(building),
         kernels_s=float(kernels),
         rest_s=rest if rest is None or rest >= 0 else None,
-        findings=findings.find(capture),
+        findings=sorted([*findings.find(capture), *pass_findings.find(capture)], key=lambda each: -each.cost_s),
         _overlapping=summed > building * 1.02 or (rest is not None and rest < 0),
     )
+
+
+def _all_passes(recorded: list[Pass], timings: llvm.Timings) -> list[Pass]:
+    return recorded + llvm.passes_by_build(timings)
 
 
 def _covered(intervals: Iterable[tuple[float, float]]) -> float:

@@ -27,8 +27,14 @@ class _Unfinished(Recording):
     def __init__(self) -> None:
         pass
 
+    @property
+    def passes(self) -> Any:
+        return self.__getattr__("passes")
+
+    llvm_timings = passes
+
     def __getattr__(self, name: str) -> Any:
-        if name not in Recording.__dataclass_fields__:
+        if name not in (*Recording.__dataclass_fields__, "passes"):
             raise AttributeError(name)
         raise JitscopeError(
             f"`{name}` is filled in when the `with jitscope.record()` block ends. Read it after the block; "
@@ -40,15 +46,17 @@ class _Unfinished(Recording):
 
 
 @contextmanager
-def record() -> Iterator[Recording]:
+def record(passes: bool = False) -> Iterator[Recording]:
     """Record the builds and kernel calls of a block, in all threads and in the processes that it starts.
 
     The recording is filled in when the block ends, also by an exception. Blocks may nest, and may run under
-    `jitscope run`.
+    `jitscope run`. `passes` also records each compiler pass, as `--passes` does.
     """
     recording, owner = _Unfinished(), os.getpid()
     folder = tempfile.mkdtemp(prefix="jitscope-")
-    session.join(folder, FRAMEWORKS)
+    environment.request(folder, passes=passes)
+    active = session.join(folder, FRAMEWORKS)
+    _warn_of_existing_workers(active)
     environment.follow(os.environ, folder)
     started, start = time.time_ns(), time.monotonic_ns()
     try:
@@ -66,6 +74,16 @@ def record() -> Iterator[Recording]:
             capture.command = list(sys.orig_argv)
             vars(recording).update(vars(analyse(capture)))
             recording.__class__ = Recording  # type: ignore[assignment]
+
+
+def _warn_of_existing_workers(active: session.Session) -> None:
+    # Not `active_children()`, which would reap those that have ended.
+    if children := getattr(sys.modules.get("multiprocessing.process"), "_children", None):
+        active.logs[-1].warn(
+            "not-followed",
+            f"Worker processes that were running before this block began ({len(children)}) are not in its recording. "
+            "Start them inside the block, or use `jitscope run`.",
+        )
 
 
 def kernel_totals(reset: bool = False) -> list[Kernel]:

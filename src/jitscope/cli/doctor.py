@@ -7,6 +7,7 @@ import json
 import platform
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from typing import Any
@@ -43,7 +44,8 @@ def _examine(framework: Framework) -> list[str]:
         return [f"{framework.title}: not installed"]
     command = [sys.executable, "-m", "jitscope.cli.probe", framework.module]
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=300, stdin=subprocess.DEVNULL)
+        with tempfile.TemporaryDirectory() as folder:  # some frameworks build in the current folder
+            done = subprocess.run(command, capture_output=True, text=True, timeout=300, input="", cwd=folder)
     except subprocess.TimeoutExpired:
         return [f"{framework.title}: installed, but a test kernel did not finish in five minutes"]
     try:

@@ -6,8 +6,9 @@ import contextlib
 import json
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 
-from jitscope.api import record
+from jitscope.api.live import record
 from jitscope.recorder import session
 
 
@@ -21,9 +22,11 @@ def main(name: str) -> None:
             with contextlib.suppress(ImportError):  # a hook in an optional companion library
                 import_module(point.partition(":")[0])
         try:
-            checkup = import_module(f"jitscope.frameworks.{name}.checkup")
-            devices = checkup.devices()
-            checkup.run_kernel()
+            if find_spec(checkup := f"jitscope.frameworks.{name}.checkup"):
+                devices = import_module(checkup).devices()
+                import_module(checkup).run_kernel()
+            else:
+                failure = "none for this framework"
         except Exception as error:
             failure = f"failed with {type(error).__name__}: {error}"
     works = recording.builds and any(kernel.total_s is not None for kernel in recording.kernels)

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import IO
 
-from jitscope.api import load
+from jitscope.api.files import load
 from jitscope.cli import outputs
 from jitscope.cli.parsing import Commands
 from jitscope.model.errors import JitscopeError
@@ -24,7 +24,12 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         description="Shows a recording. The text has the costliest rows; the JSON has all of them.",
         epilog="examples:\n  jitscope report\n  jitscope report run.db --format json -o run.json",
     )
-    parser.add_argument("file", nargs="?", metavar="FILE", help="the recording (default: the newest in .jitscope/)")
+    parser.add_argument(
+        "file",
+        nargs="?",
+        metavar="FILE",
+        help="a recording, or a compiler's timing report (default: the newest in .jitscope/)",
+    )
     parser.add_argument("--format", choices=["text", "json"], default="text", help="default: text")
     parser.add_argument("-o", dest="output", metavar="OUT", help="write here instead of to standard output")
     return parser

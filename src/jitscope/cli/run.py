@@ -8,6 +8,8 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 
 from jitscope.analysis.summary import analyse
@@ -18,9 +20,9 @@ from jitscope.model.records import Capture
 from jitscope.recorder import environment
 from jitscope.store import database, merge
 
-_USAGE = """jitscope run [-o FILE] [-q] SCRIPT [ARGS]
-       jitscope run [-o FILE] [-q] -m MODULE [ARGS]
-       jitscope run [-o FILE] [-q] -- COMMAND [ARGS]"""
+_USAGE = """jitscope run [-o FILE] [-q] [--passes] [--hotspots] SCRIPT [ARGS]
+       jitscope run [...] -m MODULE [ARGS]
+       jitscope run [...] -- COMMAND [ARGS]"""
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
@@ -33,6 +35,8 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     )
     parser.add_argument("-o", dest="output", metavar="FILE", help="the recording (default: a new file in .jitscope/)")
     parser.add_argument("-q", dest="quiet", action="store_true", help="print nothing; only write the recording")
+    parser.add_argument("--passes", action="store_true", help="time each compiler pass, and see what it changed")
+    parser.add_argument("--hotspots", action="store_true", help="sample the Python functions that builds spend time in")
     parser.add_argument("--program", action="append", default=[], help=argparse.SUPPRESS)
     return parser
 
@@ -50,12 +54,14 @@ def mark_program(argv: Sequence[str]) -> list[str]:
 
 
 def execute(options: argparse.Namespace) -> int:
-    return profile(_command([word[1:] for word in options.program]), options.output, options.quiet)
+    command = _command([word[1:] for word in options.program])
+    return profile(command, options.output, options.quiet, passes=options.passes, hotspots=options.hotspots)
 
 
-def profile(command: list[str], output: str | None, quiet: bool) -> int:
+def profile(command: list[str], output: str | None, quiet: bool, **extras: bool) -> int:
     target, logs = outputs.prepare(output)
     environ = dict(os.environ)
+    environment.request(str(logs), **extras)
     environment.follow(environ, str(logs))
     try:
         status, started, wall = process.run(command, environ)
@@ -82,7 +88,17 @@ def _command(words: list[str]) -> list[str]:
             f"For a command, write `jitscope run -- {words[0]} ...`." if shutil.which(words[0]) else "Check the path."
         )
         raise JitscopeError(f"There is no script {words[0]}. {hint}")
+    if words[0].startswith("-m") and not _is_importable(module := words[0][2:] or words[1]):
+        raise JitscopeError(
+            f"There is no module {module}. Check its name, and that it is installed for {sys.executable}."
+        )
     return [sys.executable, *words]
+
+
+def _is_importable(module: str) -> bool:
+    """Only the top level is looked up: finding a submodule would run its package."""
+    top = module.partition(".")[0]
+    return bool(top and (top in sys.modules or PathFinder.find_spec(top, [os.getcwd()]) or find_spec(top)))
 
 
 def _save(capture: Capture, target: Path) -> Path | None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cached_property
 from typing import Any
 
-from jitscope.model.records import Build, Finding, Kernel, Notice, Pass, Process, internal
+from jitscope.model.records import Build, Finding, Hotspot, Kernel, Notice, Pass, Process, internal
 from jitscope.model.vocabulary import FORMAT
 
 
@@ -20,12 +22,19 @@ class Recording:
     rest_s: float | None
     processes: list[Process]
     builds: list[Build]
-    passes: list[Pass]
+    hotspots: list[Hotspot]
     kernels: list[Kernel]
     cases: list[Any] = field(default_factory=list)
     findings: list[Finding]
     warnings: list[Notice]
+    llvm_timings: Any = internal()  # an `analysis.llvm.Timings`; public, but too large for the JSON
+    _read_passes: Callable[[], list[Pass]] = internal(list)
     _overlapping: bool = internal(False)
+
+    @cached_property
+    def passes(self) -> list[Pass]:
+        """Longest first. LLVM's reports are parsed only now."""
+        return sorted(self._read_passes(), key=lambda row: -row.total_s)
 
     def __repr__(self) -> str:
         counts = (f"{len(getattr(self, name))} {name}" for name in ("builds", "kernels", "findings", "warnings"))

@@ -55,6 +55,8 @@ class Build:
     _can_cache: bool = internal(True)
     _draft: bool = internal(False)
     _spans: tuple[tuple[float, float, int], ...] = internal(())  # start and end in the run, and the thread
+    # The if/elif chains in a stencil: file, line, branches, masks, and share of the stencil's nodes.
+    _chains: tuple[tuple[str, int, int, int, float], ...] = internal(())
 
     def __post_init__(self) -> None:
         self.stages = {stage: sum((s.total_s for s in self.steps if s.stage == stage), 0.0) for stage in STAGES}
@@ -77,6 +79,30 @@ class Pass:
     instructions: int | None = None
     size_before: int | None = None
     size_after: int | None = None
+    _skip: tuple[str, str] | None = internal()  # advice with %s for a list of passes, and this one's entry in it
+
+
+@dataclass(kw_only=True)
+class LlvmReport:
+    """What LLVM's timers printed for one phase. `elapsed_s` is the same stretch on our own clock."""
+
+    build: int
+    function: str
+    name: str
+    elapsed_s: float | None
+    raw_text: str
+
+
+@dataclass(kw_only=True)
+class Hotspot:
+    """A Python function that builds were sampled in. Its time includes the C and standard library that it calls."""
+
+    stage: str
+    name: str
+    file: str
+    line: int
+    total_s: float
+    samples: int
 
 
 @dataclass(kw_only=True)
@@ -141,5 +167,7 @@ class Capture:
     processes: list[Process] = field(default_factory=list)
     builds: list[Build] = field(default_factory=list)
     passes: list[Pass] = field(default_factory=list)
+    llvm_reports: list[LlvmReport] = field(default_factory=list)
+    hotspots: list[Hotspot] = field(default_factory=list)
     kernels: list[Kernel] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)

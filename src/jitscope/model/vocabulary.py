@@ -8,11 +8,16 @@ STAGES = ("setup", "parse", "optimize", "codegen", "compile", "load", "other")
 LOGS_VARIABLE = "JITSCOPE_LOGS"
 LOG_SUFFIX = ".log"
 
+# What is recorded only on request. An empty file of that name in the folder of the logs is the request.
+PASSES, HOTSPOTS = "passes", "hotspots"
+
 # Distinct problem sizes remembered per kernel; native/tally.c has the same limit.
 MAX_SIZES = 1024
 
 # Why a function was built again. A build's `cause` has the words; its `reason` is one of these.
 ARGUMENTS = "arguments"  # its argument types differ from those of every earlier build
+DECLARED = "declared"  # it is one of several signatures that the user listed
+OPTIONS = "options"  # its compiler options differ from those of the last build
 REDEFINED = "redefined"  # the same thing was built before, and thrown away
 SOURCE = "source"  # its code differs from that of the last build
 LAUNCH_SHAPE = "launch-shape"  # the driver specialised it for another work-group size

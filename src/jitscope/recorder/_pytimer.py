@@ -310,7 +310,7 @@ class DeviceTimer:
         start = _ask(event.get_profiling_info, _CL_START) if end >= 0 else -1
         tally.add(end - start if start >= 0 else -1, size)
         if start >= 0:
-            previous_end, self._last_end = self._last_end, end
+            previous_end, self._last_end = self._last_end, max(self._last_end, end)
             if note is not None:
                 self._owner.noted(note, event, previous_end)
         return True

@@ -10,8 +10,10 @@ from jitscope.recorder.timer import timer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
     from typing import Any
+
+    from jitscope.recorder.passes import PassRow
 
     Finish = Callable[[Any, BaseException | None], None]
     Steps = dict[tuple[str, str], int]
@@ -21,7 +23,7 @@ class Build:
     """One compile or cache load. Hooks fill it in as they learn more, and may enter it several times."""
 
     _LOGGED = ("id", "framework", "name", "file", "line", "unit", "parent", "signature", "cache", "cause")
-    _LOGGED_FLAGS = ("reason", "cache_reason", "can_cache", "failed", "draft", "void")
+    _LOGGED_FLAGS = ("reason", "cache_reason", "can_cache", "failed", "draft", "void", "chains")
 
     def __init__(self, identifier: int, framework: str, name: str, file: str | None, line: int | None) -> None:
         self.id = identifier
@@ -40,6 +42,7 @@ class Build:
         self.failed = False
         self.draft = False  # parsed or transformed, but not compiled
         self.void = False  # turned out to be no build at all
+        self.chains: list[list[object]] = []  # see `Build._chains` in the model
         self.state: Any = None  # the adapter's own
 
     def explain(self, cause: str) -> None:
@@ -49,23 +52,43 @@ class Build:
         return {name: getattr(self, name) for name in self._LOGGED + self._LOGGED_FLAGS}
 
 
+class Frame:
+    """A step that a thread is in. Its own time goes to `steps`, and to `row` if it is within a pass."""
+
+    __slots__ = ("build", "passes", "row", "stage", "step", "steps")
+
+    def __init__(self, build: Build, stage: str, step: str, outer: Frame | None) -> None:
+        self.build = build
+        self.stage = stage
+        self.step = step
+        self.steps: Steps = outer.steps if outer else {}
+        self.passes: dict[tuple[str, str], PassRow] = outer.passes if outer else {}
+        self.row: PassRow | None = outer.row if outer else None
+
+
 class _Stack(_local):
     def __init__(self) -> None:
-        self.frames: list[tuple[Build, Steps, str]] = []  # the last is the stage
+        self.frames: list[Frame] = []
 
 
 class Builds:
     """`enter`, `step` and `wait` return what a hook's `before` should: the function that ends them."""
 
     def __init__(self, write: Callable[[str], None]) -> None:
+        self.on_start: Callable[[list[Frame]], None] | None = None  # a thread starts building
         self._write = write
         self._stack = _Stack()
         self._ids = iter(range(1, 1 << 62))
 
     @property
+    def frame(self) -> Frame | None:
+        frames = self._stack.frames
+        return frames[-1] if frames else None
+
+    @property
     def current(self) -> Build | None:
         frames = self._stack.frames
-        return frames[-1][0] if frames else None
+        return frames[-1].build if frames else None
 
     def new(self, framework: str, name: str, file: str | None, line: int | None) -> Build:
         build = Build(next(self._ids), framework, name, file, line)
@@ -76,26 +99,31 @@ class Builds:
         """Charge this thread's own time to `build`, from now or from the mark `since`."""
         frames = self._stack.frames
         depth, mark = len(frames), timer.mark() if since is None else since
-        outermost = not frames or frames[-1][0] is not build
-        steps: Steps = {} if outermost else frames[-1][1]
-        frames.append((build, steps, stage))
-        if outermost:
+        outer = frames[-1] if frames and frames[-1].build is build else None
+        frame = Frame(build, stage, step, outer)
+        frames.append(frame)
+        if not outer:
             start = monotonic_ns() - (timer.mark() - mark)
             self._write(line("building", id=build.id, name=build.name))
+            if self.on_start and not depth:
+                self.on_start(frames)
 
         def finish(_: object, error: BaseException | None) -> None:
             del frames[depth:]
-            steps[stage, step] = steps.get((stage, step), 0) + timer.claim(mark)
-            if outermost:
-                build.failed |= error is not None
-                self.charge(build, steps, start, monotonic_ns())
+            own = timer.claim(mark)
+            frame.steps[stage, step] = frame.steps.get((stage, step), 0) + own
+            if frame.row:
+                frame.row.total += own
+            if not outer:
+                build.failed |= isinstance(error, Exception | KeyboardInterrupt)
+                self.charge(build, frame.steps, start, monotonic_ns(), passes=frame.passes.values())
 
         return finish
 
     def step(self, stage: str, step: str) -> Finish | None:
         """Start a step of the current build, if there is one. Whatever one-off set-up does is set-up."""
         frames = self._stack.frames
-        return self.enter(frames[-1][0], stage, step) if frames and frames[-1][2] != "setup" else None
+        return self.enter(frames[-1].build, stage, step) if frames and frames[-1].stage != "setup" else None
 
     def stepper(self, stage: str, step: str) -> Callable[..., Finish | None]:
         """A `before` callback for a function whose whole time is one step."""
@@ -110,18 +138,41 @@ class Builds:
 
         return finish
 
-    def charge(self, build: Build, steps: Steps, start: int, end: int, thread: int | None = None) -> None:
+    def charge(
+        self,
+        build: Build,
+        steps: Steps,
+        start: int,
+        end: int,
+        thread: int | None = None,
+        passes: Iterable[PassRow] = (),
+    ) -> None:
         """Add time to a build. `start` and `end` are on the monotonic clock."""
         mark = timer.mark()
         rows = [[stage, step, ns] for (stage, step), ns in steps.items()]
         span = [start, end, get_native_id() if thread is None else thread]
-        self._write(line("build", **build.describe(), steps=rows, span=span))
+        self._write(line("build", **build.describe(), steps=rows, span=span, passes=[*map(vars, passes)]))
         timer.claim(mark)  # or writing the log would count as part of the call that needed the build
 
     def amend(self, build: Build) -> None:
         """Log what has been learned about a build since it ended."""
-        self._write(line("build", **build.describe(), steps=[], span=None))
+        self._write(line("build", **build.describe(), steps=[], span=None, passes=[]))
 
     def forked(self) -> None:
-        for _, steps, _ in self._stack.frames:  # the parent reports the time so far
-            steps.clear()
+        for frame in self._stack.frames:  # the parent reports the time so far
+            frame.steps.clear()
+            frame.passes.clear()
+
+
+def both(outer: Finish | None, inner: Finish | None) -> Finish | None:
+    """End two things that began in this order."""
+    if outer is None or inner is None:
+        return outer or inner
+
+    def finish(result: object, error: BaseException | None) -> None:
+        try:
+            inner(result, error)
+        finally:
+            outer(result, error)
+
+    return finish

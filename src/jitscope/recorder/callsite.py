@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import sys
 
-_NOT_THE_USER = frozenset({"jitscope", "pyopencl", "loopy", "pytools", "pytato"}) | sys.stdlib_module_names
+_NOT_THE_USER = (
+    frozenset({"jitscope", "numba", "pyopencl", "loopy", "pytools", "pytato", "dace", "gt4py"})
+    | sys.stdlib_module_names
+)
 
 
 def callsite() -> tuple[str | None, int | None]:

@@ -16,6 +16,12 @@ BOOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
 _RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID")
 
 
+def request(folder: str, **extras: bool) -> None:
+    """Ask the processes that will log to `folder` for passes or hotspots."""
+    for extra in (name for name, wanted in extras.items() if wanted):
+        open(os.path.join(folder, extra), "w").close()
+
+
 def follow(environ: MutableMapping[str, str], folder: str) -> None:
     """Make processes started with `environ` log to `folder`."""
     for name, entry in ((LOGS_VARIABLE, folder), ("PYTHONPATH", BOOT)):

@@ -8,7 +8,7 @@ from jitscope.recorder.timer import timer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Mapping
     from types import ModuleType
     from typing import Any
 
@@ -31,8 +31,8 @@ class Hooks:
         self._owner = owner
         self._undo: list[Callable[[], None]] = []
 
-    def at(self, point: str, measures: str, place: Callable[[Any, str], None]) -> None:
-        """Call `place(parent, attribute name)` once the point exists."""
+    def at(self, point: str, measures: str, place: Callable[[Any, str], None], optional: bool = False) -> None:
+        """Call `place(parent, attribute name)` once the point exists. Only some versions have an `optional` one."""
         module_name, _, path = point.partition(":")
         *parents, name = path.split(".")
         self.points[point] = None
@@ -42,6 +42,8 @@ class Hooks:
                 parent: Any = module
                 for step in parents:
                     parent = getattr(parent, step)
+                if optional and not hasattr(parent, name):
+                    return
                 getattr(parent, name)
                 place(parent, name)
                 self.points[point] = True
@@ -56,16 +58,42 @@ class Hooks:
 
         self._session.imports.when_imported(module_name, apply)
 
-    def wrap(self, point: str, measures: str, before: Callback = None, after: Callback = None) -> None:
+    def wrap(
+        self, point: str, measures: str, before: Callback = None, after: Callback = None, optional: bool = False
+    ) -> None:
         """Watch the calls of a function or method. `Hook` describes the two callbacks."""
-        self.at(point, measures, lambda parent, name: self.replace(parent, name, before, after))
+        self.at(point, measures, lambda parent, name: self.replace(parent, name, before, after), optional)
+
+    def wrap_overrides(self, point: str, measures: str, methods: Mapping[str, Callback]) -> None:
+        """Give `before` callbacks to methods of a class and of all its subclasses, present and future."""
+
+        def hook_class(cls: type) -> None:
+            for name, before in methods.items():
+                if callable(vars(cls).get(name)) and not isinstance(vars(cls)[name], (staticmethod, timer.Hook)):
+                    self.replace(cls, name, before)
+
+        def place(module: Any, name: str) -> None:
+            base = getattr(module, name)
+            own = vars(base).get("__init_subclass__")
+
+            def init_subclass(cls: Any, /, **options: Any) -> None:
+                (own.__get__(None, cls) if own else super(base, cls).__init_subclass__)(**options)
+                hook_class(cls)
+
+            classes = [base]
+            for cls in classes:
+                classes += type.__subclasses__(cls)
+                hook_class(cls)
+            self.set(base, "__init_subclass__", classmethod(init_subclass))
+
+        self.at(point, measures, place)
 
     def replace(self, parent: Any, name: str, before: Callback = None, after: Callback = None) -> None:
         """Hook one attribute of a class, or a module's function under all the names its package has for it."""
         original = getattr(parent, name)
         hook = self.hook(original, before, after)
         if isinstance(parent, type):
-            self._set(parent, name, hook)
+            self.set(parent, name, hook)
         else:
             self.rebind(parent.__name__.partition(".")[0], [hook])
 
@@ -88,7 +116,8 @@ class Hooks:
         while self._undo:
             self._undo.pop()()
 
-    def _set(self, cls: type, name: str, hook: Any) -> None:
+    def set(self, cls: type, name: str, hook: Any) -> None:
+        """Give a class an attribute until the hooks are removed."""
         previous = vars(cls).get(name, _ABSENT)
         setattr(cls, name, hook)
 

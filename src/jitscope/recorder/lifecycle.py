@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from jitscope.recorder.hooks import Hooks
-from jitscope.recorder.log import line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,9 +29,16 @@ def install(session: Session) -> Hooks:
 
     def pool_worker(_: object, results: Any, *__: object, **___: object) -> None:
         # Leaving `with Pool()` kills the workers, so each task's calls are written before its result is sent.
-        session.write(line("worker"))
+        session.mark_worker()
         results.put = hooks.hook(results.put, lambda *_: session.checkpoint())
 
+    def task_done(*_: object, **__: object) -> None:
+        # An executor's workers may outlive the recording, as joblib's do.
+        session.mark_worker()
+        session.checkpoint()
+
+    for executor in ("concurrent.futures.process", "joblib.externals.loky.process_executor", "loky.process_executor"):
+        hooks.wrap(f"{executor}:_sendback_result", measures, task_done, optional=True)
     hooks.wrap("os:_exit", measures, abrupt)
     hooks.wrap("os:execv", measures, orderly)
     hooks.wrap("os:execve", measures, orderly)

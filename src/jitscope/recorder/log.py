@@ -8,7 +8,7 @@ import time
 from _json import encode_basestring_ascii
 
 from jitscope.model.totals import Totals
-from jitscope.model.vocabulary import FORMAT, LOG_SUFFIX
+from jitscope.model.vocabulary import FORMAT, HOTSPOTS, LOG_SUFFIX, PASSES
 from jitscope.recorder import environment
 
 TYPE_CHECKING = False
@@ -40,6 +40,7 @@ class Log:
         host = os.uname().nodename
         self.folder = folder
         self.path = os.path.join(folder, f"{host}-{os.getpid()}-{os.urandom(4).hex()}{LOG_SUFFIX}")
+        self.extras = {extra for extra in (PASSES, HOTSPOTS) if os.path.exists(os.path.join(folder, extra))}
         self.started = False
         self.running: dict[Kernel, Totals] = {}  # for `kernel_totals`, which may reset it
         self._broken = False
@@ -51,6 +52,7 @@ class Log:
             format=FORMAT,
             pid=os.getpid(),
             host=host,
+            extras=sorted(self.extras),
             rank=environment.rank(),
             python=sys.version.split()[0],
             start=time.monotonic_ns(),

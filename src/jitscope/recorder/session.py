@@ -9,13 +9,14 @@ from _thread import RLock
 from time import monotonic_ns
 
 from jitscope.model.totals import Totals
-from jitscope.model.vocabulary import MAX_SIZES
+from jitscope.model.vocabulary import HOTSPOTS, MAX_SIZES, PASSES
 from jitscope.recorder import adapters, lifecycle
+from jitscope.recorder.background import Background
 from jitscope.recorder.builds import Builds
-from jitscope.recorder.flusher import Flusher
 from jitscope.recorder.imports import ImportWatcher
 from jitscope.recorder.kernels import Kernel
 from jitscope.recorder.log import Log, line
+from jitscope.recorder.passes import Passes
 from jitscope.recorder.timer import NATIVE, timer
 
 TYPE_CHECKING = False
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from types import ModuleType
     from typing import Any
+
+    from jitscope.recorder.hotspots import Sampler
+
+_FLUSH_S = 0.4  # so that a killed process loses under a second of calls
 
 
 class Session:
@@ -32,8 +37,10 @@ class Session:
         self.logs: list[Log] = []
         self.lock = RLock()
         self.builds = Builds(self.write)
+        self.passes = Passes(self.builds)
+        self.sampler: Sampler | None = None
         self.imports = ImportWatcher(self.failed)
-        self.flusher = Flusher(self._flush)
+        self.flusher = Background(self._flush, _FLUSH_S)
         self.adapters: dict[str, adapters.Adapter] = {}
         # Asked at an OpenCL kernel's first launch whether it comes from a code generator; see `Origin` there.
         self.kernel_origins: list[Callable[[str], Any]] = []
@@ -42,6 +49,7 @@ class Session:
         self._uncounted: dict[Kernel, None] = {}
         self._preamble = ""  # what a log that opens later needs to know too
         self._ended = False
+        self._worker: int | None = None
         self._settling_ns = 0
         self._lifecycle = lifecycle.install(self)
 
@@ -73,11 +81,13 @@ class Session:
         self._called.append(kernel)
         self.flusher.request()
 
-    def write(self, text: str) -> None:
+    def write(self, text: str, extra: str | None = None) -> None:
+        """With `extra`, only to the logs that asked for it."""
         with self.lock:
             self._ended = False
             for log in self.logs:
-                log.write(text)
+                if extra is None or extra in log.extras:
+                    log.write(text)
 
     def warn(self, identifier: str, message: str, lasting: bool = False) -> None:
         """A lasting warning also goes to the logs that open later."""
@@ -102,6 +112,11 @@ class Session:
             "some of its time may be missing. Please report this.",
         )
 
+    def flush(self) -> bool:
+        """Write the calls counted so far. Return whether some are still running on a device."""
+        with self.lock:
+            return bool(self._guarded(self._collect))
+
     def checkpoint(self, final: bool = False) -> None:
         """Write every finished call, with its FLOPs and bytes."""
         with self.lock:
@@ -120,6 +135,12 @@ class Session:
             self.checkpoint(final=True)
             self._settling_ns += monotonic_ns() - start
 
+    def mark_worker(self) -> None:
+        """Say that this process writes its calls after each task, so that killing it when idle loses nothing."""
+        if self._worker != os.getpid():
+            self._worker = os.getpid()
+            self.write(line("worker"))
+
     def mark_end(self, complete: bool, logs: Iterable[Log] | None = None) -> None:
         """Say that nothing has been lost so far. A process that is `complete` ended in an orderly way."""
         if self._ended and not complete:  # multiprocessing ends a finished child with os._exit
@@ -135,12 +156,14 @@ class Session:
             self.checkpoint()
             self.logs.append(Log(folder))
             self.logs[-1].write(self._preamble)
+            self._serve_extras()
 
     def close_log(self, folder: str) -> None:
         with self.lock:
             self.settle()
             self.mark_end(True, [log for log in self.logs if log.folder == folder])
             self.logs = [log for log in self.logs if log.folder != folder]
+            self._serve_extras()
 
     def close(self) -> None:
         self.imports.close()
@@ -148,18 +171,35 @@ class Session:
         for adapter in reversed(self.adapters.values()):
             adapter.hooks.remove()
         self._lifecycle.remove()
+        self.stop_threads()
+
+    def stop_threads(self) -> None:
         self.flusher.stop()
+        if self.sampler:
+            self.sampler.thread.stop()
 
     def forked(self) -> None:
         self.lock = RLock()
-        self.flusher = Flusher(self._flush)
+        self.flusher = Background(self._flush, _FLUSH_S)
         self.logs = [Log(log.folder) for log in self.logs]
         self._called, self._uncounted, self._settling_ns = [], {}, 0
         self.builds.forked()
+        self.sampler = None
+        self._serve_extras()
         for kernel in self._kernels.values():
             kernel.forked()
         for adapter in self.adapters.values():
             adapter.forked()
+
+    def _serve_extras(self) -> None:
+        self.passes.wanted = any(PASSES in log.extras for log in self.logs)
+        if not any(HOTSPOTS in log.extras for log in self.logs):
+            self.builds.on_start = None
+            return
+        from jitscope.recorder.hotspots import Sampler
+
+        self.sampler = self.sampler or Sampler(self.flusher.request)
+        self.builds.on_start = self.sampler.watch
 
     def _announce(self, text: str) -> None:
         if text not in self._preamble:
@@ -177,16 +217,13 @@ class Session:
             resume(None, None)
 
     def _flush(self) -> None:
-        try:
-            with self.lock:
-                if self._collect():
-                    self.flusher.request()
-        except Exception as error:
-            self.failed(error)
+        if self.flush():
+            self.flusher.request()
 
     def _collect(self) -> bool:
-        """Write the calls counted so far. Return whether some are still running on a device."""
         busy = [adapter.poll() for adapter in list(self.adapters.values())]
+        if self.sampler and (spots := self.sampler.take()):
+            self.write(line("hotspots", rows=spots), HOTSPOTS)
         changes = []
         for _ in range(len(self._called)):
             kernel = self._called.pop()
@@ -254,7 +291,8 @@ def _at_exit() -> None:
 
 def _before_fork() -> None:
     if active:
-        active.flusher.stop()
+        active.flush()  # which empties every tally, so that the parent's next call starts the thread again
+        active.stop_threads()
 
 
 def _in_child() -> None:

@@ -8,4 +8,4 @@ from jitscope.model.recording import Recording, public
 
 
 def render(recording: Recording) -> str:
-    return json.dumps(public(recording), indent=2) + "\n"
+    return json.dumps(public(recording) | {"passes": public(recording.passes)}, indent=2) + "\n"

@@ -6,21 +6,30 @@ import os
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, NamedTuple
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from jitscope.model.recording import Recording
-from jitscope.model.records import Build, Kernel
+from jitscope.model.records import Build, Hotspot, Kernel, Pass
 from jitscope.model.vocabulary import STAGES
 from jitscope.model.wording import duration, plural
 from jitscope.reports import terminal
 from jitscope.reports.terminal import location, plain
 
 ROWS, FINDINGS, WARNINGS = 6, 3, 4
-_NAME_WIDTH = 44
+_NAME_WIDTH = 56
+
+
+class Place(NamedTuple):
+    name: str
+    file: str | None = None
+    line: int | None = None
+
+
+Row = tuple[Build | Kernel | Hotspot | Place | str, list[str]]  # text in place of a subject sums up the others
 
 
 def write(recording: Recording, stream: IO[str]) -> None:
@@ -37,7 +46,11 @@ def write(recording: Recording, stream: IO[str]) -> None:
 def _parts(recording: Recording, width: int) -> Iterator[RenderableType]:
     yield _summary(recording, width)
     if recording.builds:
-        yield _builds(recording.builds, width)
+        yield Group(_builds(recording.builds, width), _steps(recording.builds, width))
+    if recording.passes:
+        yield _passes(recording.passes, ROWS if recording.builds else 4 * ROWS, width)
+    if recording.hotspots:
+        yield _hotspots(recording.hotspots, width)
     if recording.kernels:
         yield _kernels(recording.kernels, width)
     if recording.findings:
@@ -52,7 +65,8 @@ def _parts(recording: Recording, width: int) -> Iterator[RenderableType]:
 def _summary(recording: Recording, width: int) -> Text:
     command = [os.path.basename(word) for word in recording.command[:1]] + recording.command[1:]
     notes = [f"exit status {recording.exit_status}"] * bool(recording.exit_status)
-    notes += [plural(len(recording.processes), "process")] * (len(recording.processes) > 1)
+    working = sum(bool(process.frameworks) for process in recording.processes)  # CMake's launcher is Python too
+    notes += [plural(working, "process")] * (working > 1)
     title = plain(f"jitscope: {shlex.join(command)}", "bold")
     title.truncate(max(width - 34, 20), overflow="ellipsis")
     title.append(f" ({', '.join(notes)})" if notes else "")
@@ -63,6 +77,9 @@ def _summary(recording: Recording, width: int) -> Text:
         f"{name} {duration(seconds)}" + (f" ({seconds / wall:.0%})" if wall and seconds is not None else "")
         for name, seconds in parts.items()
     ]
+    if recording.passes and not recording.processes:  # a compiler's report
+        listed = sum(row.total_s for row in recording.passes if row.kind == "pass")
+        return Text("\n").join([title, Text(f"Stated total {duration(wall)}; the passes add up to {duration(listed)}")])
     lines = [title, Text(f"Wall time {duration(wall)}: {', '.join(shares)}")]
     if recording._overlapping:
         lines.append(Text("Work ran side by side, so the rows below add up to more than their share.", "dim"))
@@ -92,7 +109,7 @@ def _fit(headings: list[str], rows: list[list[str]], width: int, optional: list[
 def _table(
     title: str,
     headings: list[str],
-    rows: list[tuple[Build | Kernel | str, list[str]]],
+    rows: list[Row],
     width: int,
     optional: list[str],
 ) -> Table:
@@ -122,11 +139,67 @@ def _builds(builds: list[Build], width: int) -> Table:
         return [f"{len(compiled):,}", duration(total), *(_share(each, total) for each in stages), cache]
 
     shown = ROWS - 1 if len(groups) > ROWS else ROWS
-    rows: list[tuple[Build | Kernel | str, list[str]]] = [(group[0], cells(group)) for group in groups[:shown]]
+    rows: list[Row] = [(group[0], cells(group)) for group in groups[:shown]]
     if others := groups[shown:]:
         rows.append((f"{len(others):,} more", [*cells([build for group in others for build in group])[:-1], ""]))
     optional = ["other", "load", "setup", "cache", "parse", "codegen", "compile", "optimize"]
     return _table("Builds", ["n", "total", *STAGES, "cache"], rows, width, optional)
+
+
+def _steps(builds: list[Build], width: int) -> Text:
+    totals: dict[str, float] = defaultdict(float)
+    for step in (step for build in builds for step in build.steps):
+        totals[step.name] += step.total_s
+    text = Text("By step:", "dim")
+    for name in sorted(totals, key=lambda name: -totals[name]):
+        if text.cell_len + len(name) > 2 * width - 30:
+            break
+        text.append_text(plain(f" {name} {duration(totals[name])},"))
+    text.right_crop()
+    return text
+
+
+def _passes(passes: list[Pass], count: int, width: int) -> Table:
+    """One row per pass, over all builds. LLVM's analyses are inside its passes, so they stay out of the shares."""
+    groups = defaultdict(list)
+    for row in passes:
+        if row.kind == "pass" or row.tool != "llvm":
+            groups[row.tool, row.name].append(row)
+    ranked = sorted(groups.values(), key=lambda group: -sum(row.total_s for row in group))
+    whole = sum(row.total_s for group in ranked for row in group)
+
+    def cells(group: list[Pass]) -> list[str]:
+        total = sum(row.total_s for row in group)
+        runs, unchanged, before, after = (
+            _count([getattr(row, key) for row in group])
+            for key in ("runs", "unchanged_runs", "size_before", "size_after")
+        )
+        size = "-" if before == "-" else f"{before} > {after}"
+        return [plain(group[0].tool).plain, duration(total), _share(total, whole), runs, unchanged, size]
+
+    shown = count - 1 if len(ranked) > count else count
+    rows: list[Row] = [(Place(group[0].name), cells(group)) for group in ranked[:shown]]
+    if others := ranked[shown:]:
+        rows.append(
+            (f"{len(others):,} more", ["", *cells([row for group in others for row in group])[1:3], "", "", ""])
+        )
+    return _table("Passes", ["tool", "total", "share", "runs", "unchanged", "size"], rows, width, ["size", "share"])
+
+
+def _count(values: list[int | None]) -> str:
+    return "-" if None in values else f"{sum(filter(None, values)):,}"
+
+
+def _hotspots(spots: list[Hotspot], width: int) -> Table:
+    """The hottest of each stage, with more for the stages that have more."""
+    whole = sum(spot.total_s for spot in spots)
+    rows: list[Row] = []
+    for stage in STAGES:
+        found = [spot for spot in spots if spot.stage == stage]
+        total = sum(spot.total_s for spot in found)
+        for spot in [each for each in found[: 3 if total > whole / 20 else 1] if each.total_s > total / 50]:
+            rows.append((spot, [stage, f"~{duration(spot.total_s)}", _share(spot.total_s, total), f"{spot.samples:,}"]))
+    return _table("Hotspots (sampled)", ["stage", "time", "of stage", "samples"], rows, width, ["samples"])
 
 
 def _share(part: float, total: float) -> str:
@@ -154,7 +227,7 @@ def _kernels(kernels: list[Kernel], width: int) -> Table:
             *[*rates, _size(kernel.footprint_bytes, mark)] * has_work,
         ]
 
-    rows: list[tuple[Build | Kernel | str, list[str]]] = [(kernel, cells(kernel)) for kernel in shown]
+    rows: list[Row] = [(_numbered(kernel, ranked), cells(kernel)) for kernel in shown]
     if others:
         timed = [kernel for kernel in others if kernel.total_s is not None]
         calls = f"{sum(kernel.calls or 0 for kernel in others):,}" if any(each.calls for each in others) else "-"
@@ -162,6 +235,15 @@ def _kernels(kernels: list[Kernel], width: int) -> Table:
         rows.append((f"{len(others):,} more", [calls, total] + [""] * (len(headings) - 2)))
     title = "Kernels (~ estimated)" if any(kernel.estimated for kernel in shown) else "Kernels"
     return _table(title, headings, rows, width, ["max", "footprint", "FLOP/B", "clock", "GB/s", "GFLOP/s"])
+
+
+def _numbered(kernel: Kernel, everything: list[Kernel]) -> Place:
+    """Number the kernels that would otherwise look alike."""
+    alike = [
+        each for each in everything if (each.name, each.line, each.rank) == (kernel.name, kernel.line, kernel.rank)
+    ]
+    number = next(position for position, each in enumerate(alike, 1) if each is kernel)
+    return Place(f"{kernel.name} #{number}" if len(alike) > 1 else kernel.name, kernel.file, kernel.line)
 
 
 def _figure(value: float | None, mark: str) -> str:

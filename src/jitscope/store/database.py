@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 import sqlite3
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import closing
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from jitscope.model.errors import JitscopeError
-from jitscope.model.records import Build, Capture, Kernel, Notice, Process, Step
+from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Notice, Pass, Process, Step
 from jitscope.model.vocabulary import FORMAT
 
 APPLICATION_ID = b"JITS"
@@ -28,8 +29,17 @@ CREATE TABLE builds (
     id INTEGER NOT NULL UNIQUE, name TEXT NOT NULL, framework TEXT NOT NULL, file TEXT, line INTEGER, rank INTEGER,
     cache TEXT, cause TEXT, failed INTEGER NOT NULL, signature TEXT, parent INTEGER, process INTEGER NOT NULL,
     unit TEXT NOT NULL, reason TEXT, cache_reason TEXT, can_cache INTEGER NOT NULL, draft INTEGER NOT NULL,
-    spans TEXT NOT NULL);
+    spans TEXT NOT NULL, chains TEXT NOT NULL);
 CREATE TABLE steps (build INTEGER NOT NULL, stage TEXT NOT NULL, name TEXT NOT NULL, total_s REAL NOT NULL);
+CREATE TABLE passes (
+    build INTEGER, name TEXT NOT NULL, tool TEXT NOT NULL, runs INTEGER, total_s REAL NOT NULL, unchanged_runs INTEGER,
+    kind TEXT NOT NULL, user_s REAL, system_s REAL, instructions INTEGER, size_before INTEGER, size_after INTEGER,
+    skip TEXT);
+CREATE TABLE llvm_reports (
+    build INTEGER NOT NULL, function TEXT NOT NULL, name TEXT NOT NULL, elapsed_s REAL, raw_text BLOB NOT NULL);
+CREATE TABLE hotspots (
+    stage TEXT NOT NULL, name TEXT NOT NULL, file TEXT NOT NULL, line INTEGER NOT NULL, total_s REAL NOT NULL,
+    samples INTEGER NOT NULL);
 CREATE TABLE kernels (
     name TEXT NOT NULL, framework TEXT NOT NULL, file TEXT, line INTEGER, rank INTEGER, calls INTEGER,
     untimed_calls INTEGER, total_s REAL, min_s REAL, median_s REAL, max_s REAL, clock TEXT, flops TEXT, bytes TEXT,
@@ -37,7 +47,16 @@ CREATE TABLE kernels (
 CREATE TABLE warnings (id TEXT NOT NULL, message TEXT NOT NULL);
 """
 
-_JSON_COLUMNS = {"command", "frameworks", "spans", "histogram", "flops", "bytes"}
+_PLAIN_TABLES: dict[str, Any] = {
+    "processes": Process,
+    "passes": Pass,
+    "llvm_reports": LlvmReport,
+    "hotspots": Hotspot,
+    "kernels": Kernel,
+    "warnings": Notice,
+}
+_MAX_TEXT = 1 << 26  # of one LLVM report, unpacked
+_JSON_COLUMNS = {"command", "frameworks", "spans", "chains", "skip", "histogram", "flops", "bytes"}
 _FLAG_COLUMNS = {"complete", "failed", "can_cache", "draft", "estimated"}
 
 
@@ -56,7 +75,7 @@ def save(capture: Capture, path: Path) -> None:
             f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}; PRAGMA user_version = {FORMAT}; {_SCHEMA}"
         )
         _insert(database, "run", [vars(capture)])
-        for table in ("processes", "builds", "kernels", "warnings"):
+        for table in ("builds", *_PLAIN_TABLES):
             _insert(database, table, map(vars, getattr(capture, table)))
         _insert(database, "steps", ({"build": b.id, **vars(step)} for b in capture.builds for step in b.steps))
         database.commit()
@@ -80,7 +99,7 @@ def read(path: Path) -> Capture:
                     "Upgrade jitscope to open it."
                 )
             return _read(database)
-    except (sqlite3.Error, ValueError, TypeError) as error:
+    except (sqlite3.Error, zlib.error, ValueError, TypeError) as error:
         raise JitscopeError(
             f"{path} is a damaged recording ({error}). If it was copied, copy it again; otherwise record again."
         ) from None
@@ -91,12 +110,10 @@ def _read(database: sqlite3.Connection) -> Capture:
     for row in _select(database, "steps", Step):
         steps[row.pop("build")].append(Step(**row))
     (run,) = _select(database, "run", Capture)
+    run |= {table: [kind(**row) for row in _select(database, table, kind)] for table, kind in _PLAIN_TABLES.items()}
     return Capture(
         **run,
-        processes=[Process(**row) for row in _select(database, "processes", Process)],
         builds=[Build(**row, steps=steps[row["id"]]) for row in _select(database, "builds", Build)],
-        kernels=[Kernel(**row) for row in _select(database, "kernels", Kernel)],
-        warnings=[Notice(**row) for row in _select(database, "warnings", Notice)],
     )
 
 
@@ -114,6 +131,8 @@ def _select(database: sqlite3.Connection, table: str, record: Any) -> list[dict[
 
 
 def _encode(column: str, value: Any) -> Any:
+    if column == "raw_text":
+        return zlib.compress(value.encode(), 1)
     if column in _JSON_COLUMNS and value is not None:
         return json.dumps(value)
     # A file name may hold bytes that are not UTF-8, which SQLite would refuse.
@@ -121,8 +140,12 @@ def _encode(column: str, value: Any) -> Any:
 
 
 def _decode(column: str, value: Any) -> Any:
-    if column in ("spans", "histogram"):
+    if column == "raw_text":
+        return zlib.decompressobj().decompress(value, _MAX_TEXT).decode()
+    if column in ("spans", "chains", "histogram"):
         return tuple(map(tuple, json.loads(value)))
+    if column == "skip":
+        return value and tuple(json.loads(value))
     if column in _JSON_COLUMNS and value is not None:
         return json.loads(value)
     return bool(value) if column in _FLAG_COLUMNS else value

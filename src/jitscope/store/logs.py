@@ -10,8 +10,11 @@ from typing import Any
 
 from jitscope.model.records import Notice
 from jitscope.model.totals import Totals
+from jitscope.model.vocabulary import PASSES
 
 Event = dict[str, Any]
+
+_PASS_SUMS = ("total", "runs", "judged", "unchanged", "sized", "size_before", "size_after")
 
 
 @dataclass
@@ -23,6 +26,9 @@ class ProcessLog:
     builds: dict[int, Event] = field(default_factory=dict)  # the last description of each
     steps: dict[int, dict[tuple[str, str], int]] = field(default_factory=lambda: defaultdict(dict))
     spans: dict[int, list[list[int]]] = field(default_factory=lambda: defaultdict(list))
+    passes: dict[int, dict[tuple[str, str], Event]] = field(default_factory=lambda: defaultdict(dict))
+    llvm: list[Event] = field(default_factory=list)
+    hotspots: list[list[Any]] = field(default_factory=list)
     under_way: dict[int, str] = field(default_factory=dict)
     kernels: dict[int, Event] = field(default_factory=dict)
     totals: dict[int, Totals] = field(default_factory=lambda: defaultdict(Totals))
@@ -40,6 +46,10 @@ class ProcessLog:
                 self.under_way[event["id"]] = event["name"]
             case "build":
                 self._add_build(event)
+            case "llvm":
+                self.llvm.append(event)
+            case "hotspots":
+                self.hotspots += event["rows"]
             case "kernel":
                 self.kernels[event["id"]] = event
             case "calls":
@@ -57,6 +67,11 @@ class ProcessLog:
         self.builds[number] = event
         for stage, step, ns in event["steps"]:
             self.steps[number][stage, step] = self.steps[number].get((stage, step), 0) + ns
+        for row in event.pop("passes"):
+            if row["asked_for"] or PASSES in self.header["extras"]:  # another log may be the one that wants it
+                known = self.passes[number].setdefault((row["tool"], row["name"]), row)
+                if known is not row:
+                    known.update({key: known[key] + row[key] for key in _PASS_SUMS}, skip=known["skip"] or row["skip"])
         if event["span"]:
             self.spans[number].append(event["span"])
             self.under_way.pop(number, None)

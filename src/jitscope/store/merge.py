@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jitscope.model import histogram
-from jitscope.model.records import Build, Capture, Kernel, Notice, Process, Step
+from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Notice, Pass, Process, Step
 from jitscope.model.totals import Totals
 from jitscope.model.vocabulary import LOG_SUFFIX
 from jitscope.store import gaps, logs
@@ -21,7 +21,12 @@ def merge(folder: Path, start_ns: int, wall_ns: int) -> Capture:
     capture = Capture(wall_s=max(wall_ns - max(ends, default=(0, 0))[1], 0) / 1e9)
     for index, log in enumerate(found):
         capture.processes.append(_process(log))
-        capture.builds += _builds(log, index, len(capture.builds), start_ns)
+        kept = sorted(number for number, event in log.builds.items() if not event["void"] and log.steps[number])
+        ids = {number: len(capture.builds) + position for position, number in enumerate(kept, 1)}
+        capture.builds += _builds(log, index, ids, start_ns)
+        capture.passes += [_pass(row, ids[number]) for number in kept for row in log.passes[number].values()]
+        capture.llvm_reports += [_llvm(event, ids[event["build"]]) for event in log.llvm if event["build"] in ids]
+    capture.hotspots = _hotspots(found)
     capture.builds.sort(key=lambda build: build._spans[0][0] if build._spans else 0)
     capture.kernels, unseen = _kernels(found)
     capture.warnings = list(dict.fromkeys(gaps.explain(folder, found, capture, unseen)))
@@ -29,8 +34,9 @@ def merge(folder: Path, start_ns: int, wall_ns: int) -> Capture:
 
 
 def kernel_row(description: dict[str, Any], totals: Totals, rank: int | None) -> Kernel:
-    seen, timed = not description.get("unseen"), totals.timed > 0
-    median = histogram.median(totals.histogram) if totals.histogram else None
+    seen = not description.get("unseen")
+    timed = seen and totals.timed > 0
+    median = histogram.median(totals.histogram) if timed and totals.histogram else None
     return Kernel(
         name=description["name"],
         framework=description["framework"],
@@ -68,11 +74,9 @@ def _process(log: ProcessLog) -> Process:
     )
 
 
-def _builds(log: ProcessLog, process: int, earlier: int, start_ns: int) -> Iterator[Build]:
-    kept = sorted(number for number, event in log.builds.items() if not event["void"] and log.steps[number])
-    ids = {number: earlier + position for position, number in enumerate(kept, 1)}
+def _builds(log: ProcessLog, process: int, ids: dict[int, int], start_ns: int) -> Iterator[Build]:
     offset = log.header["epoch"] - start_ns
-    for number in kept:
+    for number in ids:
         event = log.builds[number]
         yield Build(
             id=ids[number],
@@ -83,6 +87,7 @@ def _builds(log: ProcessLog, process: int, earlier: int, start_ns: int) -> Itera
                 for (stage, name), ns in log.steps[number].items()
             ],
             _process=process,
+            _chains=tuple(map(tuple, event["chains"])),
             _spans=tuple(((a + offset) / 1e9, (b + offset) / 1e9, thread) for a, b, thread in log.spans[number]),
             **{
                 key: event[key]
@@ -90,6 +95,35 @@ def _builds(log: ProcessLog, process: int, earlier: int, start_ns: int) -> Itera
             },
             **{f"_{key}": event[key] for key in ("unit", "reason", "cache_reason", "can_cache", "draft")},
         )
+
+
+def _pass(row: dict[str, Any], build: int) -> Pass:
+    sized = row["sized"] == row["runs"]
+    return Pass(
+        build=build,
+        total_s=row["total"] / 1e9,
+        unchanged_runs=row["unchanged"] if row["judged"] == row["runs"] else None,
+        size_before=row["size_before"] if sized else None,
+        size_after=row["size_after"] if sized else None,
+        _skip=row["skip"] and tuple(row["skip"]),
+        **{key: row[key] for key in ("name", "tool", "kind", "runs")},
+    )
+
+
+def _llvm(event: dict[str, Any], build: int) -> LlvmReport:
+    elapsed = event["elapsed"] and event["elapsed"] / 1e9
+    return LlvmReport(
+        build=build, function=event["function"], name=event["name"], elapsed_s=elapsed, raw_text=event["text"]
+    )
+
+
+def _hotspots(found: list[ProcessLog]) -> list[Hotspot]:
+    spots: dict[tuple[Any, ...], Hotspot] = {}
+    for stage, name, file, line, ns, samples in (row for log in found for row in log.hotspots):
+        empty = Hotspot(stage=stage, name=name, file=file, line=line, total_s=0.0, samples=0)
+        spot = spots.setdefault((stage, name, file, line), empty)
+        spot.total_s, spot.samples = spot.total_s + ns / 1e9, spot.samples + samples
+    return sorted(spots.values(), key=lambda spot: -spot.total_s)
 
 
 def _kernels(found: list[ProcessLog]) -> tuple[list[Kernel], list[Notice]]:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from jitscope.frameworks.loopy import causes
 from jitscope.frameworks.loopy.cache import CacheWatcher
-from jitscope.frameworks.loopy.drafts import Drafts, name_of
 from jitscope.frameworks.loopy.launches import Launches
+from jitscope.frameworks.loopy.passes import as_pass, name_of, passes_in
 from jitscope.recorder import adapters
+from jitscope.recorder.builds import both
+from jitscope.recorder.drafts import Drafts
 
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Finish
@@ -39,13 +41,13 @@ class Adapter(adapters.Adapter):
 
     def install(self) -> None:
         self._launches = Launches(self.session, self.hooks)
-        self._drafts = Drafts(self.builds)
+        self._drafts = Drafts(self.builds, "loopy", name_of)
         self._caches = CacheWatcher(self.hooks, self.builds)
         self._latest: dict[str, tuple[Any, Any, weakref.ref[Any]]] = {}  # each unit's kernel, types and executor
 
         hooks = self.hooks
         for point, (stage, step) in _STEPS.items():
-            hooks.wrap(point, f"the step '{step}'", self._stage(stage, step))
+            hooks.wrap(point, f"the step '{step}'", self._stage(stage, step, point.partition(":")[2]))
         hooks.at("loopy:transform", "the time for transformations", self._hook_transformations)
         for executor in ("loopy.target.pyopencl_execution:PyOpenCLExecutor", f"{_C}:CExecutor"):
             hooks.at(f"{executor}.translation_unit_info", "Loopy's builds", self._hook_memoized)
@@ -58,31 +60,40 @@ class Adapter(adapters.Adapter):
 
     # Before the compile
 
-    def _stage(self, stage: str, step: str) -> Callable[..., Finish | None]:
+    def _stage(self, stage: str, step: str, function: str) -> Callable[..., Finish | None]:
         def before(*args: Any, **kwargs: Any) -> Finish | None:
-            current = self.builds.current
-            if self._launches.thread.quiet or (current and current.framework == "loopy"):
-                return self.builds.step(stage, step)
             kernel = next((each for each in (*args[:2], *kwargs.values()) if name_of(each)), None)
-            build = self._drafts.new("kernel") if kernel is None else self._drafts.build_for(kernel)
-            finish = self.builds.enter(build, stage, step)
-
-            def end(result: Any, error: BaseException | None) -> None:
-                self._drafts.follow(getattr(result, "program", result), build)  # pytato wraps its kernel
-                finish(result, error)
-
-            return end
+            finish = self._open(kernel, stage, step)
+            is_pass = finish and stage == "optimize" and self.session.passes.wanted
+            return both(finish, as_pass(self.session.passes, function, kernel)) if is_pass else finish
 
         return before
 
+    def _open(self, kernel: Any, stage: str, step: str) -> Finish | None:
+        frame = self.builds.frame
+        framework = frame and frame.build.framework
+        if self._launches.thread.quiet or framework == "loopy" or (framework == "user" and stage == "optimize"):
+            if frame and step == "transformations" and frame.stage == "optimize":
+                step = frame.step  # preprocessing and scheduling call transformations too
+            return self.builds.step(stage, step)
+        build = self._drafts.new("kernel") if kernel is None else self._drafts.build_for(kernel)
+        finish = self.builds.enter(build, stage, step)
+
+        def end(result: Any, error: BaseException | None) -> None:
+            made = getattr(result, "program", result)  # pytato wraps its kernel
+            if name := name_of(made):
+                build.name, build.unit = name, f"loopy:{build.file}:{build.line}:{name}"
+                self._drafts.follow(made, build)
+            finish(result, error)
+
+        return end
+
     def _hook_transformations(self, package: Any, _: str) -> None:
-        functions = {
-            each
-            for each in vars(package).values()
-            if isinstance(each, FunctionType) and each.__module__.startswith("loopy.transform.")
-        }
-        before = self._stage("optimize", "transformations")
-        self.hooks.rebind("loopy", [self.hooks.hook(function, before) for function in functions])
+        hooks = [
+            self.hooks.hook(function, self._stage("optimize", "transformations", function.__name__))
+            for function in passes_in(package)
+        ]
+        self.hooks.rebind("loopy", hooks)
 
     # The compile
 

@@ -47,10 +47,10 @@ class Operations(WalkMapper):  # type: ignore[misc]
             case primitives.If():
                 self.exact = False
             case primitives.Sum():
-                self._arithmetic(expr, len(expr.children) - 1, complex_cost=2)
+                self._arithmetic(expr, self._floating(expr.children), complex_cost=2)
             case primitives.Product():
                 factors = [each for each in expr.children if not (isinstance(each, (int, float)) and each == -1)]
-                self._arithmetic(expr, len(factors) - 1, complex_cost=6)
+                self._arithmetic(expr, self._floating(factors), complex_cost=6)
             case primitives.Min() | primitives.Max():
                 self._arithmetic(expr, len(expr.children) - 1)
             case primitives.Quotient() | primitives.Power() | primitives.Remainder() | primitives.FloorDiv():
@@ -59,6 +59,12 @@ class Operations(WalkMapper):  # type: ignore[misc]
                 self._call(expr)
                 return False
         return True
+
+    def _floating(self, operands: Any) -> int:
+        """C works from the left, so the operations among leading integers, as in `i*n*x`, are integer ones."""
+        is_integer = [self._type_of(each).numpy_dtype.kind in "iub" for each in operands]
+        leading = is_integer.index(False) if False in is_integer else len(operands)
+        return len(operands) - max(leading, 1)
 
     def _call(self, expr: Any) -> None:
         function = self._callables[expr.function.name]

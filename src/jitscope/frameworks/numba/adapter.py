@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import sys
+import traceback
 import weakref
 from collections.abc import Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from numba.core import errors, sigutils
 
-from jitscope.frameworks.numba import causes, definitions, stages
+from jitscope.frameworks.numba import causes, definitions, llvm_timers, stages
 from jitscope.frameworks.numba.cache import CacheWatcher
 from jitscope.frameworks.numba.calls import Calls, of_stencil, of_ufunc
 from jitscope.frameworks.numba.definitions import Definition
 from jitscope.model import vocabulary
 from jitscope.recorder import adapters
+from jitscope.recorder.callsite import callsite
 from jitscope.recorder.timer import timer
 
 if TYPE_CHECKING:
@@ -21,6 +25,17 @@ if TYPE_CHECKING:
 
 _DISPATCHER = "numba.core.registry:CPUDispatcher"
 _BUILDERS = "numba.np.ufunc.ufuncbuilder"
+
+
+def _mark_declared(build: Build) -> None:
+    """No call asked for this signature."""
+    if build.reason == vocabulary.ARGUMENTS:
+        build.cause, build.reason = f"another declared signature ({build.cause})", vocabulary.DECLARED
+
+
+def _in_gufunc_call() -> bool:
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(frame.f_code.co_qualname == "GUFunc.__call__" for frame in islice(frames, 10))
 
 
 class Adapter(adapters.Adapter):
@@ -34,7 +49,8 @@ class Adapter(adapters.Adapter):
         self._stencils: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()
         self._calls = Calls(self.session, self.hooks)
         CacheWatcher(self.hooks, self.builds)
-        stages.install(self.hooks, self.builds)
+        stages.install(self.hooks, self.builds, self.session.passes)
+        llvm_timers.install(self.session, self.hooks)
 
         wrap = self.hooks.wrap
         wrap(f"{_DISPATCHER}.__init__", "calls of dispatcher subclasses", self._created)
@@ -48,6 +64,7 @@ class Adapter(adapters.Adapter):
             for kind in ("UFuncBuilder", "GUFuncBuilder"):
                 wrap(f"{builder}{kind}.build", "the time for ufunc wrappers", self._wrap_loop)
         wrap(f"{_BUILDERS}:UFuncBuilder.build_ufunc", "the list of untimed ufuncs", self._bare_ufunc)
+        wrap(f"{_BUILDERS}:GUFuncBuilder.build_ufunc", "the list of untimed ufuncs", self._bare_ufunc)
         wrap("numba.stencils.stencil:StencilFunc.get_return_type", "stencil builds", self._type_stencil)
         wrap("numba.stencils.stencil:StencilFunc._stencil_wrapper", "stencil builds", self._compile_stencil)
         for entry in ("compile_extra", "compile_ir"):
@@ -87,6 +104,8 @@ class Adapter(adapters.Adapter):
             self._explain_copy(build, definition, dispatcher)
         else:
             self._explain(build, definition, dispatcher, list(dispatcher.overloads), arguments)
+            if not current:
+                _mark_declared(build)
         finish = self._enter(build)
 
         def end(result: object, error: BaseException | None) -> None:
@@ -124,6 +143,8 @@ class Adapter(adapters.Adapter):
         build = self._new_loop(ufunc._dispatcher, "vectorize", tuple(argtys))
         if build is None:
             return None
+        if timer.call_mark(ufunc) is None and not self.builds.current:
+            _mark_declared(build)
         finish = self._enter(build, since=timer.call_mark(ufunc))
 
         def end(result: object, error: BaseException | None) -> None:
@@ -138,6 +159,8 @@ class Adapter(adapters.Adapter):
         build = self._new_loop(builder.nb_func, decorator, tuple(sigutils.normalize_signature(sig)[0]))
         if build is None:
             return None
+        if not (self.builds.current or _in_gufunc_call()):
+            _mark_declared(build)
         finish = self._enter(build)
 
         def end(compiled: object, error: BaseException | None) -> None:
@@ -163,7 +186,8 @@ class Adapter(adapters.Adapter):
         return self._enter(build) if build else None
 
     def _bare_ufunc(self, builder: Any) -> None:
-        self._calls.list_untimed(of_ufunc(builder.nb_func, "vectorize"), "it is a bare NumPy ufunc")
+        if type(builder).__name__ != "GUFuncBuilder":  # whose ufunc gets a wrapper that we can time
+            self._calls.list_untimed(of_ufunc(builder.nb_func, "vectorize"), "it is a bare NumPy ufunc")
 
     # stencil
 
@@ -211,6 +235,8 @@ class Adapter(adapters.Adapter):
         build.name, build.file, build.line = definition.name, definition.file, definition.line
         build.unit, build.can_cache, build.state = definition.unit, definition.can_cache, state
         build.cause = build.reason = None
+        if definition.internal:  # such as typed.List's methods: the user's line is the one that called them
+            build.file, build.line = callsite()
         return build
 
     def _enter(self, build: Build, stage: str = "other", step: str = "", since: int | None = None) -> Finish:

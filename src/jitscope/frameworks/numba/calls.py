@@ -68,7 +68,8 @@ class Calls:
     def _resolve(self, target: Any, define: Callable[[Any], Definition]) -> Kernel:
         identity = id(target)
         if identity not in self._known:
-            kernel = self._kernel(define(target), None)
+            definition = define(target)
+            kernel = self._kernel(definition, "a generator works between calls" if definition.generator else None)
             self._known[identity] = weakref.ref(target, lambda _: self._forget(identity)), kernel
         return self._known[identity][1]
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from numba.core import types
 
-from jitscope.frameworks.numba.definitions import Definition, describe_value
+from jitscope.frameworks.numba.definitions import Definition
 from jitscope.model import vocabulary
+from jitscope.recorder.values import describe_value, differences
 
 Arguments = tuple[Any, ...]
 
@@ -74,18 +75,11 @@ def new_definition(old: Definition, new: Definition) -> tuple[str, str]:
     """The cause and the reason, for a function that has been given to Numba for a second time."""
     if old.code != new.code:
         return "its code changed", vocabulary.SOURCE
-    if options := _differences(old.options, new.options):
-        return f"compiled again with other options: {options}", vocabulary.SOURCE
+    if options := differences(old.options, new.options):
+        return f"compiled again with other options: {options}", vocabulary.OPTIONS
     cause = "function defined anew on each call"
-    if closure := _differences(old.closure, new.closure):
+    if closure := differences(old.closure, new.closure):
         cause += f", and the value of {closure}"
     elif not new.local:
         cause += " (the decorator was applied again)"
     return cause, vocabulary.REDEFINED
-
-
-def _differences(old: dict[str, str], new: dict[str, str]) -> str:
-    changed = [name for name in old | new if old.get(name) != new.get(name)]
-    return ", ".join(
-        f"`{name}` changed from {old.get(name, 'unset')[:60]} to {new.get(name, 'unset')[:60]}" for name in changed
-    )

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 from hashlib import sha1
 from types import CodeType
 from typing import Any
 
 from numba.core import types
+
+from jitscope.recorder.values import describe_value
 
 
 class Definition:
@@ -22,13 +25,16 @@ class Definition:
             self.name = f"{module}.{self.name}"
         self.file: str = code.co_filename
         self.line: int = code.co_firstlineno
-        self.parameters: tuple[str, ...] = code.co_varnames[: code.co_argcount + bool(code.co_flags & 0x04)]
+        self.parameters: tuple[str, ...] = code.co_varnames[
+            : code.co_argcount + bool(code.co_flags & inspect.CO_VARARGS)
+        ]
         self.code = _digest(code)
         self.options = {"decorator": decorator} | {
             option: describe_value(value) for option, value in options.items() if value is not None
         }
-        self.closure = {name: describe_value(value) for name, value in closure_of(function).items()}
-        self.can_cache = not self.internal and decorator not in ("jitclass", "stencil")
+        self.closure = {name: _describe_cell(value, 3) for name, value in closure_of(function).items()}
+        self.generator = bool(code.co_flags & inspect.CO_GENERATOR)
+        self.can_cache = not self.internal and decorator not in ("jitclass", "stencil") and self.file[:1] != "<"
         self.unit = f"numba:{self.file}:{self.line}:{self.name}"
 
     @property
@@ -47,22 +53,13 @@ def closure_of(function: Any) -> dict[str, Any]:
     return values
 
 
-def describe_value(value: Any) -> str:
-    """Short, the same in every process, and made without running any of the program's code."""
-    kind = type(value)
-    if value is None or kind in (bool, int, float, complex, str, bytes):
-        return repr(value)
-    if kind in (tuple, list):
-        return "(" + ", ".join(map(describe_value, value[:32])) + ")"
-    if kind in (set, frozenset):
-        return "{" + ", ".join(sorted(map(describe_value, value))) + "}"
-    if kind.__module__ == "numpy":
-        return f"{value.dtype} array {value.shape}" if kind.__name__ == "ndarray" else str(value)
-    if isinstance(value, types.Type):
-        return str(value)
-    if kind.__module__.startswith("numba.") and hasattr(value, "py_func"):
-        return f"function {value.py_func.__qualname__}"
-    return f"a {kind.__name__}"
+def _describe_cell(value: Any, depth: int) -> str:
+    """Two functions from one factory differ in their own closures."""
+    function = value.py_func if hasattr(type(value), "typeof_pyval") else None
+    if function is None or not function.__closure__ or not depth:
+        return describe_value(value)
+    inner = ", ".join(f"{name}={_describe_cell(each, depth - 1)}" for name, each in closure_of(function).items())
+    return f"{describe_value(value)} with {inner}"
 
 
 def _digest(code: CodeType) -> str:

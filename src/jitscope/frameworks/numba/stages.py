@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from numba.core.compiler_machinery import LoweringPass
 
+from jitscope.frameworks.numba.passes import PassWatcher
+
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Builds, Finish
     from jitscope.recorder.hooks import Hooks
+    from jitscope.recorder.passes import Passes
 
 _BYTECODE = ("parse", "bytecode analysis")
 _TYPING = ("parse", "type inference")
@@ -48,20 +52,30 @@ def _step_of(numba_pass: Any) -> tuple[str, str]:
     return _PARALLEL if "parfor" in name else _REWRITES
 
 
-def install(hooks: Hooks, builds: Builds) -> None:
-    def run_pass(_: object, __: object, numba_pass: Any, *___: object) -> Finish | None:
-        return builds.step(*_step_of(numba_pass))
+def _starter(start: Callable[[str, str], Finish | None], stage: str, step: str) -> Callable[..., Finish | None]:
+    return lambda *_, **__: start(stage, step)
+
+
+def install(hooks: Hooks, builds: Builds, passes: Passes) -> None:
+    def run_pass(_: object, __: object, numba_pass: Any, state: Any) -> Finish | None:
+        stage, step = _step_of(numba_pass)
+        if passes.wanted:
+            return watcher.start(numba_pass, state, stage, step)
+        return builds.step(stage, step)
+
+    watcher = PassWatcher(passes)
 
     def finalize(library: Any) -> Finish | None:
         # A library read from the cache comes with its machine code, and is only linked.
         cached = getattr(library, "_compiled_object", None) is not None
-        return builds.step(*(("load", "reading the cache") if cached else _MACHINE_CODE))
+        return passes.apart(*(("load", "reading the cache") if cached else _MACHINE_CODE))
 
     def acquire(lock: Any) -> Finish | None:
         return None if lock.is_locked() else builds.wait()
 
     for point, (stage, step) in _POINTS.items():
-        hooks.wrap(point, f"the step '{step}'", builds.stepper(stage, step))
+        apart = stage == "setup" or step.startswith("LLVM")  # not the work of the Numba pass that it happens in
+        hooks.wrap(point, f"the step '{step}'", _starter(passes.apart if apart else builds.step, stage, step))
     hooks.wrap("numba.core.compiler_machinery:PassManager._runPass", "the stages of Numba's passes", run_pass)
     hooks.wrap("numba.core.codegen:JITCodeLibrary._finalize_specific", "the time for machine code", finalize)
     hooks.wrap("numba.core.compiler_lock:_CompilerLock.acquire", "time spent waiting for other threads", acquire)

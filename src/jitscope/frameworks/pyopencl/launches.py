@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from time import monotonic_ns
+from time import monotonic_ns, time_ns
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from jitscope.frameworks.pyopencl import pocl
@@ -68,8 +68,12 @@ class Launches:
 
     def tag(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> tuple[Any, ...]:
         cl_kernel = _named(args, kwargs)["kernel"]
-        name = cl_kernel.function_name
-        digest, build = self._programs.origin(cl_kernel)
+        name, program = cl_kernel.function_name, self._programs.origin(cl_kernel)
+        tag = cl_kernel._jitscope = program.tags.get(name) or self._new_tag(name, program.digest, program.build)
+        program.tags[name] = tag
+        return tag
+
+    def _new_tag(self, name: str, digest: str, build: Build | None) -> tuple[Any, ...]:
         origin: Origin | None = next(filter(None, (ask(name) for ask in self._session.kernel_origins)), None)
         file, line = (build.file, build.line) if build else callsite()
         kernel = self._session.kernel(
@@ -84,9 +88,7 @@ class Launches:
         if origin and not kernel.count_work:
             kernel.count_work = origin.count_work
         shapes: dict[object, bool | None] = {}
-        tag = self.timer, kernel.tally, shapes, origin and origin.size_names, Source(name, build, {})
-        cl_kernel._jitscope = tag
-        return tag
+        return self.timer, kernel.tally, shapes, origin and origin.size_names, Source(name, build, {})
 
     def classify(self, tag: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> object:
         shapes, source, call = tag[2], tag[4], _named(args, kwargs)
@@ -112,22 +114,21 @@ class Launches:
         """PoCL compiles between a command's submission and its start, where no duration shows it."""
         queued, submitted, started = map(event.get_profiling_info, (_QUEUED, _SUBMIT, _START))
         gap = started - (max(submitted, previous_end) if previous_end <= started else submitted)
-        compiled, builds, build = gap >= pocl.COMPILE_THRESHOLD_NS, self._session.builds, launch.source.build
+        end, epoch = launch.host_ns + started - queued, time_ns() - monotonic_ns()
+        name, builds, build = launch.source.name, self._session.builds, launch.source.build
+        if gap < pocl.COMPILE_THRESHOLD_NS or not pocl.has_compiled(name, end - gap + epoch, end + epoch):
+            return
         if build is None or launch.previous:
-            if not compiled:
-                return
-            program, build = build, builds.new("pyopencl", launch.source.name, *launch.site)
+            program, build = build, builds.new("pyopencl", name, *launch.site)
             build.parent, build.cache = None, "miss" if pocl.cache_is_on() else "off"
             if program:
                 build.framework, build.unit = program.framework, program.unit
             if launch.previous:
-                build.cause, build.reason = (
-                    pocl.explain(launch.previous, launch.variant),
-                    vocabulary.LAUNCH_SHAPE,
-                )
-        step = ("compile", "PoCL, at first launch") if compiled else ("load", "PoCL's cache, at first launch")
-        end = launch.host_ns + started - queued
-        builds.charge(build, {step: gap}, end - gap, end, thread=0)
+                build.cause, build.reason = pocl.explain(launch.previous, launch.variant), vocabulary.LAUNCH_SHAPE
+        elif build.cache == "hit":
+            build.cache = "miss"
+            build.explain("PoCL had the program, but no machine code for this launch")
+        builds.charge(build, {("compile", "PoCL, at first launch"): gap}, end - gap, end, thread=0)
 
     def wake(self) -> None:
         self._session.flusher.request()

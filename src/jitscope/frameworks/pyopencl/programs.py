@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from hashlib import sha1
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jitscope.frameworks.pyopencl import pocl
 from jitscope.model import vocabulary
@@ -23,26 +23,33 @@ def _digest(source: str, options: str) -> str:
     return sha1(f"{source}\0{options}".encode(errors="replace"), usedforsecurity=False).hexdigest()[:16]
 
 
+class Program(NamedTuple):
+    digest: str
+    build: Build | None
+    tags: dict[str, Any]  # by kernel name: `program.name` makes a new kernel object each time
+
+
 class Programs:
     def __init__(self, hooks: Hooks, builds: Builds) -> None:
         self._builds = builds
-        self._by_address: dict[int, tuple[str, Build]] = {}  # a new program overwrites a dead one's entry
+        self._by_address: dict[int, Program] = {}  # a new program overwrites a dead one's entry
         self._units: dict[str, tuple[str, int]] = {}  # the unit and the context of each digest
         self._latest: dict[str, tuple[str, str]] = {}  # the source and options of each unit
         hooks.wrap("pyopencl:Program.build", "OpenCL builds", self._build)
         hooks.wrap("pyopencl:Program.compile", "separately compiled programs", self._build)
         hooks.wrap("pyopencl:link_program", "linked programs", self._link)
 
-    def origin(self, kernel: Any) -> tuple[str, Build | None]:
-        """A digest of the kernel's program, and its build if that was recorded."""
+    def origin(self, kernel: Any) -> Program:
         program = kernel.program
-        if program.int_ptr in self._by_address:
-            return self._by_address[program.int_ptr]
-        try:
-            options = program.get_build_info(program.devices[0], 0x1182)  # CL_PROGRAM_BUILD_OPTIONS
-            return _digest(program.source or str(program.int_ptr), options), None
-        except Exception:  # a program made from binaries has no source
-            return str(program.int_ptr), None
+        address = program.int_ptr
+        if address not in self._by_address:  # built before the recording began
+            try:
+                options = program.get_build_info(program.devices[0], 0x1182)  # CL_PROGRAM_BUILD_OPTIONS
+                digest = _digest(program.source or str(address), options)
+            except Exception:  # a program made from binaries has no source
+                digest = str(address)
+            self._by_address[address] = Program(digest, None, {})
+        return self._by_address[address]
 
     def _open(self, name: str) -> tuple[Build, bool]:
         """A code generator's build goes on; otherwise this is a build of its own."""
@@ -65,7 +72,7 @@ class Programs:
             try:
                 digest = _digest(source or str(program.int_ptr), flags)
                 if not error:
-                    self._by_address[program.int_ptr] = digest, build
+                    self._by_address[program.int_ptr] = Program(digest, build, {})
                 if own and not error:
                     self._name(build, program)
                     build.cache = _cache_outcome(program, on_pocl, cache_before) if source else "off"
@@ -84,7 +91,7 @@ class Programs:
             if not error:
                 self._name(build, program)
                 build.cache = None
-                self._by_address[program.int_ptr] = f"{build.unit}:{build.id}", build
+                self._by_address[program.int_ptr] = Program(f"{build.unit}:{build.id}", build, {})
             finish(program, error)
 
         return end

@@ -172,7 +172,8 @@ static int settle(DeviceTimer *self, PyObject *entry, int give_up, int *hopeful)
     if (start < 0)
         return 1;
     long long previous_end = self->last_end;
-    self->last_end = end;
+    if (end > previous_end)
+        self->last_end = end;
     if (note != Py_None && discard(PyObject_CallMethod(self->owner, "noted", "OOL", note, event, previous_end)) < 0)
         return -1;
     return 1;

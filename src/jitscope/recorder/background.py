@@ -1,4 +1,4 @@
-"""A background thread that writes out call counts, so that a killed process loses under a second of them."""
+"""A thread that does a small job at intervals, out of the program's sight."""
 
 from __future__ import annotations
 
@@ -11,14 +11,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-INTERVAL_S = 0.4
 
+class Background:
+    """The thread exists only while there is something to do, and `threading` never learns of it."""
 
-class Flusher:
-    """The thread exists only while there is something to write, and `threading` never learns of it."""
-
-    def __init__(self, flush: Callable[[], None]) -> None:
-        self._flush = flush
+    def __init__(self, job: Callable[[], None], interval_s: float) -> None:
+        self._job = job
+        self._interval_s = interval_s
         self._requested = False
         self._running = allocate_lock()
         self._interrupt = allocate_lock()  # released to end the thread early
@@ -26,7 +25,7 @@ class Flusher:
         self._thread: int | None = None
 
     def request(self) -> None:
-        """Have `flush` called soon."""
+        """Have the job done once more."""
         self._requested = True
         if not self._running.acquire(False):
             return
@@ -55,10 +54,10 @@ class Flusher:
 
     def _run(self) -> None:
         self._thread = get_native_id()
-        while not self._interrupt.acquire(timeout=INTERVAL_S):
+        while not self._interrupt.acquire(timeout=self._interval_s):
             if self._requested:
                 self._requested = False
-                self._flush()
+                self._job()
                 continue
             self._running.release()
             if not (self._requested and self._running.acquire(False)):  # a request may have just slipped in

@@ -1,0 +1,1 @@
+"""DaCe: programs, methods and hand-built SDFGs."""

@@ -1,0 +1,239 @@
+"""Records DaCe's builds, from the parse through the user's transformations to the library, and their calls."""
+
+from __future__ import annotations
+
+import weakref
+from _thread import _local
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import dace
+
+from jitscope.frameworks.dace import causes
+from jitscope.frameworks.dace.causes import Attempt
+from jitscope.frameworks.dace.passes import PassWatcher
+from jitscope.recorder import adapters
+from jitscope.recorder.builds import both
+from jitscope.recorder.drafts import Drafts
+from jitscope.recorder.timer import timer
+
+if TYPE_CHECKING:
+    from jitscope.recorder.builds import Build, Finish
+    from jitscope.recorder.kernels import Kernel
+
+_PROGRAM = "dace.frontend.python.parser:DaceProgram"
+_SDFG = "dace.sdfg.sdfg:SDFG"
+_COMPILER = "dace.codegen.compiler"
+_COMPILED = "dace.codegen.compiled_sdfg:CompiledSDFG"
+
+# These count only within a build.
+_STEPS = {
+    "dace.frontend.python.preprocessing:preprocess_dace_program": ("parse", "preprocessing Python"),
+    "dace.frontend.python.newast:parse_dace_program": ("parse", "Python to SDFG"),
+    f"{_PROGRAM}._create_sdfg_args": ("parse", "inferring symbols from arguments"),
+    f"{_SDFG}.validate": ("optimize", "SDFG validation"),
+    f"{_SDFG}.save": ("load", "saving SDFGs"),
+    "dace.sdfg.sdfg:SDFG._from_file": ("load", "reading SDFGs"),
+    f"{_COMPILER}:generate_program_folder": ("codegen", "writing the build folder"),
+    f"{_COMPILER}:configure_and_compile": ("compile", "preparing the native build"),
+}
+
+# These may also be called between builds, on an SDFG that is their first argument.
+_ON_AN_SDFG = {
+    f"{_SDFG}.simplify": ("optimize", "simplify"),
+    f"{_SDFG}.apply_transformations": ("optimize", "transformations"),
+    f"{_SDFG}.apply_transformations_repeated": ("optimize", "transformations"),
+    f"{_SDFG}.apply_transformations_once_everywhere": ("optimize", "transformations"),
+    f"{_SDFG}.expand_library_nodes": ("optimize", "expanding library nodes"),
+    "dace.transformation.auto.auto_optimize:auto_optimize": ("optimize", "auto_optimize"),
+    "dace.codegen.codegen:generate_code": ("codegen", "generating C++"),
+}
+
+
+class _Call(_local):
+    """The innermost call of a program. If it turns out to need a build, that began when the call did."""
+
+    program: Any = None
+    mark = 0
+    finish: Finish | None = None
+
+
+def _name_of(sdfg: Any) -> str | None:
+    return str(sdfg.name) if isinstance(sdfg, dace.SDFG) else None
+
+
+class Adapter(adapters.Adapter):
+    def install(self) -> None:
+        self._drafts = Drafts(self.builds, "dace", _name_of)
+        self._history = causes.History()
+        self._call = _Call()
+        self._libraries: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()
+        self._kernels: weakref.WeakKeyDictionary[Any, Kernel] = weakref.WeakKeyDictionary()
+        wrap, passes = self.hooks.wrap, self.session.passes
+        PassWatcher(self.session, self.hooks, self._optimizing)
+        for point, (stage, step) in _STEPS.items():
+            wrap(point, f"the step '{step}'", self.builds.stepper(stage, step))
+        for point, (stage, step) in _ON_AN_SDFG.items():
+            generates = self._generated if stage == "codegen" else None
+            wrap(point, f"the step '{step}'", self._on_an_sdfg(stage, step), generates)
+
+        wrap(f"{_PROGRAM}.__call__", "the start of a first call's build", self._program_called)
+        wrap(f"{_PROGRAM}._parse", "builds of programs", self._parse)
+        wrap(f"{_PROGRAM}.load_precompiled_sdfg", "loads of precompiled programs", self._load_program)
+        wrap("dace.frontend.python.cached_program:DaceProgramCache.make_key", "causes", after=self._see_key)
+        wrap(f"{_SDFG}.compile", "builds of SDFGs", self._compile)
+        wrap(f"{_COMPILED}.__init__", "the link from kernels to builds", self._see_library)
+        wrap(f"{_COMPILED}._initialize", "the time to initialise a library", self._initialize)
+        wrap(f"{_COMPILED}.fast_call", "kernel calls", self._kernel_called)
+        for point in (f"{_COMPILER}:load_precompiled_sdfg", "dace.sdfg.utils:load_precompiled_sdfg"):
+            wrap(point, "loads of precompiled SDFGs", self._load, optional=True)
+
+        cmake, compiler = passes.tool("cmake", "compile", "CMake"), passes.tool("c++", "compile", "C++ compiler")
+        wrap(
+            f"{_COMPILER}:_run_liveoutput",
+            "the time of CMake and the C++ compiler",
+            lambda command, *_, **__: compiler() if "cmake --build" in command else cmake(),
+        )
+        wrap("dace.codegen.command_db:replay", "the C++ compiler's time", compiler)
+        header = passes.tool("c++", "setup", "precompiled header")
+        wrap(f"{_COMPILER}:prepare_precompiled_header", "the precompiled header's time", header, optional=True)
+
+    def enter(self, sdfg: Any, stage: str = "other", step: str = "") -> Finish | None:
+        """Work on an SDFG: a step of the build under way, or else of the SDFG's own. NDSL's adapter calls this."""
+        current = self.builds.current
+        framework = current and current.framework
+        if framework in ("dace", "gt4py") or (framework == "user" and stage == "optimize") or not _name_of(sdfg):
+            return self.builds.step(stage, step)
+        while sdfg.parent_sdfg is not None:
+            sdfg = sdfg.parent_sdfg
+        build = self._drafts.build_for(sdfg)
+        build.state = build.state or Attempt()
+        return self.builds.enter(build, stage, step)
+
+    def _on_an_sdfg(self, stage: str, step: str) -> Callable[..., Finish | None]:
+        return lambda sdfg=None, *_, **__: self.enter(sdfg, stage, step)
+
+    def _optimizing(self, sdfg: Any) -> Finish | None:
+        frame = self.builds.frame
+        named = frame and frame.stage in ("optimize", "codegen")
+        return None if named else self.enter(sdfg, "optimize", "transformations")
+
+    def _attempt(self) -> tuple[Build, Attempt] | None:
+        build = self.builds.current
+        return (build, build.state) if build and isinstance(build.state, Attempt) else None
+
+    # Programs
+
+    def _program_called(self, program: Any, *_: object, **__: object) -> Finish:
+        call = self._call
+        outer = call.program, call.mark, call.finish
+        call.program, call.mark, call.finish = program, timer.mark(), None
+
+        def end(result: object, error: BaseException | None) -> None:
+            self._end_first_call(error)
+            call.program, call.mark, call.finish = outer
+
+        return end
+
+    def _end_first_call(self, error: BaseException | None) -> None:
+        finish, self._call.finish = self._call.finish, None
+        if finish:  # after the compile, an error is about the call's arguments
+            found = self._attempt()
+            finish(None, None if found and found[1].compiled else error)
+
+    def _new(self, program: Any) -> Build:
+        code = getattr(program.f, "__code__", None)
+        name = getattr(program.f, "__qualname__", program.name).replace("<locals>.", "")
+        build = self._drafts.new(name, (code.co_filename, code.co_firstlineno) if code else None)
+        build.state = Attempt(program)
+        return build
+
+    def _parse(self, program: Any, *_: object, **__: object) -> Finish | None:
+        """A nested program is inlined, so it is a part of its caller's build."""
+        call, called = self._call, self._call.program is program and not self._call.finish
+        if self._attempt() and not called:
+            return self.builds.step("parse", "Python to SDFG")
+        build = self._new(program)
+        if called:
+            call.finish = self.builds.enter(build, since=call.mark)
+            self.builds.enter(build, "parse", "checking arguments", call.mark)(None, None)
+        finish = self.builds.enter(build, "parse", "Python to SDFG")
+        return both(finish, lambda sdfg, _: self._drafts.follow(sdfg, build))
+
+    def _see_key(self, key: Any, args: tuple[Any, ...], _: object) -> None:
+        found = self._attempt()
+        program = found and found[1].program and found[1].program()
+        if found and program and program._cache is args[0]:
+            found[1].inputs = causes.inputs_of(key)
+            found[0].signature = causes.signature(found[1].inputs)
+
+    # From SDFG to library
+
+    def _compile(self, sdfg: Any, *_: object, **__: object) -> Finish | None:
+        finish = self.enter(sdfg, "codegen", "preparing the SDFG")
+        found = self._attempt()
+        if found is None:
+            return finish
+        build, attempt = found
+        build.draft = False
+        may_reuse = not getattr(sdfg, "_recompile", True) or dace.Config.get_bool("compiler", "use_cache")
+
+        def end(_: object, error: BaseException | None) -> None:
+            attempt.compiled = True
+            if may_reuse:
+                build.cache = "miss" if attempt.code else "hit"
+            if not error:
+                self._history.explain(build, attempt)
+
+        return both(finish, end)
+
+    def _generated(self, objects: list[Any], args: tuple[Any, ...], _: object) -> None:
+        if (found := self._attempt()) and args:
+            found[1].code = causes.digest(args[0].name, [each.clean_code for each in objects])
+
+    def _load_program(self, program: Any, *_: object, **__: object) -> Finish | None:
+        return self._loading(None if self._attempt() else self._new(program))
+
+    def _load(self, *_: object, **__: object) -> Finish | None:
+        return self._loading(None if self._attempt() else self._drafts.new("precompiled SDFG"))
+
+    def _loading(self, build: Build | None) -> Finish | None:
+        if build is None:
+            return self.builds.step("load", "loading the library")
+        build.state, build.cache, build.draft = build.state or Attempt(), "hit", False
+        return self.builds.enter(build, "load", "loading the library")
+
+    def _see_library(self, library: Any, sdfg: Any, *_: object, **__: object) -> None:
+        if found := self._attempt():
+            build = self._libraries[library] = found[0]
+            if build.name == "precompiled SDFG":
+                build.name, build.unit = sdfg.name, f"dace:{build.file}:{build.line}:{sdfg.name}"
+
+    # Calls
+
+    def _initialize(self, library: Any, *_: object) -> Finish | None:
+        build = self._libraries.get(library)
+        return self.builds.enter(build, "load", "initialising the library") if build else None
+
+    def _kernel_called(self, library: Any, *_: object, **__: object) -> Finish:
+        if self._call.finish:
+            self._end_first_call(None)
+        kernel = self._kernels.get(library) or self._kernels.setdefault(library, self._describe(library))
+        tally, mark = kernel.tally, timer.mark()
+        return lambda _, __: tally.add(timer.claim(mark))
+
+    def _describe(self, library: Any) -> Kernel:
+        build = self._libraries.get(library)
+        if build is None:  # compiled before the recording began
+            return self.session.kernel(
+                f"dace:{library.filename}", name=library.sdfg.name, framework="dace", clock="host"
+            )
+        return self.session.kernel(
+            f"{build.unit}:{build.state.code or build.state.inputs}",
+            name=build.name,
+            framework="dace",
+            file=build.file,
+            line=build.line,
+            unit=build.unit,
+            clock="host",
+        )

@@ -1,0 +1,1 @@
+"""GT4Py's cartesian stencils."""

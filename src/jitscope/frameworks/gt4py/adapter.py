@@ -1,0 +1,158 @@
+"""Records the builds and calls of cartesian stencils, on their own or inside a DaCe program."""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from jitscope.frameworks.gt4py import masks, passes
+from jitscope.model import vocabulary
+from jitscope.recorder import adapters
+from jitscope.recorder.timer import timer
+from jitscope.recorder.values import describe_value, differences
+
+if TYPE_CHECKING:
+    from jitscope.recorder.builds import Build, Finish
+    from jitscope.recorder.kernels import Kernel
+
+_CARTESIAN = "gt4py.cartesian"
+_BACKEND = f"{_CARTESIAN}.backend"
+_DACE = f"{_BACKEND}.dace_backend"
+
+_STEPS = {
+    f"{_CARTESIAN}.frontend.gtscript_frontend:GTScriptParser.run": ("parse", "GTScript frontend"),
+    f"{_CARTESIAN}.frontend.defir_to_gtir:DefIRToGTIR.visit_StencilDefinition": ("parse", "GTScript frontend"),
+    f"{_CARTESIAN}.gtc.passes.gtir_pipeline:GtirPipeline.apply": ("optimize", "gtir passes"),
+    f"{_CARTESIAN}.gtc.passes.oir_pipeline:DefaultPipeline.run": ("optimize", "oir passes"),
+    f"{_BACKEND}.module_generator:make_args_data_from_gtir": ("parse", "analysing fields"),
+    f"{_DACE}:SDFGManager.sdfg_via_schedule_tree": ("codegen", "oir to SDFG"),
+    f"{_BACKEND}.base:BaseBackend._load": ("load", "importing the stencil"),
+}
+
+
+def _identify(definition: Any) -> tuple[str, str, int]:
+    code = definition.__code__
+    return definition.__qualname__.replace("<locals>.", ""), code.co_filename, code.co_firstlineno
+
+
+def _settings(builder: Any) -> dict[str, str]:
+    """What a stencil is specialised for, in the user's terms."""
+    options = builder.options
+    chosen = {"backend": builder.backend.name, **options.backend_opts, **builder.externals, **builder.dtypes}
+    chosen |= {name: getattr(options, name, None) for name in ("literal_float_precision", "literal_int_precision")}
+    described = {getattr(name, "__name__", str(name)): describe_value(value) for name, value in chosen.items()}
+    if "oir_pipeline" in chosen:
+        described["oir_pipeline"] = f"{len(getattr(chosen['oir_pipeline'], 'steps', ()))} passes"
+    return described
+
+
+class Adapter(adapters.Adapter):
+    """A build's `state` is a weak reference to its `StencilBuilder`, or to the compiled stencil."""
+
+    def install(self) -> None:
+        self._history: dict[str, list[tuple[dict[str, str], str]]] = {}  # each unit's settings and stencil ids
+        self._inlined: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()
+        self._kernels: weakref.WeakKeyDictionary[type, Kernel] = weakref.WeakKeyDictionary()
+        wrap, stepper, tool = self.hooks.wrap, self.builds.stepper, self.session.passes.tool
+        passes.install(self.session, self.hooks)
+        for point, (stage, step) in _STEPS.items():
+            wrap(point, f"the step '{step}'", stepper(stage, step))
+        formatting = tool("gt4py", "codegen", "source formatting")
+        wrap("gt4py.eve.codegen:format_source", "source formatting", formatting, optional=True)  # GT4Py 1.1
+        for function in ("format_python_source", "format_cpp_source"):
+            wrap(f"gt4py.eve.formatting:{function}", "source formatting", formatting)
+        wrap(f"{_DACE}:freeze_origin_domain_sdfg", "SDFG freezing", tool("gt4py", "optimize", "SDFG freezing"))
+        wrap(f"{_BACKEND}.pyext_builder:build_pybind_ext", "the C++ compiler", tool("c++", "compile", "C++ compiler"))
+        generate = {"generate": stepper("codegen", "generating source")}
+        self.hooks.wrap_overrides(f"{_BACKEND}.base:Backend", "code generation", generate)
+
+        wrap(f"{_CARTESIAN}.stencil_builder:StencilBuilder.build", "stencil builds", self._build)
+        wrap(f"{_BACKEND}.base:BaseBackend.load", "cache hits", stepper("load", "checking the cache"), self._loaded)
+        wrap(f"{_CARTESIAN}.gtc.gtir_to_oir:GTIRToOIR.visit_Stencil", "the finding on masks", self._lower)
+        wrap(f"{_BACKEND}.dace_lazy_stencil:DaCeLazyStencil.__sdfg__", "orchestrated stencils", self._inline_lazy)
+        wrap(f"{_BACKEND}.dace_stencil_object:DaCeStencilObject.freeze", "orchestrated stencils", self._inline)
+        self.hooks.wrap_overrides(f"{_CARTESIAN}.stencil_object:StencilObject", "stencil calls", {"run": self._run})
+
+    def _new(self, owner: Any, definition: Any) -> Build:
+        build = self.builds.new("gt4py", *_identify(definition))
+        build.state = weakref.ref(owner)
+        return build
+
+    def _build(self, builder: Any) -> Finish:
+        build, settings = self._new(builder, builder._definition), _settings(builder)
+        build.signature = builder.backend.name
+        finish = self.builds.enter(build)
+        if builder.options.rebuild:
+            build.explain("rebuild=True")
+
+        def end(stencil: Any, error: BaseException | None) -> None:
+            try:
+                if not error:
+                    self._explain(build, builder, settings, f"{builder.backend.name}:{stencil._gt_id_}")
+            finally:
+                finish(stencil, error)
+
+        return end
+
+    def _loaded(self, stencil: object, *_: object) -> None:
+        build = self.builds.current
+        if build and build.framework == "gt4py":
+            build.cache = "miss" if stencil is None else "hit"
+
+    def _explain(self, build: Build, builder: Any, settings: dict[str, str], identifier: str) -> None:
+        earlier = self._history.setdefault(build.unit, [])
+        if any(old == identifier for _, old in earlier):
+            build.reason = vocabulary.REDEFINED
+            build.explain("stencil defined anew on each call")
+        elif earlier:
+            same_backend = any(old["backend"] == settings["backend"] for old, _ in earlier)
+            build.reason = vocabulary.SOURCE if same_backend else vocabulary.OPTIONS
+            changes = min(
+                (differences(old, settings) for old, _ in reversed(earlier)), key=lambda text: text.count("`")
+            )
+            build.explain(changes or "a global or a function that it uses changed")
+        elif build.cache == "miss" and _has_other_versions(builder):
+            build.cache_reason = vocabulary.STALE_CACHE
+            build.explain("its source, externals or options differ from those it was cached with")
+        earlier[:] = [*earlier[-63:], (settings, identifier)]
+
+    def _lower(self, _: object, stencil: Any, **__: object) -> Finish | None:
+        build = self.builds.current
+        builder = build.state() if build and build.framework == "gt4py" else None
+        if build and builder and hasattr(builder, "externals"):
+            build.chains = self.session.passes.aside(
+                list, masks.chains(stencil, builder._definition, builder.externals)
+            )
+        return self.builds.step("optimize", "gtir to oir")
+
+    # A stencil inside a DaCe program is not compiled, but turned into an SDFG at each place where it is called.
+
+    def _inline_lazy(self, stencil: Any, *_: object, **__: object) -> Finish:
+        return self._enter_inlined(stencil.builder, stencil.builder._definition)
+
+    def _inline(self, stencil: Any, *_: object, **__: object) -> Finish:
+        return self._enter_inlined(type(stencil), stencil.definition_func)
+
+    def _enter_inlined(self, owner: Any, definition: Any) -> Finish:
+        build, caller = self._inlined.get(owner), self.builds.current
+        if build is None or build.parent != (caller and caller.id):
+            build = self._inlined[owner] = self._new(owner, definition)
+            build.draft, build.cache = True, None
+        return self.builds.enter(build, "codegen", "preparing the stencil's SDFG")
+
+    def _run(self, stencil: Any, *_: object, **__: object) -> Finish:
+        cls = type(stencil)
+        kernel = self._kernels.get(cls) or self._kernels.setdefault(cls, self._describe(stencil))
+        tally, mark = kernel.tally, timer.mark()
+        return lambda _, __: tally.add(timer.claim(mark))
+
+    def _describe(self, stencil: Any) -> Kernel:
+        name, file, line = _identify(stencil.definition_func)
+        unit = f"gt4py:{file}:{line}:{name}"
+        key = f"{unit}:{stencil.backend}:{stencil._gt_id_}"
+        return self.session.kernel(key, name=name, framework="gt4py", file=file, line=line, unit=unit, clock="host")
+
+
+def _has_other_versions(builder: Any) -> bool:
+    path = builder.module_path
+    return any(each != path for each in path.parent.glob(path.stem.rpartition("_")[0] + "_*.py"))

@@ -1,0 +1,56 @@
+"""Finds if/elif/else chains. GT4Py has no else: it gives each branch a mask, and each condition a second one."""
+
+from __future__ import annotations
+
+import linecache
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from jitscope.frameworks.gt4py.passes import size_of
+
+MANY = 4  # masks, which is what if/elif/else takes
+
+_IF = re.compile(r"\s*(el)?if\b")
+
+
+def chains(stencil: Any, definition: Any, externals: dict[str, Any]) -> Iterator[list[object]]:
+    """For each chain in a gtir stencil: file, line, branches, masks, and its share of the stencil's nodes."""
+    for loop in stencil.vertical_loops:
+        for chain in _chains(loop.body):
+            masks = sum(1 + bool(each.false_branch) for each in chain)
+            if masks >= MANY:
+                branches = len(chain) + bool(chain[-1].false_branch)
+                yield [*_locate(chain, definition, externals), branches, masks, size_of(chain[0]) / size_of(stencil)]
+
+
+def _is_if(statement: Any) -> bool:
+    return hasattr(statement, "true_branch")
+
+
+def _chains(statements: list[Any]) -> Iterator[list[Any]]:
+    for statement in statements:
+        if not _is_if(statement):
+            yield from _chains(getattr(statement, "body", None) or getattr(statement, "block", None) or [])
+            continue
+        chain = [statement]
+        while (rest := chain[-1].false_branch) and len(rest.body) == 1 and _is_if(rest.body[0]):
+            chain.append(rest.body[0])
+        yield chain
+        for branch in [each.true_branch for each in chain] + [chain[-1].false_branch]:
+            yield from _chains(branch.body if branch else [])
+
+
+def _locate(chain: list[Any], definition: Any, externals: dict[str, Any]) -> tuple[str, int]:
+    """Lines count from the start of a function, and an inlined one does not say which: see where they fit."""
+    offsets = [each.loc.line - 1 for each in chain if each.loc]
+    functions = [definition, *(each for each in externals.values() if hasattr(each, "_gtscript_"))]
+    for function in functions:
+        code = function.__code__
+        lines = [code.co_firstlineno + offset for offset in offsets]
+        inside = lines and max(lines) <= max(line or 0 for *_, line in code.co_lines())
+        if inside and all(_IF.match(linecache.getline(code.co_filename, line)) for line in lines):
+            return code.co_filename, lines[0]
+        used = getattr(function, "_gtscript_", {}).get("nonlocals", {}).values()
+        functions += [each for each in used if hasattr(each, "_gtscript_") and each not in functions]
+    return definition.__code__.co_filename, definition.__code__.co_firstlineno

@@ -1,0 +1,68 @@
+"""The passes of GT4Py's two intermediate forms, gtir and oir."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from gt4py import eve
+
+from jitscope.recorder.passes import owner_of
+from jitscope.recorder.timer import timer
+
+if TYPE_CHECKING:
+    from jitscope.recorder.builds import Finish
+    from jitscope.recorder.hooks import Hooks
+    from jitscope.recorder.session import Session
+
+_PASSES = "gt4py.cartesian.gtc.passes"
+Replaced = tuple[tuple[Any, ...], dict[str, Any]] | None
+
+
+def size_of(node: Any) -> int:
+    """The nodes of a tree. eve's own walk takes as long as a pass does."""
+    if isinstance(node, list):
+        return sum(map(size_of, node))
+    if not isinstance(node, eve.Node):
+        return 0
+    return 1 + sum(size_of(getattr(node, name)) for name in node.__datamodel_fields__.keys())  # noqa: SIM118
+
+
+def install(session: Session, hooks: Hooks) -> None:
+    """A visitor's `visit` is called for every node, so each pipeline is handed watched steps instead."""
+    passes = session.passes
+
+    def watched(step: Any, skip_advice: str | None = None) -> Any:
+        name = getattr(step, "__name__", type(step).__name__)
+
+        def before(tree: Any) -> Finish | None:
+            if name.startswith("check_"):
+                return passes.start(owner_of(step), name, kind="analysis")
+            size = passes.aside(size_of, tree)
+
+            def judge(result: Any) -> tuple[bool | None, int, int]:
+                return None if result is tree else result == tree, size, size_of(result)
+
+            return passes.start(owner_of(step), name, judge=judge, skip=(skip_advice, name) if skip_advice else None)
+
+        is_visitor = isinstance(step, type) and issubclass(step, eve.NodeVisitor)
+        return timer.Hook(step().visit if is_visitor else step, session.failed, before, None)
+
+    def gtir(pipeline: Any, steps: Sequence[Any]) -> Replaced:
+        return ((pipeline, [watched(step) for step in steps]), {}) if passes.wanted else None
+
+    def oir(pipeline: Any, oir: Any) -> Replaced:
+        if not passes.wanted:
+            return None
+        # The option replaces the backend's own list, so it has to repeat what is skipped now.
+        skipped = "".join(f"{each.__name__}, " for each in dict.fromkeys(pipeline.skip))
+        advice = (
+            f"`oir_pipeline=DefaultPipeline(skip=[{skipped}%s])` in the stencil's decorator; all of these names are "
+            f"in {_PASSES}.oir_pipeline"
+        )
+        steps = [watched(step, advice if step in pipeline.all_steps() else None) for step in pipeline.steps]
+        return (SimpleNamespace(steps=steps), oir), {}
+
+    hooks.wrap(f"{_PASSES}.gtir_pipeline:GtirPipeline.apply", "gtir passes", gtir)
+    hooks.wrap(f"{_PASSES}.oir_pipeline:DefaultPipeline.run", "oir passes", oir)

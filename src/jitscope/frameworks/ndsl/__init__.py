@@ -1,0 +1,1 @@
+"""NDSL's orchestration, on top of DaCe."""

@@ -1,0 +1,163 @@
+"""DaCe: stages, causes, caches, calls and passes."""
+
+import json
+import re
+
+import pytest
+
+from support import named, only, steps_of, with_id
+
+START = """
+    import json, time
+    import dace
+    import numpy as np
+
+    N = dace.symbol("N")
+
+    @dace.program
+    def double(a: dace.float64[N]):
+        a[:] = a * 2
+
+    @dace.program
+    def jacobi(a: dace.float64[N], b: dace.float64[N]):
+        for _ in range(3):
+            b[1:-1] = 0.3 * (a[:-2] + a[1:-1] + a[2:])
+            double(b)
+            a[1:-1] = b[1:-1]
+
+    a, b = np.arange(50.0), np.ones(50)
+"""
+
+PROGRAMS = """
+    import jitscope
+    from dace.transformation import pass_pipeline
+    from dace.transformation.dataflow import MapTiling
+
+    start = time.perf_counter()
+    jacobi(a, b)
+    print(time.perf_counter() - start)
+    jacobi(a, b), jacobi(np.ones(9), np.ones(9))
+
+    class Model:
+        def __init__(self):
+            self.gain = 2.0
+
+        @dace.method
+        def step(self, x):
+            x[:] = x * self.gain
+
+    model = Model()
+    model.step(a), model.step(np.ones(7, np.float32))
+    model.gain = 3.0
+    model.step(a)
+    Model().step(a)
+
+    class Dawdle(pass_pipeline.Pass):
+        def modifies(self):
+            return pass_pipeline.Modifies.Everything
+
+        def should_reapply(self, _):
+            return False
+
+        def apply_pass(self, sdfg, _):
+            with jitscope.span("think", stage="optimize"):
+                time.sleep(0.1)
+            time.sleep(0.2)
+
+    tuned = double.to_sdfg()
+    tuned.apply_transformations(MapTiling)
+    Dawdle().apply_pass(tuned, {})
+    compiled = tuned.compile()
+    compiled(a=a, N=50), compiled(a=a, N=50)
+
+    sdfg = dace.SDFG("by_hand")
+    sdfg.add_array("x", [1], dace.float64)
+    state = sdfg.add_state()
+    tasklet = state.add_tasklet("one", set(), {"out"}, "out = 1")
+    state.add_edge(tasklet, "out", state.add_write("x"), None, dace.Memlet("x[0]"))
+    for _ in range(3):
+        sdfg(x=np.zeros(1))
+"""
+
+
+@pytest.fixture(scope="module")
+def programs(shared):
+    return shared.profile(START + PROGRAMS, "--passes")
+
+
+def test_a_first_call_is_one_build_with_every_stage(programs, shared):
+    build = only(programs.builds, "jacobi")
+    assert (build.framework, build.line, build.cache) == ("dace", shared.line_of("def jacobi") - 1, "off")
+    assert min(build.stages[stage] for stage in ("parse", "optimize", "codegen", "compile", "load")) > 0
+    assert {"Python to SDFG", "simplify", "generating C++", "CMake", "C++ compiler"} <= set(steps_of(build))
+    assert 0.95 < build.total_s / float(programs.stdout.split()[0]) <= 1.001
+    assert all(each.stages["other"] < 0.05 * each.total_s for each in programs.builds)
+
+
+def test_calls_are_counted_without_their_builds(programs):
+    calls = sorted((kernel.name, kernel.calls) for kernel in programs.kernels)
+    assert calls == [*(("Model.step", n) for n in (1, 1, 2)), ("by_hand", 3), ("double", 2), ("jacobi", 3)]
+    assert only(programs.kernels, "jacobi").total_s < only(programs.builds, "jacobi").total_s / 4
+
+
+def test_causes(programs):
+    assert [build.cause for build in named(programs.builds, "Model.step")] == [
+        None,
+        "argument `x`: float64 became float32, shape (50) became shape (7)",
+        "`self.gain`: 2.0 became 3.0",
+        "each new object compiles its methods again",
+    ]
+    (finding,) = with_id(programs.findings, "rebuilt-every-call")
+    assert finding.message.startswith("`by_hand`")
+    assert "sdfg.compile()" in finding.message
+
+
+def test_work_between_parse_and_compile_belongs_to_the_build(programs):
+    build = only(programs.builds, "double")
+    rows = {row.name: row for row in programs.passes if row.build == build.id}
+    assert (rows["Dawdle"].tool, rows["Dawdle"].runs, rows["Dawdle"].unchanged_runs) == ("user", 1, 1)
+    assert (rows["think"].tool, rows["MapTiling"].tool, rows["MapTiling"].runs) == ("user", "dace", 1)
+    assert (rows["Dawdle"].total_s >= 0.199, rows["think"].total_s >= 0.099) == (True, True)
+    assert rows["search for MapTiling"].size_after > rows["search for MapTiling"].size_before
+    assert build.stages["optimize"] >= 0.298
+    assert sum(row.total_s for row in rows.values()) <= build.total_s
+
+
+def test_passes_say_what_they_changed(programs):
+    rows = [row for row in programs.passes if row.build == only(programs.builds, "jacobi").id]
+    judged = [row for row in rows if row.unchanged_runs is not None]
+    assert any(row.unchanged_runs < row.runs and row.size_after < row.size_before for row in judged)
+    assert all(row.size_before == row.size_after for row in judged if row.unchanged_runs == row.runs)
+    assert {row.unchanged_runs for row in rows if row.kind == "analysis"} == {None}
+    assert {("cmake", "CMake"), ("c++", "C++ compiler")} <= {(row.tool, row.name) for row in rows}
+
+
+def test_the_option_for_idle_passes_skips_them_and_keeps_the_result(sandbox):
+    run = "    sdfg(a=a, b=b, N=50)\n    print(json.dumps(list(a)))\n"
+    before = sandbox.profile(f"{START}    sdfg = jacobi.to_sdfg()\n{run}", "--passes")
+    (finding,) = with_id(before.findings, "idle-passes")
+    option = re.search(r"with `(.*?)`", finding.message)[1]
+    idle = re.findall(r"'(\w+)'", option)
+    assert finding.cost_s == pytest.approx(sum(row.total_s for row in before.passes if row.name in idle))
+
+    after = sandbox.profile(f"{START}    sdfg = jacobi.to_sdfg(simplify=False)\n    {option}\n{run}", "--passes")
+    assert json.loads(after.stdout.splitlines()[-1]) == json.loads(before.stdout.splitlines()[-1])
+    assert not {row.name for row in after.passes} & set(idle)
+
+
+def test_cache_hits_and_precompiled_loads(sandbox):
+    source = START + "    double(a)\n"
+    cold = sandbox.profile(source, DACE_compiler_use_cache="1")
+    warm = sandbox.profile(DACE_compiler_use_cache="1")
+    assert [only(each.builds, "double").cache for each in (cold, warm)] == ["miss", "hit"]
+    assert (warm.builds[0].stages["compile"], warm.passes) == (0, [])
+
+    loaded = sandbox.profile(START + '    double.load_precompiled_sdfg(".dacecache/double", a)\n    double(a)\n')
+    assert [(build.name, build.cache) for build in loaded.builds] == [("double", "hit")]
+    assert only(loaded.kernels, "double").calls == 1
+
+
+def test_errors_read_the_same(twin):
+    twin.write(START + "    @dace.program\n    def broken(x):\n        x[0] = missing\n    broken(a)")
+    assert "missing" in twin.assert_transparent("app.py").stderr
+    assert only(twin.load().builds, "broken").failed
