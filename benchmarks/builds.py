@@ -5,18 +5,25 @@ and without a recording, in random order.
 """
 
 import gc
+import itertools
 import os
+import sys
 import tempfile
 import time
-from collections.abc import Callable
-from itertools import count
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from operator import truediv
+from pathlib import Path
 
 from harness import paired, rounds, show
 
-import jitscope
+from jitscope.frameworks import FRAMEWORKS
+from jitscope.recorder import environment, session
+from jitscope.store.merge import merge
 
-SERIAL = count(1)
+SERIAL = itertools.count(1)
+TARGETS = {"": 1.02, "hotspots": 1.05, "passes": 1.25}
 
 
 def numba_build() -> None:
@@ -44,27 +51,78 @@ def loopy_build() -> None:
     kernel.executor(queue.context)(queue, a=np.ones((8, 8)))[0].wait()
 
 
-def compare(label: str, build: Callable[[], None], pairs: int) -> None:
+def dace_build() -> None:
+    import dace
+    import numpy as np
+
+    def jacobi(a, b):
+        for _ in range(3):
+            b[1:-1, 1:-1] = 0.25 * (a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:])
+            a[1:-1, 1:-1] = b[1:-1, 1:-1]
+
+    dace.program(jacobi)(np.ones((8, 8)), np.ones((8, 8)))
+
+
+def gt4py_build() -> None:
+    """On the numpy backend, which is all Python: a C++ compiler would hide any overhead."""
+    from gt4py.cartesian.gtscript import PARALLEL, Field, computation, interval, stencil
+
+    def diffuse(a: Field[float], b: Field[float]):
+        from __externals__ import RATE
+
+        with computation(PARALLEL), interval(...):
+            lap = 4 * a - (a[1, 0, 0] + a[-1, 0, 0] + a[0, 1, 0] + a[0, -1, 0])
+            flux = lap[1, 0, 0] - lap
+            if flux * (a[1, 0, 0] - a) > 0:
+                flux = 0
+            b = a - RATE * (flux - flux[-1, 0, 0])  # noqa: F841
+
+    stencil("numpy", diffuse, externals={"RATE": float(next(SERIAL))})
+
+
+@contextmanager
+def recording_with(extra: str) -> Iterator[None]:
+    """`record()` has no argument for hotspots, so this asks as `jitscope run` does."""
+    with tempfile.TemporaryDirectory() as folder:
+        environment.request(folder, **({extra: True} if extra else {}))
+        session.join(folder, FRAMEWORKS)
+        try:
+            yield
+        finally:
+            session.leave(folder)
+        assert merge(Path(folder), 0, 0).builds
+
+
+def compare(label: str, build: Callable[[], None], count: int, *extras: str) -> None:
     def plain() -> float:
         gc.collect()
         start = time.perf_counter()
         build()
         return time.perf_counter() - start
 
-    def recorded() -> float:
-        with jitscope.record() as recording:
-            seconds = plain()
-        assert recording.builds
-        return seconds
+    def recorded(extra: str) -> float:
+        with recording_with(extra):
+            return plain()
 
-    plain(), recorded()
-    samples = rounds(pairs, {"plain": plain, "jitscope": recorded})
+    plain(), recorded("")
+    samples = rounds(count, {"plain": plain} | {extra: partial(recorded, extra) for extra in ("", *extras)})
     show(f"{label} build, plain", samples["plain"], unit=" s")
-    show("  jitscope / plain", paired(samples, "jitscope", truediv), 1.02)
+    for extra in ("", *extras):
+        show(f"  jitscope{extra and ' --'}{extra} / plain", paired(samples, extra, truediv), TARGETS[extra])
 
+
+# LLVM's old timers never stop once started, so Numba with passes comes after Numba without.
+COMPARISONS = {
+    "Numba": (numba_build, 61),
+    "Loopy": (loopy_build, 41),
+    "DaCe": (dace_build, 25, "hotspots", "passes"),
+    "GT4Py": (gt4py_build, 31, "hotspots", "passes"),
+    "Numba-passes": (numba_build, 31, "hotspots", "passes"),
+}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        os.environ |= {"XDG_CACHE_HOME": folder, "PYOPENCL_CTX": "portable"}
-        compare("Numba", numba_build, 61)
-        compare("Loopy", loopy_build, 41)
+        os.environ |= {"XDG_CACHE_HOME": folder, "PYOPENCL_CTX": "portable", "DACE_BUILD_CACHE_DIR": folder}
+        os.chdir(folder)
+        for name in sys.argv[1:] or COMPARISONS:
+            compare(name, *COMPARISONS[name])

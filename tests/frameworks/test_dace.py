@@ -82,7 +82,7 @@ PROGRAMS = """
 
 @pytest.fixture(scope="module")
 def programs(shared):
-    return shared.profile(START + PROGRAMS, "--passes")
+    return shared.profile(START + PROGRAMS, "--passes", DACE_BUILD_CACHE_DIR=str(shared.folder))  # so CMake runs
 
 
 def test_a_first_call_is_one_build_with_every_stage(programs, shared):
@@ -138,11 +138,12 @@ def test_the_option_for_idle_passes_skips_them_and_keeps_the_result(sandbox):
     (finding,) = with_id(before.findings, "idle-passes")
     option = re.search(r"with `(.*?)`", finding.message)[1]
     idle = re.findall(r"'(\w+)'", option)
-    assert finding.cost_s == pytest.approx(sum(row.total_s for row in before.passes if row.name in idle))
+    assert 0 < finding.cost_s <= sum(row.total_s for row in before.passes if row.name in idle) + 1e-9
 
     after = sandbox.profile(f"{START}    sdfg = jacobi.to_sdfg(simplify=False)\n    {option}\n{run}", "--passes")
     assert json.loads(after.stdout.splitlines()[-1]) == json.loads(before.stdout.splitlines()[-1])
-    assert not {row.name for row in after.passes} & set(idle)
+    runs = [{row.name: row.runs for row in each.passes} for each in (before, after)]
+    assert all(runs[1].get(name, 0) < runs[0][name] for name in idle)  # the parser runs one of them by itself too
 
 
 def test_cache_hits_and_precompiled_loads(sandbox):

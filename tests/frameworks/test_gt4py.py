@@ -65,11 +65,12 @@ BACKENDS = """
     lazy = gtscript.lazy_stencil("dace:cpu", sort)
     dace.Config.set("compiler", "allow_view_arguments", value=True)
 
+    # Whole domains only: GT4Py 1.1 with DaCe 2 writes out of bounds for a part of one, with or without jitscope.
     @dace.program
     def model():
         lazy(a, b, origin=(0, 0, 0), domain=(3, 3, 4))
-        lazy(b, a, origin=(0, 0, 0), domain=(2, 3, 4))
-        lazy(a, b, origin=(0, 0, 0), domain=(1, 3, 4))
+        lazy(b, a, origin=(0, 0, 0), domain=(3, 3, 4))
+        lazy(a, b, origin=(0, 0, 0), domain=(3, 3, 4))
 
     start = time.perf_counter()
     model()
@@ -83,7 +84,7 @@ def cold(shared):
     return shared.profile(START + BACKENDS, "--passes")
 
 
-@pytest.mark.parametrize(("index", "backend"), enumerate(["numpy", "gt:cpu_ifirst", "dace:cpu"]))
+@pytest.mark.parametrize(("index", "backend"), [(0, "numpy"), (1, "gt:cpu_ifirst"), (2, "dace:cpu")])
 def test_each_backend_is_split_into_named_steps(cold, shared, index, backend):
     build = named(cold.builds, "scale")[index]
     assert (build.framework, build.signature, build.cache) == ("gt4py", backend, "miss")

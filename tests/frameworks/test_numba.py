@@ -135,6 +135,8 @@ def test_calls_from_python_are_counted(kinds):
         "Bag.__init__": 1,
         "bare": None,
         "pointer": None,
+        "bare_general": None,
+        "generator": None,
     }
 
 

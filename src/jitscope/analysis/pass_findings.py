@@ -22,21 +22,18 @@ def _idle_passes(capture: Capture) -> Iterator[Finding]:
         if row.build in builds:
             by_unit[builds[row.build]._unit][row.tool, row.name].append(row)
     for passes in by_unit.values():
-        options: dict[str, list[Pass]] = defaultdict(list)
+        options: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         for rows in passes.values():
             if all(row.unchanged_runs == row.runs for row in rows):
-                for row in rows:
-                    if row._skip:
-                        options[row._skip[0]].append(row)
-        for advice, rows in options.items():
-            build = builds[rows[0].build or 0]
-            entries = sorted({row._skip[1] for row in rows if row._skip})
+                for advice, entry, seconds in filter(None, (row._skip for row in rows)):
+                    options[advice][entry] += seconds
+        build = builds[rows[0].build or 0]
+        for advice, saved in options.items():
             message = (
-                f"{plural(len(entries), 'pass')} changed nothing in `{build.name}`, in "
-                f"{plural(sum(row.runs or 0 for row in rows), 'run')}. While its code stays as it is, skip them with "
-                f"{advice.replace('%s', ', '.join(entries))}."
+                f"{plural(len(saved), 'pass')} never changed anything in `{build.name}`. While its code stays as it "
+                f"is, skip them with {advice.replace('%s', ', '.join(sorted(saved)))}."
             )
-            cost = sum(row.total_s for row in rows)
+            cost = sum(saved.values())
             yield Finding(id="idle-passes", message=message, cost_s=cost, file=build.file, line=build.line)
 
 

@@ -79,7 +79,8 @@ class Pass:
     instructions: int | None = None
     size_before: int | None = None
     size_after: int | None = None
-    _skip: tuple[str, str] | None = internal()  # advice with %s for a list of passes, and this one's entry in it
+    # How to skip it: advice with %s for a list of passes, this one's entry in that list, and the seconds saved.
+    _skip: tuple[str, str, float] | None = internal()
 
 
 @dataclass(kw_only=True)

@@ -62,7 +62,7 @@ class Frame:
         self.stage = stage
         self.step = step
         self.steps: Steps = outer.steps if outer else {}
-        self.passes: dict[tuple[str, str], PassRow] = outer.passes if outer else {}
+        self.passes: dict[tuple[str, str, object], PassRow] = outer.passes if outer else {}
         self.row: PassRow | None = outer.row if outer else None
 
 

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 
 class PassRow:
-    """All runs of one pass in one stretch of a build. Its attributes are logged as they are."""
+    """The runs of one pass, in one stretch of a build, that the same option would skip.
+
+    Its attributes are logged as they are.
+    """
 
     def __init__(self, tool: str, name: str, kind: str) -> None:
         self.tool, self.name, self.kind = tool, name, kind
@@ -67,10 +70,10 @@ class Passes:
         frame = builds.frame
         if finish is None or frame is None:
             return None
-        row = frame.row = frame.passes.get((tool, name)) or PassRow(tool, name, kind)
-        frame.passes[tool, name] = row
+        row = frame.row = frame.passes.get((tool, name, skip)) or PassRow(tool, name, kind)
+        frame.passes[tool, name, skip] = row
         row.runs += 1
-        row.skip, row.asked_for = skip or row.skip, asked_for
+        row.skip, row.asked_for = skip, asked_for
 
         def give_verdict(result: object, error: BaseException | None) -> None:
             if judge and not error:

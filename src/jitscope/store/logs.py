@@ -14,7 +14,7 @@ from jitscope.model.vocabulary import PASSES
 
 Event = dict[str, Any]
 
-_PASS_SUMS = ("total", "runs", "judged", "unchanged", "sized", "size_before", "size_after")
+_PASS_SUMS = ("total", "skippable", "runs", "judged", "unchanged", "sized", "size_before", "size_after")
 
 
 @dataclass
@@ -69,6 +69,7 @@ class ProcessLog:
             self.steps[number][stage, step] = self.steps[number].get((stage, step), 0) + ns
         for row in event.pop("passes"):
             if row["asked_for"] or PASSES in self.header["extras"]:  # another log may be the one that wants it
+                row["skippable"] = row["total"] if row["skip"] else 0
                 known = self.passes[number].setdefault((row["tool"], row["name"]), row)
                 if known is not row:
                     known.update({key: known[key] + row[key] for key in _PASS_SUMS}, skip=known["skip"] or row["skip"])

@@ -105,7 +105,7 @@ def _pass(row: dict[str, Any], build: int) -> Pass:
         unchanged_runs=row["unchanged"] if row["judged"] == row["runs"] else None,
         size_before=row["size_before"] if sized else None,
         size_after=row["size_after"] if sized else None,
-        _skip=row["skip"] and tuple(row["skip"]),
+        _skip=row["skip"] and (*row["skip"], row["skippable"] / 1e9),
         **{key: row[key] for key in ("name", "tool", "kind", "runs")},
     )
 

@@ -15,6 +15,11 @@ class UncountableError(Exception):
     """The message completes the sentence "FLOPs and bytes are not given, because ..."."""
 
 
+def _operands(expr: Any) -> list[Any]:
+    """Loopy writes nested sums, and nested products, without brackets."""
+    return [leaf for child in expr.children for leaf in (_operands(child) if type(child) is type(expr) else [child])]
+
+
 class Operations(WalkMapper):  # type: ignore[misc]
     """What one run of an instruction does.
 
@@ -46,11 +51,9 @@ class Operations(WalkMapper):  # type: ignore[misc]
                 self._access(expr.name, ())
             case primitives.If():
                 self.exact = False
-            case primitives.Sum():
-                self._arithmetic(expr, self._floating(expr.children), complex_cost=2)
-            case primitives.Product():
-                factors = [each for each in expr.children if not (isinstance(each, (int, float)) and each == -1)]
-                self._arithmetic(expr, self._floating(factors), complex_cost=6)
+            case primitives.Sum() | primitives.Product():
+                self._chain(expr)
+                return False
             case primitives.Min() | primitives.Max():
                 self._arithmetic(expr, len(expr.children) - 1)
             case primitives.Quotient() | primitives.Power() | primitives.Remainder() | primitives.FloorDiv():
@@ -59,6 +62,13 @@ class Operations(WalkMapper):  # type: ignore[misc]
                 self._call(expr)
                 return False
         return True
+
+    def _chain(self, expr: Any) -> None:
+        operands, is_sum = _operands(expr), isinstance(expr, primitives.Sum)
+        counted = [each for each in operands if is_sum or not (isinstance(each, (int, float)) and each == -1)]
+        self._arithmetic(expr, self._floating(counted), complex_cost=2 if is_sum else 6)
+        for operand in operands:
+            self.rec(operand)
 
     def _floating(self, operands: Any) -> int:
         """C works from the left, so the operations among leading integers, as in `i*n*x`, are integer ones."""

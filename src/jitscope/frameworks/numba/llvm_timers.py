@@ -32,7 +32,8 @@ def install(session: Session, hooks: Hooks) -> None:
     def log(collection: Any, phase: str, text: str, elapsed: int | None) -> None:
         build = session.builds.current
         if build and text and session.passes.wanted:
-            event = line("llvm", build=build.id, function=collection._name, name=phase, text=text, elapsed=elapsed)
+            function = collection._name.partition("(")[2][1:-2].replace("<locals>.", "")  # from Library('name')
+            event = line("llvm", build=build.id, function=function, name=phase, text=text, elapsed=elapsed)
             session.write(event, PASSES)
 
     @contextmanager
