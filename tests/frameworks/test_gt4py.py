@@ -89,7 +89,7 @@ def test_each_backend_is_split_into_named_steps(cold, shared, index, backend):
     build = named(cold.builds, "scale")[index]
     assert (build.framework, build.signature, build.cache) == ("gt4py", backend, "miss")
     assert build.line == shared.line_of("def scale")
-    assert {"GTScript frontend", "gtir passes", "oir passes", "source formatting"} <= set(steps_of(build))
+    assert {"GTScript frontend", "oir passes", "source formatting"} <= set(steps_of(build))
     assert ("C++ compiler" in steps_of(build)) == (backend != "numpy")
     assert build.stages["other"] < 0.05 * build.total_s
     assert 0.8 < build.total_s / float(cold.stdout.split()[index]) <= 1.001

@@ -8,5 +8,5 @@ FRAMEWORKS = (
     Framework("loopy", "Loopy", tested=("2025.2", "2025.2")),
     Framework("dace", "DaCe", tested=("1.0", "2.0")),
     Framework("gt4py", "GT4Py", tested=("1.1", "1.2")),
-    Framework("ndsl", "NDSL", tested=("2026.03", "2026.03")),
+    Framework("ndsl", "NDSL", tested=("2026.3", "2026.3")),
 )

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _PIPELINES = "dace.transformation.pass_pipeline"
 _TREES = "dace.sdfg.analysis.schedule_tree.treenodes"
 _SIMPLIFY = "sdfg.simplify(skip={%s})"
-_SIMPLIFY_1_0 = "dace.transformation.passes.SimplifyPass(skip={%s}).apply_pass(sdfg, {})"
+_SIMPLIFY_1_0 = "from dace.transformation.passes import SimplifyPass; SimplifyPass(skip={%s}).apply_pass(sdfg, {})"
 
 
 class _Running(_local):

@@ -51,7 +51,7 @@ class Adapter(adapters.Adapter):
 
     def install(self) -> None:
         self._history: dict[str, list[tuple[dict[str, str], str]]] = {}  # each unit's settings and stencil ids
-        self._inlined: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()
+        self._drafts: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()
         self._kernels: weakref.WeakKeyDictionary[type, Kernel] = weakref.WeakKeyDictionary()
         wrap, stepper, tool = self.hooks.wrap, self.builds.stepper, self.session.passes.tool
         passes.install(self.session, self.hooks)
@@ -70,6 +70,7 @@ class Adapter(adapters.Adapter):
         wrap(f"{_BACKEND}.base:BaseBackend.load", "cache hits", stepper("load", "checking the cache"), self._loaded)
         wrap(f"{_CARTESIAN}.gtc.gtir_to_oir:GTIRToOIR.visit_Stencil", "the finding on masks", self._lower)
         wrap(f"{_BACKEND}.dace_lazy_stencil:DaCeLazyStencil.__sdfg__", "orchestrated stencils", self._inline_lazy)
+        wrap(f"{_CARTESIAN}.lazy_stencil:LazyStencil.check_syntax", "the parse of lazy stencils", self._inline_lazy)
         wrap(f"{_BACKEND}.dace_stencil_object:DaCeStencilObject.freeze", "orchestrated stencils", self._inline)
         self.hooks.wrap_overrides(f"{_CARTESIAN}.stencil_object:StencilObject", "stencil calls", {"run": self._run})
 
@@ -79,7 +80,10 @@ class Adapter(adapters.Adapter):
         return build
 
     def _build(self, builder: Any) -> Finish:
-        build, settings = self._new(builder, builder._definition), _settings(builder)
+        build, settings = self._drafts.pop(builder, None), _settings(builder)
+        if build is None or build.parent:
+            build = self._new(builder, builder._definition)
+        build.draft, build.cache = False, "off"
         build.signature = builder.backend.name
         finish = self.builds.enter(build)
         if builder.options.rebuild:
@@ -134,11 +138,13 @@ class Adapter(adapters.Adapter):
         return self._enter_inlined(type(stencil), stencil.definition_func)
 
     def _enter_inlined(self, owner: Any, definition: Any) -> Finish:
-        build, caller = self._inlined.get(owner), self.builds.current
+        build, caller = self._drafts.get(owner), self.builds.current
+        if build and build.parent is None and caller:  # a lazy stencil is parsed when it is defined
+            build.parent = caller.id
         if build is None or build.parent != (caller and caller.id):
-            build = self._inlined[owner] = self._new(owner, definition)
+            build = self._drafts[owner] = self._new(owner, definition)
             build.draft, build.cache = True, None
-        return self.builds.enter(build, "codegen", "preparing the stencil's SDFG")
+        return self.builds.enter(build, "codegen", "preparing a stencil for inlining")
 
     def _run(self, stencil: Any, *_: object, **__: object) -> Finish:
         cls = type(stencil)

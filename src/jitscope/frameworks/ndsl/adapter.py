@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import weakref
+from importlib import metadata
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from jitscope.recorder import adapters
@@ -17,6 +19,13 @@ _STAGES = {"Codegen": "codegen", "Load": "load", "Parse": "parse", "Build finish
 
 
 class Adapter(adapters.Adapter):
+    @staticmethod
+    def version(module: ModuleType) -> str:
+        try:
+            return metadata.version("ndsl")
+        except metadata.PackageNotFoundError:
+            return "unknown"
+
     def install(self) -> None:
         self._open: weakref.WeakKeyDictionary[Any, Finish] = weakref.WeakKeyDictionary()
         self.hooks.wrap("ndsl.dsl.dace.orchestration:_build_sdfg", "NDSL's share of a build", self._build)
