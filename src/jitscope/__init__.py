@@ -4,10 +4,11 @@ This file runs at the start of every profiled process, so the public names load 
 """
 
 __version__ = "0.1.0"
-__all__ = ["JitscopeError", "kernel_totals", "load", "record", "span"]
+__all__ = ["JitscopeError", "enable_cache", "kernel_totals", "load", "record", "span"]
 
 _HOMES = {
     "JitscopeError": "model.errors",
+    "enable_cache": "api.caching",
     "kernel_totals": "api.live",
     "load": "api.files",
     "record": "api.live",
@@ -16,6 +17,7 @@ _HOMES = {
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from jitscope.api.caching import enable_cache
     from jitscope.api.files import load
     from jitscope.api.live import kernel_totals, record
     from jitscope.api.spans import span

@@ -62,6 +62,7 @@ BACKENDS = """
         stencil(a, b), stencil(a, b)
         stencil.freeze(origin={"a": (0, 0, 0), "b": (0, 0, 0)}, domain=(3, 3, 4))(a=a, b=b)
 
+    start = time.perf_counter()
     lazy = gtscript.lazy_stencil("dace:cpu", sort)
     dace.Config.set("compiler", "allow_view_arguments", value=True)
 
@@ -72,7 +73,6 @@ BACKENDS = """
         lazy(b, a, origin=(0, 0, 0), domain=(3, 3, 4))
         lazy(a, b, origin=(0, 0, 0), domain=(3, 3, 4))
 
-    start = time.perf_counter()
     model()
     print(time.perf_counter() - start)
     model()

@@ -48,7 +48,7 @@ LAUNCHES = """
     assert list(host[:3]) == [1, 2, 3]
     cl.enqueue_copy(queue, buffer, host, is_blocking=False)
     other = cl.Buffer(context, cl.mem_flags.READ_WRITE, 2048)
-    cl.enqueue_copy(queue, other, buffer)
+    cl.enqueue_copy(queue, buffer, other)
     cl.enqueue_copy(queue, other, buffer, byte_count=16)
     cl.enqueue_copy(queue, other, buffer, src_origin=(0, 0), dst_origin=(0, 0), region=(8, 3))
     cl.enqueue_fill_buffer(queue, other, np.int32(0), 0, 64)

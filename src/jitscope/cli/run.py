@@ -20,7 +20,7 @@ from jitscope.model.records import Capture
 from jitscope.recorder import environment
 from jitscope.store import database, merge
 
-_USAGE = """jitscope run [-o FILE] [-q] [--passes] [--hotspots] SCRIPT [ARGS]
+_USAGE = """jitscope run [-o FILE] [-q] [--passes] [--hotspots] [--cache] SCRIPT [ARGS]
        jitscope run [...] -m MODULE [ARGS]
        jitscope run [...] -- COMMAND [ARGS]"""
 
@@ -37,15 +37,16 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser.add_argument("-q", dest="quiet", action="store_true", help="print nothing; only write the recording")
     parser.add_argument("--passes", action="store_true", help="time each compiler pass, and see what it changed")
     parser.add_argument("--hotspots", action="store_true", help="sample the Python functions that builds spend time in")
+    parser.add_argument("--cache", action="store_true", help="skip builds that an earlier run has done")
     parser.add_argument("--program", action="append", default=[], help=argparse.SUPPRESS)
     return parser
 
 
 def mark_program(argv: Sequence[str]) -> list[str]:
     """Hide the program's own arguments from argparse, which would take its flags and drop its `--`."""
-    if list(argv[:1]) != ["run"]:
+    end = next((len(words) for words in (["run"], ["cache", "verify"]) if list(argv[: len(words)]) == words), None)
+    if end is None:
         return list(argv)
-    end = 1
     while end < len(argv) and argv[end].startswith("-") and argv[end] not in ("--", "-"):
         if argv[end].startswith("-m"):
             break
@@ -54,11 +55,22 @@ def mark_program(argv: Sequence[str]) -> list[str]:
 
 
 def execute(options: argparse.Namespace) -> int:
-    command = _command([word[1:] for word in options.program])
-    return profile(command, options.output, options.quiet, passes=options.passes, hotspots=options.hotspots)
+    extras = {name: getattr(options, name) for name in ("passes", "hotspots", "cache")}
+    return profile(command_of(options), options.output, options.quiet, **extras)
 
 
 def profile(command: list[str], output: str | None, quiet: bool, **extras: bool) -> int:
+    capture, target = record(command, output, **extras)
+    status = capture.exit_status or 0
+    saved = _save(capture, target)
+    if sys.stderr and not (quiet and saved == target):
+        with contextlib.suppress(OSError):  # a closed standard error must not change the program's status
+            _summarise(capture, target, saved, quiet)
+    return process.end_like(status or (0 if saved else 2))
+
+
+def record(command: list[str], output: str | None, **extras: bool) -> tuple[Capture, Path]:
+    """Run the program. Return what was measured, and where it should be saved."""
     target, logs = outputs.prepare(output)
     environ = dict(os.environ)
     environment.request(str(logs), **extras)
@@ -69,14 +81,11 @@ def profile(command: list[str], output: str | None, quiet: bool, **extras: bool)
     finally:
         shutil.rmtree(logs, ignore_errors=True)
     capture.command, capture.exit_status = command, status
-    saved = _save(capture, target)
-    if sys.stderr and not (quiet and saved == target):
-        with contextlib.suppress(OSError):  # a closed standard error must not change the program's status
-            _summarise(capture, target, saved, quiet)
-    return process.end_like(status or (0 if saved else 2))
+    return capture, target
 
 
-def _command(words: list[str]) -> list[str]:
+def command_of(options: argparse.Namespace) -> list[str]:
+    words = [word[1:] for word in options.program]
     if not words or words in (["--"], ["-m"]):
         raise JitscopeError("Say what to run: `jitscope run SCRIPT`, `-m MODULE` or `-- COMMAND`.")
     if words[0] == "--":

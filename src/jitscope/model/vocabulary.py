@@ -10,6 +10,7 @@ LOG_SUFFIX = ".log"
 
 # What is recorded only on request. An empty file of that name in the folder of the logs is the request.
 PASSES, HOTSPOTS = "passes", "hotspots"
+CACHE, VERIFY = "cache", "verify"  # the same for the build cache, and for checking its hits
 
 # Distinct problem sizes remembered per kernel; native/tally.c has the same limit.
 MAX_SIZES = 1024

@@ -16,10 +16,11 @@ if TYPE_CHECKING:
 class Framework:
     """A line of the registry. `tested` is the oldest and the newest release series that the hooks have run on."""
 
-    def __init__(self, module: str, title: str, tested: tuple[str, str]) -> None:
+    def __init__(self, module: str, title: str, tested: tuple[str, str], cached: bool = False) -> None:
         self.module = module
         self.title = title
         self.tested = tested
+        self.cached = cached  # whether its folder has a `caching` package
 
     def is_tested(self, version: str) -> bool:
         oldest, newest = map(_series, self.tested)

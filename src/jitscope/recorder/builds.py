@@ -23,7 +23,7 @@ class Build:
     """One compile or cache load. Hooks fill it in as they learn more, and may enter it several times."""
 
     _LOGGED = ("id", "framework", "name", "file", "line", "unit", "parent", "signature", "cache", "cause")
-    _LOGGED_FLAGS = ("reason", "cache_reason", "can_cache", "failed", "draft", "void", "chains")
+    _LOGGED_FLAGS = ("reason", "cache_reason", "can_cache", "failed", "draft", "void", "chains", "ours")
 
     def __init__(self, identifier: int, framework: str, name: str, file: str | None, line: int | None) -> None:
         self.id = identifier
@@ -43,6 +43,7 @@ class Build:
         self.draft = False  # parsed or transformed, but not compiled
         self.void = False  # turned out to be no build at all
         self.chains: list[list[object]] = []  # see `Build._chains` in the model
+        self.ours = False  # `cache` is about our cache, not the framework's
         self.state: Any = None  # the adapter's own
 
     def explain(self, cause: str) -> None:

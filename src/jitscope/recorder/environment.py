@@ -17,7 +17,7 @@ _RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCI
 
 
 def request(folder: str, **extras: bool) -> None:
-    """Ask the processes that will log to `folder` for passes or hotspots."""
+    """Ask the processes that will log to `folder` for passes, hotspots or the cache."""
     for extra in (name for name, wanted in extras.items() if wanted):
         open(os.path.join(folder, extra), "w").close()
 

@@ -10,9 +10,17 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from types import ModuleType
-    from typing import Any
+    from typing import Any, Protocol
 
-    from jitscope.recorder.session import Session
+    from jitscope.recorder.imports import ImportWatcher
+
+    class Host(Protocol):
+        """The recorder's session, or the build cache."""
+
+        imports: ImportWatcher
+
+        def warn(self, identifier: str, message: str, lasting: bool = False) -> None: ...
+        def failed(self, error: BaseException) -> None: ...
 
     Callback = Callable[..., Any] | None
 
@@ -25,7 +33,7 @@ class Hooks:
     `measures` completes the sentence "... will be missing" in the warning for a point that does not exist.
     """
 
-    def __init__(self, session: Session, owner: str) -> None:
+    def __init__(self, session: Host, owner: str) -> None:
         self.points: dict[str, bool | None] = {}  # whether each is in place; None until its module is imported
         self._session = session
         self._owner = owner

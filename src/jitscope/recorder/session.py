@@ -99,18 +99,8 @@ class Session:
                 log.warn(identifier, message)
 
     def failed(self, error: BaseException) -> None:
-        """Deal with an exception from one of our callbacks. The program's own interruptions pass through."""
-        if not isinstance(error, Exception) or _from_signal_handler(error):
-            raise error
-        trace = error.__traceback__
-        while trace and trace.tb_next:
-            trace = trace.tb_next
-        where = f" at {trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}" if trace else ""
-        self.warn(
-            "hook-failed",
-            f"A jitscope hook raised {type(error).__name__}{where} ({str(error)[:200]}). The program went on, but "
-            "some of its time may be missing. Please report this.",
-        )
+        """Deal with an exception from one of our callbacks."""
+        self.warn("hook-failed", describe_fault(error))
 
     def flush(self) -> bool:
         """Write the calls counted so far. Return whether some are still running on a device."""
@@ -243,6 +233,20 @@ class Session:
         self._ended &= not changes
         for log in self.logs:
             log.add_calls(changes, final)
+
+
+def describe_fault(error: BaseException) -> str:
+    """The warning for an exception in our own code. The program's own interruptions are raised again."""
+    if not isinstance(error, Exception) or _from_signal_handler(error):
+        raise error
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    where = f" at {trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}" if trace else ""
+    return (
+        f"A jitscope hook raised {type(error).__name__}{where} ({str(error)[:200]}). The program went on, but "
+        "some of its time may be missing, or its builds uncached. Please report this."
+    )
 
 
 def _from_signal_handler(error: BaseException) -> bool:

@@ -29,7 +29,7 @@ CREATE TABLE builds (
     id INTEGER NOT NULL UNIQUE, name TEXT NOT NULL, framework TEXT NOT NULL, file TEXT, line INTEGER, rank INTEGER,
     cache TEXT, cause TEXT, failed INTEGER NOT NULL, signature TEXT, parent INTEGER, process INTEGER NOT NULL,
     unit TEXT NOT NULL, reason TEXT, cache_reason TEXT, can_cache INTEGER NOT NULL, draft INTEGER NOT NULL,
-    spans TEXT NOT NULL, chains TEXT NOT NULL);
+    spans TEXT NOT NULL, chains TEXT NOT NULL, ours INTEGER NOT NULL);
 CREATE TABLE steps (build INTEGER NOT NULL, stage TEXT NOT NULL, name TEXT NOT NULL, total_s REAL NOT NULL);
 CREATE TABLE passes (
     build INTEGER, name TEXT NOT NULL, tool TEXT NOT NULL, runs INTEGER, total_s REAL NOT NULL, unchanged_runs INTEGER,
@@ -57,7 +57,7 @@ _PLAIN_TABLES: dict[str, Any] = {
 }
 _MAX_TEXT = 1 << 26  # of one LLVM report, unpacked
 _JSON_COLUMNS = {"command", "frameworks", "spans", "chains", "skip", "histogram", "flops", "bytes"}
-_FLAG_COLUMNS = {"complete", "failed", "can_cache", "draft", "estimated"}
+_FLAG_COLUMNS = {"complete", "failed", "can_cache", "draft", "ours", "estimated"}
 
 
 def is_recording(path: Path) -> bool:

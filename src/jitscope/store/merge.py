@@ -93,7 +93,7 @@ def _builds(log: ProcessLog, process: int, ids: dict[int, int], start_ns: int) -
                 key: event[key]
                 for key in ("name", "framework", "file", "line", "cache", "cause", "failed", "signature")
             },
-            **{f"_{key}": event[key] for key in ("unit", "reason", "cache_reason", "can_cache", "draft")},
+            **{f"_{key}": event[key] for key in ("unit", "reason", "cache_reason", "can_cache", "draft", "ours")},
         )
 
 

@@ -25,10 +25,15 @@ def _start(here):  # type: (str) -> None
             raise RuntimeError("it is Python " + sys.version.split()[0] + ", and jitscope needs 3.11 or later")
         _import_jitscope(os.path.dirname(os.path.dirname(here)))
         from jitscope.frameworks import FRAMEWORKS
+        from jitscope.model.vocabulary import CACHE, VERIFY
         from jitscope.recorder.session import join
 
         for folder in folders:
             join(folder, FRAMEWORKS)
+            if os.path.exists(os.path.join(folder, CACHE)):
+                from jitscope.buildcache.start import when_needed
+
+                when_needed(FRAMEWORKS, os.path.exists(os.path.join(folder, VERIFY)))
     except Exception as error:
         for folder in folders:
             try:

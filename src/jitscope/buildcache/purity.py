@@ -1,0 +1,23 @@
+"""Which library code may run during a build. Whatever reads files, clocks or the like may not."""
+
+from __future__ import annotations
+
+_PURE_MODULES = frozenset(
+    ["abc", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "decimal", "enum", "fractions", "functools", "itertools", "math", "numbers", "operator", "re", "string", "struct", "textwrap", "types", "typing", "warnings"]
+)
+_IMPURE = frozenset(
+    "open eval exec compile globals vars locals input __import__ id hash breakpoint dir "  # noqa: SIM905
+    "load loadtxt genfromtxt fromfile memmap fromregex datetime64 empty empty_like".split()
+)
+_NAME_BY_VALUE = frozenset({"getattr", "hasattr", "attrgetter", "methodcaller"})
+
+
+def is_pure(module: str, name: str, compilers: frozenset[str]) -> bool:
+    """`compilers` are the packages, such as the framework itself, whose contents are in the manifest."""
+    package = module.partition(".")[0].lstrip("_")
+    known = package in _PURE_MODULES or package in compilers
+    return known and name not in _IMPURE and not module.startswith("numpy.random")
+
+
+def reads_any_attribute(name: str) -> bool:
+    return name in _NAME_BY_VALUE
