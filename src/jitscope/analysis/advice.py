@@ -38,7 +38,7 @@ _UNSTABLE_KEY = {
 }
 
 _SWITCH_CACHE_ON = {
-    "numba": "Add cache=True to the decorator. (Numba's cache does not notice edits to callees in other files.)",
+    "numba": "Run with `jitscope run --cache`. (Numba's cache=True misses edits to globals and to other files.)",
     "loopy": "Unset LOOPY_NO_CACHE and CG_NO_CACHE, and do not call set_caching_enabled(False).",
     "dace": "DaCe has no safe cache: compiler.use_cache loads old code after an edit. For a finished program, "
     "compile once and use load_precompiled_sdfg.",
@@ -60,7 +60,9 @@ def for_unstable_key(framework: str) -> str:
     return _UNSTABLE_KEY.get(framework, "Keep what differs between runs out of the code.")
 
 
-def for_no_cache(framework: str, refused: bool) -> str:
+def for_no_cache(framework: str, refused: bool, by_us: bool = False) -> str:
+    if by_us:
+        return "Pass what cannot be tracked as an argument, or work it out before the build."
     if refused:
         return "Pass such values as arguments, or move the part that needs them into a function of its own."
     return _SWITCH_CACHE_ON.get(framework, "Switch the framework's cache on.")

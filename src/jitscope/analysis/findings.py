@@ -84,7 +84,7 @@ def _never_cached(builds: list[Build], by_id: dict[int, Build]) -> Iterator[Find
     for group in _grouped(refused, lambda build: build._unit).values():
         first = group[0]
         message = f"`{first.name}` is compiled on every run: {first.cause}."
-        yield _finding("never-cached", group, f"{message} {advice.for_no_cache(first.framework, True)}")
+        yield _finding("never-cached", group, f"{message} {advice.for_no_cache(first.framework, True, first._ours)}")
 
     off = [b for b in builds if b.cache == "off" and b._can_cache and not _saved_by_caller(b, by_id)]
     for (framework, file), group in _grouped(off, lambda build: (build.framework, build.file)).items():

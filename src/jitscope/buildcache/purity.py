@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-_PURE_MODULES = frozenset(
-    ["abc", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "decimal", "enum", "fractions", "functools", "itertools", "math", "numbers", "operator", "re", "string", "struct", "textwrap", "types", "typing", "warnings"]
-)
-_IMPURE = frozenset(
-    "open eval exec compile globals vars locals input __import__ id hash breakpoint dir "  # noqa: SIM905
-    "load loadtxt genfromtxt fromfile memmap fromregex datetime64 empty empty_like".split()
-)
-_NAME_BY_VALUE = frozenset({"getattr", "hasattr", "attrgetter", "methodcaller"})
+_PURE_MODULES = {"abc", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "decimal", "enum"}
+_PURE_MODULES |= {"fractions", "functools", "itertools", "math", "numbers", "operator", "re", "string", "struct"}
+_PURE_MODULES |= {"textwrap", "types", "typing", "warnings"}
+_IMPURE = {"open", "eval", "exec", "compile", "globals", "vars", "locals", "input", "__import__", "id", "hash", "dir"}
+_IMPURE |= {"breakpoint", "load", "loadtxt", "genfromtxt", "fromfile", "memmap", "fromregex", "datetime64"}
+_NAME_BY_VALUE = {"getattr", "hasattr", "attrgetter", "methodcaller"}
 
 
 def is_pure(module: str, name: str, compilers: frozenset[str]) -> bool:

@@ -55,6 +55,10 @@ class Runtime:
 
     # Telling the user
 
+    @property
+    def is_recorded(self) -> bool:
+        return session.active is not None
+
     def warn(self, identifier: str, message: str, lasting: bool = False) -> None:
         if identifier == "hook-missing":  # we would not see all that a build depends on
             self.refusal = "this version of the framework lacks a hook that the cache needs"

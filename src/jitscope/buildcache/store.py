@@ -25,7 +25,7 @@ _LAYOUT = "entries-1"
 _OURS = re.compile(r"[0-9a-f]{40}(\.entry|\.lease|\.[0-9a-f]{16}\.partial)?")
 _MAX_HEADER = 1 << 26
 _ABANDONED_S = 3600  # a partial file or a lease this old has no writer any more
-MAX_VARIANTS = 32  # in one slot
+MAX_VARIANTS = 256  # in one slot
 
 
 @dataclass(frozen=True)

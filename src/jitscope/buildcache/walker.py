@@ -92,7 +92,7 @@ class Walker:
     def is_library(self, thing: Any) -> bool:
         """Whether it is known by name. A module of the user's may shadow a standard one."""
         package = package_of(thing)
-        return package in self.compilers or _is_standard(package)
+        return package in self.compilers or is_standard(package)
 
     def label_of(self, subject: Any) -> str | None:
         return self._labels.get(id(subject))
@@ -201,7 +201,7 @@ class Walker:
             source = type(owner) if owner is not None else getattr(value, "__objclass__", value)
             module = str(getattr(source, "__module__", None))
         package = module.partition(".")[0]
-        if not (package in self.compilers or _is_standard(package)):
+        if not (package in self.compilers or is_standard(package)):
             return None
         if not isinstance(value, type) and not self.is_library(type(value)):
             return None
@@ -209,7 +209,7 @@ class Walker:
             return self.refuse(f"is {module}.{name}, which the compiler would run and we cannot see into")
         self._reads_any_attribute |= self.running and purity.reads_any_attribute(name)
         is_generator = owner is not None and "random" in module  # Numba replaces these with its own
-        state = [*_cells(value).values(), getattr(value, "__wrapped__", None) if "<locals>" in name else None]
+        state = [*cells_of(value).values(), getattr(value, "__wrapped__", None) if "<locals>" in name else None]
         return f"{module}.{name}" + self.tokens(None if is_generator else owner, *state)
 
     # Functions and classes
@@ -232,7 +232,7 @@ class Walker:
         if self.running and (attributes := {k: v for k, v in vars(function).items() if k != "__wrapped__"}):
             tokens.append(self.add(f"the attributes of {label}", attributes, True))
         module = str(function.__globals__.get("__name__", "<dynamic>"))
-        cells = _cells(function)
+        cells = cells_of(function)
         for scope, name, chain in reading.references:
             if scope == "cell":
                 tokens.append(self._follow(f"{label}.{name}", cells.get(name, _ABSENT), chain))
@@ -265,7 +265,9 @@ class Walker:
             # Of an enum, a named tuple or an exception, compiled code uses no more than the above.
             generated = is_data and (not self.running or name.startswith("_") or name in getattr(cls, "_fields", ()))
             source = getattr(getattr(value, "__wrapped__", value), "__code__", None)
-            generated = generated or ("__dataclass_fields__" in vars(cls) and source and source.co_filename[0] == "<")
+            generated = generated or bool(
+                "__dataclass_fields__" in vars(cls) and source and source.co_filename[0] == "<"
+            )
             if name not in _CLASS_FURNITURE and not generated:
                 self.add(f"{label}.{name}", value, True)
 
@@ -273,7 +275,7 @@ class Walker:
 
     def _loose(self, module: ModuleType) -> str:
         package = module.__name__.partition(".")[0]
-        if self.running and _is_standard(package) and not purity.is_pure(package, "", self.compilers):
+        if self.running and is_standard(package) and not purity.is_pure(package, "", self.compilers):
             return self.refuse(f"is the module {package}, which the compiler would use and we cannot see into")
         if package not in self.compilers or module.__name__.endswith(".config"):
             if "__getattr__" in vars(module) or type(module) is not ModuleType:
@@ -291,7 +293,7 @@ class Walker:
                     self.note_loose(module, name, self.add(f"{module.__name__}.{name}", vars(module)[name], running))
                     searched.add(name)
                     done = False
-                if self._reads_any_attribute and not _is_standard(module.__name__):
+                if self._reads_any_attribute and not is_standard(module.__name__):
                     with self.mode(running, module.__name__):
                         self.refuse("is a module that may be read with getattr")
 
@@ -303,7 +305,7 @@ class _Plain:
     pass
 
 
-def _cells(function: Any) -> dict[str, Any]:
+def cells_of(function: Any) -> dict[str, Any]:
     found = {}
     if type(function) is FunctionType:
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -315,7 +317,7 @@ def _cells(function: Any) -> dict[str, Any]:
 
 
 @functools.cache
-def _is_standard(package: str) -> bool:
+def is_standard(package: str) -> bool:
     if package not in sys.stdlib_module_names:
         return False
     file = getattr(sys.modules.get(package), "__file__", None)

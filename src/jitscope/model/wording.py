@@ -29,3 +29,17 @@ def duration(seconds: float | None) -> str:
 
 
 _UNITS = (("s", 1.0), ("ms", 1e3), ("us", 1e6), ("ns", 1e9))
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:.3g}"
+
+
+def size(count: int) -> str:
+    power = min((len(str(count)) - 1) // 3, 4)
+    return f"{figure(count / 1000**power)} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def printable(text: str) -> str:
+    """Text from the user's program, with control characters made visible so that they do nothing."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from jitscope.model.wording import printable
+
 PIPE_WIDTH = 120
 
 
@@ -19,8 +21,7 @@ def console(stream: IO[str]) -> Console:
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Text from the user's program, with control characters made visible so that they do nothing."""
-    return Text("".join(each if each.isprintable() else ascii(each)[1:-1] for each in text), style=style)
+    return Text(printable(text), style=style)
 
 
 def location(file: str | None, line: int | None) -> str:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from typing import IO, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import IO, Any, NamedTuple
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -15,7 +15,7 @@ from rich.text import Text
 from jitscope.model.recording import Recording
 from jitscope.model.records import Build, Hotspot, Kernel, Pass
 from jitscope.model.vocabulary import STAGES
-from jitscope.model.wording import duration, plural
+from jitscope.model.wording import duration, figure, plural, size
 from jitscope.reports import terminal
 from jitscope.reports.terminal import location, plain
 
@@ -174,8 +174,8 @@ def _passes(passes: list[Pass], count: int, width: int) -> Table:
             _count([getattr(row, key) for row in group])
             for key in ("runs", "unchanged_runs", "size_before", "size_after")
         )
-        size = "-" if before == "-" else f"{before} > {after}"
-        return [plain(group[0].tool).plain, duration(total), _share(total, whole), runs, unchanged, size]
+        sizes = "-" if before == "-" else f"{before} > {after}"
+        return [plain(group[0].tool).plain, duration(total), _share(total, whole), runs, unchanged, sizes]
 
     shown = count - 1 if len(ranked) > count else count
     rows: list[Row] = [(Place(group[0].name), cells(group)) for group in ranked[:shown]]
@@ -218,13 +218,13 @@ def _kernels(kernels: list[Kernel], width: int) -> Table:
     def cells(kernel: Kernel) -> list[str]:
         mark = "~" * kernel.estimated
         times = map(duration, (kernel.total_s, kernel.median_s, kernel.max_s))
-        rates = [_figure(each, mark) for each in (kernel.gflop_per_s, kernel.gbyte_per_s, kernel.flop_per_byte)]
+        rates = [_marked(each, figure, mark) for each in (kernel.gflop_per_s, kernel.gbyte_per_s, kernel.flop_per_byte)]
         return [
             "-" if kernel.calls is None else f"{kernel.calls:,}",
             *times,
             kernel.clock if kernel.clock and kernel.total_s is not None else "untimed",
             *["-" if kernel.rank is None else str(kernel.rank)] * has_ranks,
-            *[*rates, _size(kernel.footprint_bytes, mark)] * has_work,
+            *[*rates, _marked(kernel.footprint_bytes, size, mark)] * has_work,
         ]
 
     rows: list[Row] = [(_numbered(kernel, ranked), cells(kernel)) for kernel in shown]
@@ -246,15 +246,8 @@ def _numbered(kernel: Kernel, everything: list[Kernel]) -> Place:
     return Place(f"{kernel.name} #{number}" if len(alike) > 1 else kernel.name, kernel.file, kernel.line)
 
 
-def _figure(value: float | None, mark: str) -> str:
-    return "-" if value is None else mark + (f"{value:,.0f}" if value >= 99.95 else f"{value:.3g}")
-
-
-def _size(size: int | None, mark: str) -> str:
-    if size is None:
-        return "-"
-    power = min((len(str(size)) - 1) // 3, 4)
-    return f"{_figure(size / 1000**power, mark)} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+def _marked(value: Any, show: Callable[[Any], str], mark: str) -> str:
+    return "-" if value is None else mark + show(value)
 
 
 def _findings(recording: Recording) -> Table:

@@ -1,0 +1,132 @@
+"""`jitscope cache`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from collections import Counter
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from jitscope.cli import process, run
+from jitscope.cli.parsing import Commands
+from jitscope.model.errors import JitscopeError
+from jitscope.model.wording import plural, printable, size
+
+if TYPE_CHECKING:
+    from jitscope.buildcache.store import Entry, Store
+
+
+def add_parser(commands: Commands) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = commands.add_parser(
+        "cache",
+        help="look into, check or empty the build cache",
+        description="Manages the cache of `jitscope run --cache`. JITSCOPE_CACHE_DIR moves it.",
+        epilog="examples:\n  jitscope cache explain diffuse\n  jitscope cache verify app.py",
+    )
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+    for action in (stats, explain, verify, prune, clear):
+        each = actions.add_parser(action.__name__, help=action.__doc__, description=action.__doc__)
+        each.set_defaults(action=action)
+        if action is explain:
+            each.add_argument("name", nargs="?", help="a part of a function's name, to list what it depends on")
+        if action is verify:
+            each.usage = "jitscope cache verify [SCRIPT [ARGS] | -m MODULE [ARGS] | -- COMMAND [ARGS]]"
+            each.add_argument("--program", action="append", default=[], help=argparse.SUPPRESS)
+    return parser
+
+
+def execute(options: argparse.Namespace) -> int:
+    from jitscope.buildcache import folder
+    from jitscope.buildcache.store import Store
+
+    store = Store(folder.location())
+    if store.root.exists() and not store.root.is_dir():
+        raise JitscopeError(f"{store.root} is not a folder. Set JITSCOPE_CACHE_DIR to one.")
+    return options.action(store, options) or 0
+
+
+def _slots(store: Store) -> list[list[Entry]]:
+    return sorted(filter(None, map(store.variants, store.slots())), key=lambda variants: variants[0].name)
+
+
+def stats(store: Store, _: argparse.Namespace) -> None:
+    """say where the cache is, and how much it holds"""
+    from jitscope.buildcache import folder
+
+    entries = [entry for variants in _slots(store) for entry in variants]
+    print(f"Folder:  {store.root}")
+    print(f"Size:    {size(sum(entry.size for entry in entries))} of {size(folder.size_limit())}")
+    kinds = ", ".join(f"{count:,} {name}" for name, count in Counter(each.framework for each in entries).most_common())
+    print(f"Entries: {len(entries):,}" + printable(f" ({kinds})") * bool(entries))
+    if store.root.exists():
+        folder.check_trusted(store.root)
+
+
+def explain(store: Store, options: argparse.Namespace) -> None:
+    """list the cached functions, and how the variants of each differ"""
+    from jitscope.buildcache.manifest import explain_miss
+
+    slots = [variants for variants in _slots(store) if (options.name or "") in variants[0].name]
+    if not slots and options.name:
+        raise JitscopeError(
+            f"No cached function has {options.name!r} in its name. `jitscope cache explain` lists them."
+        )
+    lines = [] if slots else ["The cache is empty. Fill it with `jitscope run --cache SCRIPT`."]
+    for variants in slots:
+        newest = variants[0]
+        lines.append(f"{newest.name}{newest.details.get('signature', '')}  [{newest.framework}, {size(newest.size)}]")
+        for entry, older in pairwise(variants):
+            used = time.strftime("%Y-%m-%d %H:%M", time.localtime(older.used))
+            lines.append(f"  since the variant last used {used}: {explain_miss([older.manifest], entry.manifest)}")
+        for label, (content, text) in newest.manifest.items() if options.name else ():
+            lines.append(f"    {label} = {text or content[:12]}")
+    print(*map(printable, lines), sep="\n")
+
+
+def verify(store: Store, options: argparse.Namespace) -> int:
+    """check every entry's checksum; with a program, run it, build each hit afresh and compare"""
+    from jitscope.buildcache.store import remove
+
+    damaged = list(store.damaged())
+    for path in damaged:
+        remove(path)
+    print(f"Checksums: {sum(map(len, _slots(store))):,} good, {len(damaged):,} damaged and removed", file=sys.stderr)
+    if not options.program:
+        print(
+            "To build the entries afresh and compare, name the program: jitscope cache verify SCRIPT", file=sys.stderr
+        )
+        return int(bool(damaged))
+    with tempfile.TemporaryDirectory(prefix="jitscope-") as logs:
+        capture, _ = run.record(run.command_of(options), os.path.join(logs, "verify.db"), cache=True, verify=True)
+    problems = [each for each in capture.warnings if each.id.startswith("cache-") or each.id == "hook-failed"]
+    outcomes = Counter(build.cache for build in capture.builds if build._ours)
+    different = sum(each.id == "cache-mismatch" for each in problems)
+    for problem in problems:
+        print(printable(problem.message), file=sys.stderr)
+    others = plural(outcomes.total() - outcomes["hit"] - different, "other build")
+    print(f"Rebuilt: {outcomes['hit']:,} the same, {different:,} different; {others} had no entry", file=sys.stderr)
+    return process.end_like(capture.exit_status or int(bool(damaged or problems)))
+
+
+def prune(store: Store, _: argparse.Namespace) -> None:
+    """remove the least recently used entries, down to JITSCOPE_CACHE_SIZE"""
+    from jitscope.buildcache import folder
+
+    _shrink(store, folder.size_limit())
+
+
+def clear(store: Store, _: argparse.Namespace) -> None:
+    """remove every entry, and nothing else"""
+    _shrink(store, 0)
+
+
+def _shrink(store: Store, limit: int) -> None:
+    count, freed = store.prune(limit)
+    left = sum(entry.size for variants in _slots(store) for entry in variants)
+    if left > limit:
+        raise JitscopeError(f"Cannot remove entries from {store.root}. Check its permissions.")
+    print(f"Removed {count:,} {'entry' if count == 1 else 'entries'} ({size(freed)}); {size(left)} left.")

@@ -1,0 +1,108 @@
+"""Finds what the program and its libraries have registered with Numba's extension API."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from types import FunctionType
+from typing import Any
+
+from numba.core import pythonapi, types
+from numba.core.datamodel import default_manager
+from numba.core.extending import _Intrinsic
+from numba.core.rewrites.registry import rewrite_registry
+from numba.core.typing import templates
+from numba.core.typing.asnumbatype import as_numba_type
+from numba.core.typing.typeof import typeof_impl
+
+from jitscope.buildcache.walker import cells_of, is_standard, package_of
+
+# Some of Numba's C modules leave the package out of their names.
+OWN = frozenset({"numba", "llvmlite", "numpy", "_nrt_python", "_box", "_dynfunc", "_dispatcher", "_internal"})
+
+_LISTS = ("functions", "attributes", "globals", "getattrs", "setattrs", "casts", "constants")
+_TEMPLATE_STATE = {"_impl_cache", "_compiled_overloads", "_inline_overloads", "_overload_cache", "_abc_impl"}
+_TEMPLATE_STATE |= {"__abstractmethods__", "__doc__", "__module__", "_lower_init"}
+
+
+def is_template(value: Any) -> bool:
+    # Not `issubclass`, which on these abstract classes asks each of their thousands of subclasses.
+    bases = value.__mro__ if isinstance(value, type) else ()
+    return templates.FunctionTemplate in bases or templates.AttributeTemplate in bases
+
+
+def template_parts(template: type) -> dict[str, Any]:
+    return {name: value for name, value in vars(template).items() if name not in _TEMPLATE_STATE}
+
+
+def is_own(package: str) -> bool:
+    return package in OWN or is_standard(package)
+
+
+def foreign_name(value: Any, depth: int = 4) -> str | None:
+    """The name of the first thing in a registration that is not Numba's own."""
+    inner: Any = ()
+    if type(value) is FunctionType:
+        if not is_own(str(value.__globals__.get("__name__", "numba")).partition(".")[0]):
+            return f"{value.__module__}.{value.__qualname__}"
+        inner = cells_of(value).values()
+    elif isinstance(value, type):
+        if not is_own(package_of(value)):
+            return f"{value.__module__}.{value.__qualname__}"
+        inner = template_parts(value).values() if is_template(value) else ()
+    elif isinstance(value, types.Type):
+        inner = value.templates if isinstance(value, types.Function) else [type(value)]
+    elif isinstance(value, (staticmethod, _Intrinsic)):
+        inner = [value._defn if isinstance(value, _Intrinsic) else value.__func__]
+    elif isinstance(value, tuple):
+        inner = value
+    return next(filter(None, (foreign_name(each, depth - 1) for each in inner)), None) if depth else None
+
+
+class Extensions:
+    """Those for a function of the program's matter only to builds that reach it. All others matter to every build.
+
+    That covers look-ups that failed too: an overload of `len` that did not exist at the last build is a new item.
+    """
+
+    def __init__(self) -> None:
+        self.of_function: dict[int, list[Any]] = defaultdict(list)  # by id; the registries keep the functions alive
+        self._general: list[tuple[str, Any]] = []
+        self._scanned: dict[int, int] = {}  # how far each list has been read; they only grow
+        self._names: dict[tuple[int, int], tuple[Any, str | None]] = {}
+
+    def general(self, typing_context: Any, target_context: Any) -> list[tuple[str, Any]]:
+        """Catch up with the registries, and return the extensions that matter to every build, each with a name."""
+        for registry in (*typing_context._registries, *target_context._registries):
+            for kind in _LISTS:
+                items = getattr(registry, kind, ())
+                for item in items[self._scanned.get(id(items), 0) :]:
+                    self._add(kind, item)
+                self._scanned[id(items)] = len(items)
+        return [*self._general, *self._in_tables()]
+
+    def _add(self, kind: str, item: Any) -> None:
+        if not (name := foreign_name(item)):
+            return
+        key = None
+        if kind == "functions":
+            key = item[1] if isinstance(item, tuple) else getattr(item, "key", None)
+        elif kind == "globals":
+            key = item[0]
+        if isinstance(key, (FunctionType, _Intrinsic)) and foreign_name(key, 1):
+            self.of_function[id(key)].append(item)
+        else:
+            self._general.append((name, item))
+
+    def _in_tables(self) -> Iterator[tuple[str, Any]]:
+        """These can be overwritten, so they are read afresh."""
+        boxing = (pythonapi._boxers.functions, pythonapi._unboxers.functions, pythonapi._reflectors.functions)
+        tables = (default_manager._handlers, typeof_impl.registry, as_numba_type.lookup, *boxing)
+        items = [item for table in tables for item in table.items()]
+        items += [(kind, rewrite) for kind, rewrites in rewrite_registry.rewrites.items() for rewrite in rewrites]
+        for item in items:
+            key = id(item[0]), id(item[1])
+            if key not in self._names:
+                self._names[key] = item, foreign_name(item)
+            if name := self._names[key][1]:
+                yield name, item

@@ -1,0 +1,94 @@
+"""Turns a compile result into bytes and back. The program's own objects are stored by label, never by value."""
+
+from __future__ import annotations
+
+import io
+import pickle
+import re
+import sys
+from typing import TYPE_CHECKING, Any
+
+import llvmlite.binding as llvm
+from numba.cloudpickle import cloudpickle
+from numba.core.compiler import CompileResult
+from numba.core.dispatcher import Dispatcher
+
+from jitscope.buildcache.manifest import UntrackableError, digest
+from jitscope.frameworks.numba.caching.objects import is_internal
+
+if TYPE_CHECKING:
+    from jitscope.buildcache.walker import Walker
+
+
+def dumps(value: Any, walker: Walker) -> bytes:
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, each: Any) -> str | None:
+            label = walker.label_of(each)
+            if label is None and isinstance(each, Dispatcher) and not is_internal(each.py_func):
+                raise UntrackableError(f"it returns or passes on `{each.py_func.__name__}`, an inner function")
+            return label
+
+    data = io.BytesIO()
+    Pickler(data, protocol=4).dump(value)
+    return data.getvalue()
+
+
+def loads(data: bytes, walker: Walker) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, label: str) -> Any:
+            return walker.objects[label]
+
+    return Unpickler(io.BytesIO(data)).load()
+
+
+def pack(result: Any, walker: Walker) -> bytes:
+    library = result.library
+    if result.objectmode or result.lifted:
+        raise UntrackableError("it uses object mode")
+    if library.has_dynamic_globals:
+        raise UntrackableError("its code holds an address: of a large global array, a pointer or a function object")
+    if any(each.name.startswith(".numba.unresolved$") for each in library._final_module.global_variables):
+        raise UntrackableError("it is mutually recursive")
+    descriptor = result.fndesc
+    kept = descriptor.typemap, descriptor.calltypes  # which `_reduce` drops
+    try:
+        return dumps(result._reduce(), walker)
+    except UntrackableError:
+        raise
+    except Exception as error:
+        raise UntrackableError(f"Numba cannot store it ({type(error).__name__}: {error})") from None
+    finally:
+        descriptor.typemap, descriptor.calltypes = kept
+
+
+def unpack(data: bytes, walker: Walker, target_context: Any) -> Any:
+    return CompileResult._rebuild(target_context, *loads(data, walker))
+
+
+def name_classes(walker: Walker) -> None:
+    """Give the same tracking id, in every process, to each class that compiled code would hold a pickle of.
+
+    Otherwise cached code would raise or return a copy of a class from `__main__`, and `except` would miss it.
+    """
+    for label, cls in walker.objects.items():
+        if isinstance(cls, type) and not _is_importable(cls):
+            wanted = digest(cls.__module__, cls.__qualname__)
+            same_class = cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID.setdefault(wanted, cls) is cls
+            if not same_class or cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS.setdefault(cls, wanted) != wanted:
+                with walker.mode(False, label):
+                    walker.refuse("is a class that has been defined more than once, or pickled already")
+
+
+def _is_importable(cls: type) -> bool:
+    return cls.__module__ != "__main__" and getattr(sys.modules.get(cls.__module__), cls.__qualname__, None) is cls
+
+
+def same_code(data: bytes, result: Any, walker: Walker) -> bool:
+    """Compare optimised LLVM IR, without the names and the order, which differ between two builds of one thing."""
+    stored = llvm.parse_bitcode(loads(data, walker)[0][2][1])
+    return _outline(stored) == _outline(result.library._get_module_for_linking())
+
+
+def _outline(module: Any) -> list[str]:
+    lines = (each for each in str(module).splitlines() if each.startswith((" ", "@")) and "pickle" not in each)
+    return sorted(re.sub(r'[@%]"[^"]*"|[@%#!][\w.$-]+', "", each) for each in lines)

@@ -1,0 +1,218 @@
+"""Kinds of edit. After each, the cached result is the uncached one, and undoing the edit hits again.
+
+In the sources, `<<a|b>>` is `a` before the edit and `b` after it.
+"""
+
+import re
+import textwrap
+from typing import NamedTuple
+
+import pytest
+from numba_jobs import run_jobs
+
+
+class Edit(NamedTuple):
+    body: str  # of `kernel(x)`
+    lib: str = ""
+    outcome: str = "miss"
+    cause: str = ""
+    above: str = ""
+    decorator: str = "nb.njit"
+    call: str = "kernel(3)"
+    env: tuple = ()
+    alters: bool = True  # the result
+
+
+def jitted(body, decorator="nb.njit", parameters="x"):
+    return f"@{decorator}\ndef f({parameters}):\n    {body}\n"
+
+
+def overload(body, above="", target="f", parameters="x", how="extending.overload"):
+    return f"{above}\ndef f(x): pass\n@{how}({target})\ndef _({parameters}):\n{textwrap.indent(body, '    ')}\n"
+
+
+CALLS = "return lib.f(x)"
+ARRAY = "kernel(np.arange(4.0))"
+FACTORY = "def make(k):\n    @nb.njit\n    def f(x):\n        return x * k\n    return f\n"
+INTRINSIC = """
+@extending.intrinsic
+def f(_, x):
+    def generate(context, builder, signature, args):
+        return builder.%s(args[0], context.get_constant(types.int64, %s))
+    return types.int64(types.int64), generate
+"""
+BOX = """
+class Box:
+    pass
+class BoxType(types.Type):
+    def __init__(self):
+        super().__init__("Box")
+extending.typeof_impl.register(Box)(lambda *_: BoxType())
+extending.register_model(BoxType)(extending.models.OpaqueModel)
+extending.unbox(BoxType)(lambda typ, obj, c: extending.NativeValue(obj))
+extending.overload_attribute(BoxType, "size")(lambda box: lambda box: <<1|2>>)
+"""
+LOWERING = """
+def f(x): pass
+extending.type_callable(f)(lambda context: lambda x: types.int64)
+extending.lower_builtin(f, types.Integer)(lambda context, *_: context.get_constant(types.int64, <<1|2>>))
+"""
+
+EDITS = {
+    # The function itself
+    "a constant": Edit("return x + <<1|2>>", cause="`the code of case.kernel` changed"),
+    "an operator": Edit("return x <<+|*>> 2"),
+    "an int to an equal float": Edit("return x * <<1|1.0>>"),
+    "the sign of a zero": Edit("return math.copysign(x, <<0.0|-0.0>>)"),
+    "an inner function": Edit("return (lambda y: y + <<1|2>>)(x)"),
+    "a library function": Edit("return f(x)", above="from math import <<sin|cos>> as f"),
+    "an option": Edit("return x / 0", decorator="nb.njit(error_model='<<python|numpy>>')"),
+    "locals": Edit("y = x / 7; return y", decorator="nb.njit(locals={'y': nb.<<float32|float64>>})"),
+    "a return type": Edit("return x / 7", decorator="nb.njit('<<f4|f8>>(i8)')"),
+    "an environment variable": Edit(
+        "return x[:2][3]", call=ARRAY, env=("NUMBA_BOUNDSCHECK", "0", "1"), cause="BOUNDSCHECK` changed from 0 to 1"
+    ),
+    # Globals
+    "a global": Edit("return x * GAIN", above="GAIN = <<1.0|7.0>>", cause="`case.GAIN` changed from 1.0 to 7.0"),
+    "another module's global": Edit(
+        "return lib.GAIN", "GAIN = <<1.0|7.0>>", cause="`lib.GAIN` changed from 1.0 to 7.0"
+    ),
+    "a global set at run time": Edit("return lib.GAIN", "GAIN = 1", call="setattr(lib, 'GAIN', <<1|2>>) or kernel(3)"),
+    "a global from the environment": Edit("return G", above="G = int(os.environ['G'])", env=("G", "1", "2")),
+    "a module under an alias": Edit("m = lib; return m.GAIN", "GAIN = <<1|2>>"),
+    "getattr on a module": Edit("return getattr(lib, 'GAIN')", "GAIN = <<1|2>>"),
+    "a module in a module": Edit("return lib.maths.<<pi|e>>", "import math as maths"),
+    "a patched library constant": Edit("return math.tau", above="math.tau = <<1.0|2.0>>"),
+    "a shadowed builtin": Edit("return abs(-x)", above="<<|abs = nb.njit(lambda x: 0)>>"),
+    "an array's contents": Edit("return lib.A[1]", "A = np.array([1, <<2|3>>])"),
+    "an array's dtype": Edit("return lib.A[0]", "A = np.array([-1], 'i4').view('<<i4|u4>>')"),
+    "an array's shape": Edit("return lib.A.shape", "A = np.zeros(<<(2, 3)|(3, 2)>>)"),
+    "a nested tuple": Edit("return lib.T[1][0]", "T = (1, (<<2|3>>, 4))"),
+    "a string": Edit("return len(lib.S)", "S = '<<a|ab>>'"),
+    "a dtype": Edit("return lib.D(x / 7)", "D = np.<<float32|float64>>"),
+    "a Numba type": Edit("return lib.D(x / 7)", "D = nb.<<float32|float64>>"),
+    "an enum's value": Edit("return lib.E.A.value", "class E(enum.Enum):\n    A = <<1|2>>"),
+    "a named tuple's fields": Edit(
+        "return lib.P(1, 2).a", "import collections\nP = collections.namedtuple('P', '<<a b|b a>>')"
+    ),
+    "an exception's class": Edit("raise lib.Error", "Error = <<KeyError|ValueError>>"),
+    # Callees
+    "a callee in another file": Edit(CALLS, jitted("return x + <<1|2>>"), cause="`the code of lib.f` changed"),
+    "the same, with cache=True": Edit(CALLS, jitted("return x + <<1|2>>"), decorator="nb.njit(cache=True)"),
+    "a callee's global": Edit(CALLS, "G = <<1|2>>\n" + jitted("return G")),
+    "a callee's callee": Edit(CALLS, "g = nb.njit(lambda x: <<1|2>>)\n" + jitted("return g(x)")),
+    "a callee's default": Edit(CALLS, jitted("return k", parameters="x, k=<<1|2>>")),
+    "a callee's option": Edit(CALLS, jitted("return x / 0", "nb.njit(error_model='<<python|numpy>>')")),
+    "a callee's signature": Edit(CALLS, jitted("return x / 7", "nb.njit('<<f4(f4)|f8(f8)>>')")),
+    "an inlined callee": Edit(CALLS, jitted("return <<1|2>>", "nb.njit(inline='always')")),
+    "a recursive callee": Edit(CALLS, jitted("return <<1|2>> if x == 0 else x * f(x - 1)")),
+    "a callee's closure": Edit(CALLS, FACTORY + "f = make(<<1|2>>)", cause="`lib.make.f.k` changed from 1 to 2"),
+    "two closures of one name, swapped": Edit(
+        "return lib.a(x) - lib.b(x)", FACTORY + "a, b = map(make, <<(1, 2)|(2, 1)>>)"
+    ),
+    "a function as an argument": Edit("return x(3)", jitted("return <<1|2>>"), call="kernel(lib.f)"),
+    "a ufunc as a callee": Edit(CALLS, jitted("return x + <<1|2>>", "nb.vectorize(['i8(i8)'])")),
+    # Other kinds of kernel
+    "parallel": Edit("return (x * lib.G).sum()", "G = <<1|2>>", decorator="nb.njit(parallel=True)", call=ARRAY),
+    "vectorize": Edit("return x * lib.G", "G = <<1|2>>", decorator="nb.vectorize(cache=True)", call=ARRAY),
+    "guvectorize": Edit(
+        "x[0] = lib.G",
+        "G = <<1|2>>",
+        decorator="nb.guvectorize(['void(f8[:])'], '(n)', cache=True)",
+        call="(kernel(a := np.zeros(1)), a)",
+    ),
+    "cfunc": Edit("return lib.G", "G = <<1|2>>", decorator="nb.cfunc('i8(i8)')", call="kernel.ctypes(3)"),
+    # The extension API
+    "register_jitable": Edit(CALLS, "G = <<1|2>>\n" + jitted("return np.empty(G).size", "extending.register_jitable")),
+    "an overload's implementation": Edit(CALLS, overload("return lambda x: <<1|2>>")),
+    "an overload's choice": Edit(
+        CALLS, overload("return (lambda x: 1) if FAST else lambda x: 2", "FAST = <<True|False>>")
+    ),
+    "an overload's helper": Edit(CALLS, overload("k = h()\nreturn lambda x: k", "def h(): return <<1|2>>")),
+    "an overload's table": Edit(CALLS, overload("k = T[x.name]\nreturn lambda x: k", "T = {'int64': <<1|2>>}")),
+    "an overload's settings object": Edit(
+        CALLS, overload("k = c.k + c.j\nreturn lambda x: k", "class C:\n    j = <<1|2>>\nc = C()\nc.k = 1")
+    ),
+    "an overload of a builtin": Edit("return len(x)", overload("return lambda x: <<1|2>>", target="len")),
+    "an overload that did not exist": Edit(
+        "return x * 1.5", "<<|extending.overload(operator.mul)(lambda a, b: lambda a, b: 0.0)>>", alters=False
+    ),
+    "a method": Edit(
+        "return x.twice()",
+        overload("return lambda x: <<1|2>>", "", "types.Integer, 'twice'", how="extending.overload_method"),
+    ),
+    "an intrinsic": Edit(CALLS, INTRINSIC % ("<<add|mul>>", 2)),
+    "an intrinsic's global": Edit(CALLS, "G = <<1|2>>" + INTRINSIC % ("add", "G")),
+    "a low-level lowering": Edit(CALLS, LOWERING),
+    "a type of the user's": Edit("return x.size", BOX, call="kernel(lib.Box())"),
+    # Edits that change nothing
+    "a comment": Edit("return x<<|  # why>>", outcome="hit", alters=False),
+    "moved lines": Edit(CALLS, "<<|\n\n>>" + jitted("return x"), "hit", above="<<|\n\n>>", alters=False),
+    "an unused global": Edit("return lib.A", "A, B = 1, <<1|2>>", "hit", alters=False),
+    "an unused function": Edit(CALLS, jitted("return x") + "g = nb.njit(lambda: <<1|2>>)", "hit", alters=False),
+    "an unused overload": Edit("return x", overload("return lambda x: <<1|2>>"), "hit", alters=False),
+    "the order of a set": Edit(
+        "return x", decorator="nb.njit(fastmath={<<'nsz', 'nnan'|'nnan', 'nsz'>>})", outcome="hit", alters=False
+    ),
+    "an argument's value": Edit("return x", call="kernel(<<1|2>>)", outcome="hit"),
+    # What cannot be tracked
+    "an overload that reads the environment": Edit(
+        CALLS, overload("k = int(os.environ['G'])\nreturn lambda x: k"), "refused", "os.environ", env=("G", "1", "2")
+    ),
+    "an overload that reads a file": Edit(
+        CALLS, overload("k = len(open(__file__).read())\nreturn lambda x: k", "# <<|longer>>"), "refused", "open"
+    ),
+    "an overload that keeps count": Edit(
+        CALLS, overload("T.append(1)\nk = T[0]\nreturn lambda x: k", "T = [<<1|2>>]"), "refused", "during the build"
+    ),
+    "object mode": Edit(
+        "\n    with nb.objmode(y='i8'):\n        y = lib.G\n    return y", "G = <<1|2>>", "refused", "object-mode"
+    ),
+    "a large array": Edit("return lib.A[x]", "A = np.full(10**6, <<1|2>>)", "refused", "large global array"),
+    "a jitclass": Edit(
+        "return lib.C().v",
+        "@nb.experimental.jitclass([('v', nb.int64)])\nclass C:\n    def __init__(self):\n        self.v = <<1|2>>",
+        "refused",
+        "jitclass",
+    ),
+    "a global that changes after a callee is compiled": Edit(
+        CALLS,
+        "G = <<1|2>>\n" + jitted("return G"),
+        "refused",
+        "has changed",
+        call="(lib.f(3), setattr(lib, 'G', 9), kernel(3))",
+    ),
+    "a global that changes after a hit": Edit(
+        CALLS, "G = 1\n" + jitted("return G"), "hit", call="(kernel(3), <<0|setattr(lib, 'G', 9) or lib.f(3)>>)"
+    ),
+}
+
+
+def job(cache, edit, side):
+    def pick(text):
+        return re.sub(r"<<(.*?)\|(.*?)>>(?!>)", lambda match: match[side + 1], text, flags=re.DOTALL)
+
+    case = (
+        f"import lib\n{edit.above}\n@{edit.decorator}\ndef kernel(x):\n    {edit.body}\ndef run(): return {edit.call}\n"
+    )
+    return cache, {"case": pick(case), "lib": pick(edit.lib)}, {edit.env[0]: edit.env[side + 1]} if edit.env else {}
+
+
+@pytest.fixture(scope="module")
+def outcomes(shared):
+    steps = [(True, 0), (True, 1), (False, 1), (True, 0)]
+    jobs = [job(cached and str(n), edit, side) for n, edit in enumerate(EDITS.values()) for cached, side in steps]
+    results = run_jobs(shared, jobs)
+    return {name: results[4 * n : 4 * n + 4] for n, name in enumerate(EDITS)}
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_edit(outcomes, name):
+    edit, (original, edited, uncached, undone) = EDITS[name], outcomes[name]
+    assert [each["warnings"] for each in outcomes[name]] == [[]] * 4
+    assert (edited["result"], undone["result"]) == (uncached["result"], original["result"])
+    assert "TypingError" not in original["result"] + edited["result"]
+    assert (edited["result"] != original["result"]) == edit.alters
+    expected = ["refused"] * 3 if edit.outcome == "refused" else ["miss", edit.outcome, "hit"]
+    assert [each["cache"] for each in (original, edited, undone)] == expected, (original["cause"], undone["cause"])
+    assert edit.cause in (edited["cause"] or "")
