@@ -113,11 +113,11 @@ def compare(label: str, build: Callable[[], None], count: int, *extras: str) -> 
 
 # LLVM's old timers never stop once started, so Numba with passes comes after Numba without.
 COMPARISONS = {
-    "Numba": (numba_build, 61),
+    "Numba": (numba_build, 61, "hotspots"),
     "Loopy": (loopy_build, 41),
     "DaCe": (dace_build, 25, "hotspots", "passes"),
     "GT4Py": (gt4py_build, 31, "hotspots", "passes"),
-    "Numba-passes": (numba_build, 31, "hotspots", "passes"),
+    "Numba-passes": (numba_build, 31, "passes"),
 }
 
 if __name__ == "__main__":

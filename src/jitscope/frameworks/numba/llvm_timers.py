@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -36,9 +37,13 @@ def install(session: Session, hooks: Hooks) -> None:
             event = line("llvm", build=build.id, function=function, name=phase, text=text, elapsed=elapsed)
             session.write(event, PASSES)
 
+    latest = [0]  # the library that was timed last
+
     @contextmanager
     def timed(collection: Any, phase: str, builder: Any) -> Iterator[None]:
-        session.passes.aside(_start, builder)
+        # Each report walks every timer that the old pass manager has ever made, so drain only when it may have run.
+        session.passes.aside(_start, builder, builder is None or latest[0] != id(collection))
+        latest[0] = id(collection)
         start = monotonic_ns()
         try:
             yield
@@ -52,7 +57,9 @@ def install(session: Session, hooks: Hooks) -> None:
         def record(collection: Any, phase: str, *builder: Any) -> Any:
             frame = session.builds.frame
             ours = session.passes.wanted and frame and frame.stage in ("optimize", "compile")
-            if ours and not config.LLVM_PASS_TIMINGS:
+            # Numba runs its function passes on mere declarations too, which are most of the functions.
+            function = sys._getframe(1).f_locals.get("func") if ours and phase.startswith("Function") else None
+            if ours and not getattr(function, "is_declaration", False) and not config.LLVM_PASS_TIMINGS:
                 return timed(collection, phase, builder[0] if builder else None)
             return original(collection, phase, *builder)
 
@@ -67,10 +74,11 @@ def install(session: Session, hooks: Hooks) -> None:
     hooks.wrap(f"{_COLLECTION}._append", "LLVM's passes under NUMBA_LLVM_PASS_TIMINGS", appended)
 
 
-def _start(builder: Any) -> None:
+def _start(builder: Any, drain: bool) -> None:
     """`builder` is that of the new pass manager, or None for the old one."""
     _silence_at_exit()
-    llvm.report_and_reset_timings()  # or what ran since the last phase would leak into this one
+    if drain:
+        llvm.report_and_reset_timings()  # or what ran since the last phase would leak into this one
     if builder:
         builder.start_pass_timing()
     # With the flag left on, llvmlite 0.50 sets up a second set of timers, and lists each pass twice.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from types import FunctionType
 from typing import Any
 
@@ -35,14 +36,17 @@ def template_parts(template: type) -> dict[str, Any]:
     return {name: value for name, value in vars(template).items() if name not in _TEMPLATE_STATE}
 
 
+@cache
 def is_own(package: str) -> bool:
     return package in OWN or is_standard(package)
 
 
-def foreign_name(value: Any, depth: int = 4) -> str | None:
+def foreign_name(value: Any, depth: int = 6) -> str | None:
     """The name of the first thing in a registration that is not Numba's own."""
     inner: Any = ()
-    if type(value) is FunctionType:
+    if type(value) is tuple:
+        inner = value
+    elif type(value) is FunctionType:
         if not is_own(str(value.__globals__.get("__name__", "numba")).partition(".")[0]):
             return f"{value.__module__}.{value.__qualname__}"
         inner = cells_of(value).values()
@@ -50,13 +54,14 @@ def foreign_name(value: Any, depth: int = 4) -> str | None:
         if not is_own(package_of(value)):
             return f"{value.__module__}.{value.__qualname__}"
         inner = template_parts(value).values() if is_template(value) else ()
-    elif isinstance(value, types.Type):
-        inner = value.templates if isinstance(value, types.Function) else [type(value)]
+    elif types.Type in (bases := type(value).__mro__):
+        inner = value.templates if types.Function in bases else [type(value)]
     elif isinstance(value, (staticmethod, _Intrinsic)):
         inner = [value._defn if isinstance(value, _Intrinsic) else value.__func__]
-    elif isinstance(value, tuple):
-        inner = value
-    return next(filter(None, (foreign_name(each, depth - 1) for each in inner)), None) if depth else None
+    for each in inner if depth else ():
+        if name := foreign_name(each, depth - 1):
+            return name
+    return None
 
 
 class Extensions:

@@ -90,5 +90,6 @@ def same_code(data: bytes, result: Any, walker: Walker) -> bool:
 
 
 def _outline(module: Any) -> list[str]:
-    lines = (each for each in str(module).splitlines() if each.startswith((" ", "@")) and "pickle" not in each)
+    lines = (each for each in str(module).splitlines() if each.startswith((" ", "@")))
+    lines = (each for each in lines if "pickle" not in each and "missing Environment" not in each)
     return sorted(re.sub(r'[@%]"[^"]*"|[@%#!][\w.$-]+', "", each) for each in lines)

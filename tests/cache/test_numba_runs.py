@@ -1,0 +1,213 @@
+"""The cache in real processes: its commands, its folder, and many processes at once."""
+
+import os
+import stat
+import subprocess
+import sys
+
+import pytest
+
+from support import only, with_id
+
+PROGRAM = """
+    import numba as nb
+    GAIN = %s
+
+    @nb.njit
+    def scale(x):
+        return x * GAIN
+
+    print(scale(2))
+"""
+
+
+def cached(sandbox, source=None, **env):
+    return sandbox.profile(source, "--cache", **env)
+
+
+def entries(sandbox):
+    return list(sandbox.folder.rglob("*.entry"))
+
+
+def test_a_hit_compiles_nothing_and_a_miss_names_the_nearest_entry(sandbox):
+    cached(sandbox, PROGRAM % "1.0")
+    cached(sandbox, PROGRAM.replace("x *", "x +") % "5.0")
+    miss, hit = cached(sandbox, PROGRAM % "7.0"), cached(sandbox)
+    assert only(miss.builds, "scale").cause == "`GAIN` changed from 1.0 to 7.0"
+    build = only(hit.builds, "scale")
+    assert (hit.stdout, build.cache, build.stages["optimize"], build.stages["compile"]) == ("14.0\n", "hit", 0, 0)
+    assert only(hit.kernels, "scale").calls == 1
+    assert stat.S_IMODE((sandbox.folder / "cache/jitscope").stat().st_mode) == 0o700
+
+    assert "Entries: 3 (3 numba)" in sandbox.cli("cache", "stats").stdout
+    explanation = sandbox.cli("cache", "explain", "scale").stdout
+    assert "scale(int64)" in explanation
+    assert "GAIN = 7.0" in explanation
+    assert sandbox.cli("cache", "explain", "nothing").returncode == 2
+
+
+def test_the_scripts_own_classes_stay_themselves_on_a_hit(sandbox):
+    source = """
+        import collections, enum
+        import jitscope, numba as nb
+        jitscope.enable_cache()
+
+        class Mine(Exception): pass
+        class Colour(enum.Enum): RED = 1
+        Point = collections.namedtuple("Point", "x")
+
+        @nb.njit
+        def make(fail):
+            if fail:
+                raise Mine("text")
+            return Colour.RED, Point(1)
+
+        colour, point = make(False)
+        try:
+            make(True)
+        except Mine:
+            print(colour is Colour.RED, type(point) is Point, sum(make.stats.cache_hits.values()))
+    """
+    assert [sandbox.python(source).stdout for _ in range(2)] == ["True True 0\n", "True True 1\n"]
+
+
+def test_closures_of_one_name_from_different_processes_do_not_mix(sandbox):
+    sandbox.write("""
+        import sys, numba as nb
+
+        def make(k):
+            inner = nb.njit(lambda x: x * k, _dbg_optnone=True)  # not inlined, so its symbol matters
+            return nb.njit(lambda x: inner(x))
+
+        print(*(make(int(k))(1) for k in sys.argv[1:]))
+    """)
+    outputs = [sandbox.cli("run", "-q", "--cache", "app.py", *each).stdout for each in ("2", "3", "234")]
+    assert outputs == ["2\n", "3\n", "2 3 4\n"]
+
+
+def test_what_was_compiled_before_the_cache_came_on_is_refused(sandbox):
+    sandbox.python("""
+        import jitscope, numba as nb
+        early = nb.njit(lambda: 1)
+        early()
+        jitscope.enable_cache()
+        with jitscope.record() as recording:
+            nb.njit(lambda: early())()
+        assert "was compiled before the cache was switched on" in recording.builds[0].cause
+    """)
+    assert entries(sandbox) == []
+
+
+def test_a_helpers_input_that_changes_after_a_hit_is_warned_of_and_exact_next_time(sandbox):
+    source = """
+        import numba as nb
+        G = 1
+        helper = nb.extending.register_jitable(lambda: G)
+        def first(): return helper()
+        def second(): return helper()
+        nb.njit(first)()
+    """
+    cached(sandbox, source)
+    late = cached(sandbox, source + "    G = 2\n        print(nb.njit(second)())")
+    assert with_id(late.warnings, "cache-changed-late")
+    assert cached(sandbox).stdout == sandbox.profile().stdout
+
+
+def test_a_damaged_entry_is_rebuilt_and_verify_finds_it(sandbox):
+    cached(sandbox, PROGRAM % 3)
+    (entry,) = entries(sandbox)
+    entry.write_bytes(entry.read_bytes()[:-9] + b"\0" * 9)
+    again = cached(sandbox)
+    assert (again.stdout, again.builds[0].cache) == ("6\n", "miss")
+    assert with_id(again.warnings, "cache-damaged")
+
+    checked = sandbox.cli("cache", "verify", "app.py")
+    assert (checked.returncode, checked.stdout) == (0, "6\n")
+    assert "1 the same, 0 different" in checked.stderr
+    entry.write_bytes(b"junk")
+    assert (sandbox.cli("cache", "verify").returncode, entries(sandbox)) == (1, [])
+
+
+def test_verify_catches_an_entry_that_differs_from_a_fresh_build(sandbox):
+    # A patch to Numba itself at run time is not tracked, which is the kind of thing that verify is for.
+    source = """
+        import os, numba as nb
+        from numba.core import cpu
+        usual = cpu.CPUContext.get_constant_generic
+        cpu.CPUContext.get_constant_generic = lambda c, b, t, v: usual(c, b, t, int(os.environ["N"]) if v == 77 else v)
+        print(nb.njit(lambda x: x + 77)(0))
+    """
+    assert cached(sandbox, source, N="1").stdout == "1\n"
+    checked = sandbox.cli("cache", "verify", "app.py", N="2")
+    assert (checked.returncode, checked.stdout, entries(sandbox)) == (1, "2\n", [])
+
+
+@pytest.mark.parametrize(("mode", "usable"), [(0o777, False), (0o770, False), (0o2770, True), (0o755, True)])
+def test_a_folder_that_strangers_can_write_to_is_refused(sandbox, mode, usable):
+    folder = sandbox.folder / "team"
+    folder.mkdir()
+    folder.chmod(mode)
+    recording = cached(sandbox, PROGRAM % 3, JITSCOPE_CACHE_DIR="team")
+    assert (recording.stdout, recording.builds[0].cache) == ("6\n", "miss" if usable else "refused")
+    assert bool(with_id(recording.warnings, "cache-unusable")) != usable
+    assert [stat.S_IMODE(each.stat().st_mode) for each in entries(sandbox)] == [
+        0o660 if mode == 0o2770 else 0o600
+    ] * usable
+
+
+def test_a_folder_that_is_full_or_cannot_be_made_means_an_uncached_run_and_a_warning(sandbox):
+    start = "    import jitscope, resource\n    jitscope.enable_cache()\n"
+    full = sandbox.python(start + "    resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))" + PROGRAM % 3)
+    missing = sandbox.python(start + PROGRAM % 3, JITSCOPE_CACHE_DIR="/proc/jitscope")
+    for done in (full, missing):
+        assert (done.stdout, len(done.stderr.splitlines())) == ("6\n", 1)
+        assert "Cannot write to the cache folder" in done.stderr
+    assert [path for path in sandbox.folder.rglob("*") if path.suffix in (".entry", ".partial", ".lease")] == []
+
+
+SLOW = """
+    import os, sys, time
+    import jitscope, numba as nb
+    jitscope.enable_cache()
+    kernel = nb.njit(lambda x: x + 1)
+
+    class Dawdle(nb.core.event.Listener):
+        def on_start(self, _):
+            print("building", flush=True)
+            time.sleep(float(os.environ["SECONDS_TO_BUILD"]))
+        def on_end(self, _): pass
+
+    nb.core.event.register("numba:compile", Dawdle())
+    print(kernel(1))
+"""
+
+
+def start(sandbox, seconds):
+    env = sandbox.env(SECONDS_TO_BUILD=str(seconds))
+    return subprocess.Popen([sys.executable, "app.py"], cwd=sandbox.folder, env=env, stdout=subprocess.PIPE, text=True)
+
+
+def test_one_process_builds_while_the_others_wait(sandbox):
+    sandbox.write(SLOW)
+    outputs = [each.communicate(timeout=120)[0] for each in [start(sandbox, 2) for _ in range(3)]]
+    assert sorted(outputs) == ["2\n", "2\n", "building\n2\n"]
+
+
+def test_a_killed_builder_blocks_nobody(sandbox):
+    sandbox.write(SLOW)
+    with start(sandbox, 100) as builder:
+        assert builder.stdout.readline() == "building\n"
+        waiter = start(sandbox, 0)
+        builder.kill()
+    assert waiter.communicate(timeout=25)[0] == "building\n2\n"
+
+
+def test_clear_removes_only_our_entries(sandbox):
+    cached(sandbox, PROGRAM % 3)
+    (entry,) = entries(sandbox)
+    theirs = [entry.with_name("notes.entry"), entry.parents[2] / "data.txt"]
+    for path in theirs:
+        path.write_text("mine")
+    assert "Removed 1 entry" in sandbox.cli("cache", "clear").stdout
+    assert (os.path.exists(entry), [path.read_text() for path in theirs]) == (False, ["mine", "mine"])
+    assert "not a size" in sandbox.cli("cache", "prune", JITSCOPE_CACHE_SIZE="lots").stderr

@@ -1,0 +1,84 @@
+"""The store and its leases, without a framework."""
+
+import os
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jitscope.buildcache import leases
+from jitscope.buildcache.manifest import digest, explain_miss
+from jitscope.buildcache.store import Store
+
+SLOT = digest("slot")
+
+
+def manifest(**values):
+    return {name: (digest(str(value)), str(value)) for name, value in values.items()}
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = Store(tmp_path / "cache")
+    store.open()
+    return store
+
+
+def publish(store, number):
+    store.publish(SLOT, "f", "test", manifest(n=number), b"pay\nload" * 100, {"n": number})
+    return store.find(SLOT, manifest(n=number))
+
+
+def test_a_miss_is_explained_by_the_nearest_manifest():
+    stored = [manifest(a=1, b=1, c=1), manifest(a=2, b=1, c=2), manifest(a=9)]
+    assert explain_miss(stored, manifest(a=2, b=5, c=2)) == "`b` changed from 1 to 5"
+    assert explain_miss([], manifest(a=1)) is None
+
+
+@given(st.data())
+def test_any_damage_to_an_entry_is_noticed(tmp_path_factory, data):
+    store = Store(tmp_path_factory.mktemp("damage"))
+    path = publish(store, 1).path
+    whole = path.read_bytes()
+    position = data.draw(st.integers(0, len(whole) - 1))
+    flipped = bytes([whole[position] ^ data.draw(st.integers(1, 255))])
+    path.write_bytes(whole[:position] + data.draw(st.sampled_from([b"", flipped + whole[position + 1 :]])))
+    entry = store.find(SLOT, manifest(n=1))
+    assert entry is None or store.read(entry) is None
+
+
+def test_an_entry_under_another_manifests_name_is_not_believed(store):
+    publish(store, 1).path.rename(store.path_for(SLOT, manifest(n=2)))
+    assert store.read(store.find(SLOT, manifest(n=2))) is None
+
+
+def test_the_least_recently_used_go_first(store):
+    published = [publish(store, number) for number in range(3)]
+    for age, entry in enumerate(published):
+        os.utime(entry.path, (age, age))
+    assert store.read(published[0]) == b"pay\nload" * 100
+    assert store.prune(2 * published[0].size) == (1, published[1].size)
+    assert [entry.details["n"] for entry in store.variants(SLOT)] == [0, 2]
+
+
+def test_a_lease_from_another_host_expires_unless_it_is_renewed(store, monkeypatch):
+    monkeypatch.setattr(leases, "EXPIRE_S", 0.3)
+    path = store.path_for(SLOT, {})
+    (path.with_suffix(".lease") / "elsewhere-0-1").mkdir(parents=True)
+    start = time.monotonic()
+    release = leases.Leases(store).take(path)
+    assert time.monotonic() - start >= 0.3
+    assert os.listdir(path.with_suffix(".lease")) != ["elsewhere-0-1"]
+    release()
+    assert os.listdir(path.parent) == []
+
+
+def test_a_holder_of_a_lease_never_waits_for_another(store):
+    first, second = leases.Leases(store), leases.Leases(store)
+    a, b = (store.path_for(SLOT, manifest(n=n)) for n in (1, 2))
+    releases = [first.take(a), second.take(b), first.take(b), second.take(a)]
+    assert len(os.listdir(a.parent)) == 2
+    for release in releases:
+        release()
+    assert os.listdir(a.parent) == []
