@@ -8,6 +8,7 @@ import textwrap
 from typing import NamedTuple
 
 import pytest
+
 from numba_jobs import run_jobs
 
 

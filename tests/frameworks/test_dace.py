@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from jitscope.frameworks.dace import causes
 from support import named, only, steps_of, with_id
 
 START = """
@@ -144,6 +145,24 @@ def test_the_option_for_idle_passes_skips_them_and_keeps_the_result(sandbox):
     assert json.loads(after.stdout.splitlines()[-1]) == json.loads(before.stdout.splitlines()[-1])
     runs = [{row.name: row.runs for row in each.passes} for each in (before, after)]
     assert all(runs[1].get(name, 0) < runs[0][name] for name in idle)  # the parser runs one of them by itself too
+
+
+def test_advice_keeps_what_is_skipped_already(sandbox):
+    simplify = "SimplifyPass(skip={'InlineSDFGs'}).apply_pass(jacobi.to_sdfg(simplify=False), {})"
+    recording = sandbox.profile(
+        f"{START}    from dace.transformation.passes import SimplifyPass; {simplify}", "--passes"
+    )
+    assert "skip={'InlineSDFGs', " in with_id(recording.findings, "idle-passes")[0].message
+
+
+def test_generated_code_is_told_apart_by_its_constants_but_not_by_its_ids():
+    codes = [
+        "x_140177254553488 = 0.3333333333333;",
+        "x_140177251841232 = 0.3333333333333;",
+        "x_140177254553488 = 0.6666666666666;",
+    ]
+    first, same, other = (causes.digest("f", [code]) for code in codes)
+    assert first == same != other
 
 
 def test_cache_hits_and_precompiled_loads(sandbox):

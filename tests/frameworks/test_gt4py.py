@@ -142,6 +142,31 @@ def test_causes(sandbox):
     assert (forced.cache, forced.cause) == ("off", "rebuild=True")
 
 
+def test_a_decorated_stencil_with_passes_of_its_own(sandbox):
+    source = """
+    def mine(tree):
+        return tree
+
+    @gtscript.stencil(
+        "numpy", oir_pipeline=DefaultPipeline(add_steps=[mine], skip=DefaultPipeline.all_steps()[-4:])
+    )
+    def decorated(stencil: Field, b: Field):
+        with computation(PARALLEL), interval(...):
+            if stencil > 5:
+                b = 1.0
+            elif stencil > 3:
+                b = 2.0
+            else:
+                b = 3.0
+
+    decorated(*fields("numpy"))
+    """
+    recording = sandbox.profile(START + source, "--passes")
+    assert only(recording.kernels, "decorated").calls == 1
+    assert [each.line for each in with_id(recording.findings, "mask-chain")] == [sandbox.line_of("if stencil > 5")]
+    assert "added to the `skip` of its `oir_pipeline`" in with_id(recording.findings, "idle-passes")[0].message
+
+
 def test_the_option_for_idle_passes_skips_them_and_keeps_the_result(sandbox):
     run = '    a, b = fields("numpy")\n    gtscript.stencil("numpy", sort, %s)(a, b)\n    print(b.tolist())\n'
     before = sandbox.profile(START + run % "", "--passes")

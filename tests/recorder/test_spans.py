@@ -80,10 +80,18 @@ def test_a_failure_is_recorded_and_passed_on():
     assert (only(recording.builds, "twice").failed, only(recording.passes, "twice").runs) == (True, 1)
 
 
+def test_spans_inside_set_up_are_kept():
+    with jitscope.record() as recording, jitscope.span("start", stage="setup"), jitscope.span("probe", stage="setup"):
+        pass
+    assert [row.name for row in recording.passes] == ["probe"]
+
+
 def test_misuse_names_the_fix():
     with pytest.raises(ValueError, match="Use one of: setup, parse"):
         jitscope.span("x", stage="optimise")
     with pytest.raises(TypeError, match="needs a name"):
         jitscope.span(abs)
+    with pytest.raises(TypeError, match="directly above"):
+        jitscope.span("x")(staticmethod(abs))
     with pytest.raises(TypeError, match="inside it"):
         jitscope.span("x")(lambda: (yield))

@@ -47,6 +47,8 @@ class span:
             finish(None, error)
 
     def __call__(self, function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+        if isinstance(function, (type, staticmethod, classmethod, property)):
+            raise TypeError("A span decorates a function: put it directly above the `def`.")
         code = getattr(function, "__code__", None)
         if code and code.co_flags & _PAUSES:
             raise TypeError(f"{function.__name__} returns before its work is done. Use `with span(...)` inside it.")

@@ -66,7 +66,10 @@ class Passes:
     ) -> Finish | None:
         """Start a run in the current build, if there is one. Without `step`, it is part of the current step."""
         builds, outer = self._builds, self._builds.frame
-        finish = builds.step(*(step or (outer.stage, outer.step))) if outer else None
+        if outer is None:
+            return None
+        step = step or (outer.stage, outer.step)
+        finish = builds.enter(outer.build, *step) if asked_for else builds.step(*step)
         frame = builds.frame
         if finish is None or frame is None:
             return None

@@ -54,7 +54,7 @@ def signature(inputs: Inputs) -> str:
 
 def digest(name: str, sources: list[str]) -> str:
     """Equal for one graph in any process: DaCe reorders lines, numbers a name that is in use, and embeds ids."""
-    text = re.sub(r"\d{9,}", "", "\n".join(sources).replace(name, ""))
+    text = re.sub(r"(?<=[A-Za-z_])\d{9,}", "", "\n".join(sources).replace(name, ""))
     return sha1("\n".join(sorted(text.splitlines())).encode(), usedforsecurity=False).hexdigest()[:16]
 
 
@@ -71,8 +71,10 @@ class History:
 
 
 def _changes(old: Attempt, new: Attempt) -> list[str]:
-    found = []
-    for label in old.inputs | new.inputs if old.inputs and new.inputs else ():
+    found, both_passed = [], all(signature(each.inputs) != "()" for each in (old, new))
+    for label in old.inputs | new.inputs if old.program and new.program else ():
+        if label.startswith("argument") and not (label in old.inputs and label in new.inputs) and not both_passed:
+            continue  # an annotated program can be built without arguments
         before, after = old.inputs.get(label, ("not passed",)), new.inputs.get(label, ("not passed",))
         pairs = zip(before, after, strict=True) if len(before) == len(after) else [map(" ".join, (before, after))]
         changed = [f"{was} became {now}" for was, now in pairs if was != now]
@@ -87,7 +89,7 @@ def _explain(old: Attempt, new: Attempt) -> tuple[str, str]:
     if old.code and new.code and old.code != new.code:
         return "the SDFG is not the same as last time", vocabulary.SOURCE
     if new.program is None:
-        return "the same SDFG was compiled again, which calling an SDFG does every time", vocabulary.REDEFINED
+        return "the same SDFG was compiled again (calling an SDFG compiles it each time)", vocabulary.REDEFINED
     if old.is_for(new.program()):
         return "compiled again for the same arguments", vocabulary.REDEFINED
     if new.method:

@@ -51,7 +51,10 @@ class PassWatcher:
         # A stencil's SDFG is simplified inside GT4Py, where the user has no say.
         skippable = type(pipeline).__name__ == "SimplifyPass" and name in pipeline._pass_names
         skippable = skippable and build is not None and build.framework != "gt4py"
-        return self._run(member, sdfg, (self._skip_advice, repr(name)) if skippable else None)
+        if not skippable:
+            return self._run(member, sdfg, None)
+        skipped = "".join(f"{each!r}, " for each in sorted(pipeline.skip))  # which the advice must keep
+        return self._run(member, sdfg, (self._skip_advice.replace("%s", f"{skipped}%s"), repr(name)))
 
     def _pass(self, subject: Any, sdfg: Any = None, *_: object, **__: object) -> Finish | None:
         is_pass = self._passes.wanted and not _is_a(subject, "Pipeline") and not _is_a(subject, "TransformationBase")

@@ -30,6 +30,9 @@ _STEPS = {
 }
 
 
+_OPTIONS = ("name", "format_source", "literal_float_precision", "literal_int_precision")
+
+
 def _identify(definition: Any) -> tuple[str, str, int]:
     code = definition.__code__
     return definition.__qualname__.replace("<locals>.", ""), code.co_filename, code.co_firstlineno
@@ -39,7 +42,7 @@ def _settings(builder: Any) -> dict[str, str]:
     """What a stencil is specialised for, in the user's terms."""
     options = builder.options
     chosen = {"backend": builder.backend.name, **options.backend_opts, **builder.externals, **builder.dtypes}
-    chosen |= {name: getattr(options, name, None) for name in ("literal_float_precision", "literal_int_precision")}
+    chosen |= {name: getattr(options, name, None) for name in _OPTIONS}
     described = {getattr(name, "__name__", str(name)): describe_value(value) for name, value in chosen.items()}
     if "oir_pipeline" in chosen:
         described["oir_pipeline"] = f"{len(getattr(chosen['oir_pipeline'], 'steps', ()))} passes"
@@ -131,10 +134,10 @@ class Adapter(adapters.Adapter):
 
     # A stencil inside a DaCe program is not compiled, but turned into an SDFG at each place where it is called.
 
-    def _inline_lazy(self, stencil: Any, *_: object, **__: object) -> Finish:
+    def _inline_lazy(self, stencil: Any, /, *_: object, **__: object) -> Finish:
         return self._enter_inlined(stencil.builder, stencil.builder._definition)
 
-    def _inline(self, stencil: Any, *_: object, **__: object) -> Finish:
+    def _inline(self, stencil: Any, /, *_: object, **__: object) -> Finish:
         return self._enter_inlined(type(stencil), stencil.definition_func)
 
     def _enter_inlined(self, owner: Any, definition: Any) -> Finish:
@@ -146,7 +149,7 @@ class Adapter(adapters.Adapter):
             build.draft, build.cache = True, None
         return self.builds.enter(build, "codegen", "preparing a stencil for inlining")
 
-    def _run(self, stencil: Any, *_: object, **__: object) -> Finish:
+    def _run(self, stencil: Any, /, *_: object, **__: object) -> Finish:
         cls = type(stencil)
         kernel = self._kernels.get(cls) or self._kernels.setdefault(cls, self._describe(stencil))
         tally, mark = kernel.tally, timer.mark()

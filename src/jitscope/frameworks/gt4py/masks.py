@@ -11,6 +11,7 @@ from jitscope.frameworks.gt4py.passes import size_of
 
 MANY = 4  # masks, which is what if/elif/else takes
 
+_DEF = re.compile(r"\s*def\b")
 _IF = re.compile(r"\s*(el)?if\b")
 
 
@@ -47,10 +48,12 @@ def _locate(chain: list[Any], definition: Any, externals: dict[str, Any]) -> tup
     functions = [definition, *(each for each in externals.values() if hasattr(each, "_gtscript_"))]
     for function in functions:
         code = function.__code__
-        lines = [code.co_firstlineno + offset for offset in offsets]
-        inside = lines and max(lines) <= max(line or 0 for *_, line in code.co_lines())
-        if inside and all(_IF.match(linecache.getline(code.co_filename, line)) for line in lines):
-            return code.co_filename, lines[0]
+        own = range(code.co_firstlineno, max(line or 0 for *_, line in code.co_lines()) + 1)
+        text = {line: linecache.getline(code.co_filename, line) for line in own}
+        # A stencil's lines count from its `def`, and those of an inlined function from its decorator.
+        start = next((line for line in own if function is definition and _DEF.match(text[line])), own.start)
+        if offsets and all(_IF.match(text.get(start + offset, "")) for offset in offsets):
+            return code.co_filename, start + offsets[0]
         used = getattr(function, "_gtscript_", {}).get("nonlocals", {}).values()
         functions += [each for each in used if hasattr(each, "_gtscript_") and each not in functions]
     return definition.__code__.co_filename, definition.__code__.co_firstlineno

@@ -61,6 +61,8 @@ def install(session: Session, hooks: Hooks) -> None:
             f"`oir_pipeline=DefaultPipeline(skip=[{skipped}%s])` in the stencil's decorator; all of these names are "
             f"in {_PASSES}.oir_pipeline"
         )
+        if pipeline.add_steps or type(pipeline).__name__ != "DefaultPipeline":  # a new one would lose the user's own
+            advice = f"`%s`, added to the `skip` of its `oir_pipeline`; these names are in {_PASSES}.oir_pipeline"
         steps = [watched(step, advice if step in pipeline.all_steps() else None) for step in pipeline.steps]
         return (SimpleNamespace(steps=steps), oir), {}
 

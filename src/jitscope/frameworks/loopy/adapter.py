@@ -72,7 +72,7 @@ class Adapter(adapters.Adapter):
     def _open(self, kernel: Any, stage: str, step: str) -> Finish | None:
         frame = self.builds.frame
         framework = frame and frame.build.framework
-        if self._launches.thread.quiet or framework == "loopy" or (framework == "user" and stage == "optimize"):
+        if self._launches.thread.quiet or framework == "loopy":
             if frame and step == "transformations" and frame.stage == "optimize":
                 step = frame.step  # preprocessing and scheduling call transformations too
             return self.builds.step(stage, step)

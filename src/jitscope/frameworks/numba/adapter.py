@@ -55,7 +55,7 @@ class Adapter(adapters.Adapter):
         wrap = self.hooks.wrap
         wrap(f"{_DISPATCHER}.__init__", "calls of dispatcher subclasses", self._created)
         wrap(f"{_DISPATCHER}._compile_for_args", "the start of a first call's build", self._first_call)
-        wrap(f"{_DISPATCHER}._explain_matching_error", "rejected calls", lambda f, *_, **__: timer.void_call(f))
+        wrap(f"{_DISPATCHER}._explain_matching_error", "rejected calls", lambda f, /, *_, **__: timer.void_call(f))
         wrap(f"{_DISPATCHER}.compile", "builds of jitted functions", self._compile)
         wrap("numba.core.ccallback:CFunc.compile", "cfunc builds", self._cfunc)
         wrap("numba.np.ufunc.dufunc:DUFunc._compile_for_argtys", "vectorize builds", self._dufunc)
@@ -72,12 +72,12 @@ class Adapter(adapters.Adapter):
 
     # jit and jitclass
 
-    def _created(self, dispatcher: Any, *_: object, **__: object) -> None:
+    def _created(self, dispatcher: Any, /, *_: object, **__: object) -> None:
         self._calls.time_dispatchers(type(dispatcher))
         if self.builds.current:
             self._made_by_numba.add(dispatcher)
 
-    def _first_call(self, dispatcher: Any, *_: object, **__: object) -> Finish | None:
+    def _first_call(self, dispatcher: Any, /, *_: object, **__: object) -> Finish | None:
         """A call that finds no compiled version is a build from its very start, before its types are known."""
         current = self.builds.current
         if current and (current.state is dispatcher or self._is_helper(dispatcher.py_func)):

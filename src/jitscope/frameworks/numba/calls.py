@@ -89,6 +89,6 @@ class Calls:
             unseen=untimed,
         )
 
-    def _ufunc_method(self, ufunc: Any, *_: object, **__: object) -> Finish:
+    def _ufunc_method(self, ufunc: Any, /, *_: object, **__: object) -> Finish:
         tally, mark = self._resolve(ufunc, self._of_dufunc).tally, timer.mark()
         return lambda _, __: tally.add(timer.claim(mark))

@@ -34,7 +34,14 @@ def install(session: Session, hooks: Hooks) -> None:
         build = session.builds.current
         if build and text and session.passes.wanted:
             function = collection._name.partition("(")[2][1:-2].replace("<locals>.", "")  # from Library('name')
-            event = line("llvm", build=build.id, function=function, name=phase, text=text, elapsed=elapsed)
+            event = line(
+                "llvm",
+                build=build.id,
+                function=build.name if function.startswith("<numba.") else function,
+                name=phase,
+                text=text,
+                elapsed=elapsed,
+            )
             session.write(event, PASSES)
 
     latest = [0]  # the library that was timed last
