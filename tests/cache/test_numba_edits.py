@@ -68,7 +68,7 @@ EDITS = {
     "an inner function": Edit("return (lambda y: y + <<1|2>>)(x)"),
     "a library function": Edit("return f(x)", above="from math import <<sin|cos>> as f"),
     "an option": Edit("return x / 0", decorator="nb.njit(error_model='<<python|numpy>>')"),
-    "locals": Edit("y = x / 7; return y", decorator="nb.njit(locals={'y': nb.<<float32|float64>>})"),
+    "locals": Edit("y = 0; y += x / 7; return y", decorator="nb.njit(locals={'y': nb.<<float32|float64>>})"),
     "a return type": Edit("return x / 7", decorator="nb.njit('<<f4|f8>>(i8)')"),
     "an environment variable": Edit(
         "return x[:2][3]", call=ARRAY, env=("NUMBA_BOUNDSCHECK", "0", "1"), cause="BOUNDSCHECK` changed from 0 to 1"

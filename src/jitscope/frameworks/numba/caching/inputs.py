@@ -49,7 +49,7 @@ def walk(subject: Subject, memory: Memory) -> tuple[str, NumbaWalker]:
     if subject.kind == "jit":
         walker.special(owner)
     else:
-        walker.describe(owner, f"@{subject.name}")
+        walker.describe(owner, f"jitted {subject.name}")
     with walker.mode(False, "an argument"):
         signature = walker.tokens(subject.arguments, subject.return_type)
     by_name: dict[str, dict[str, None]] = {}

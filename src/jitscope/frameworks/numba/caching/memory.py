@@ -50,7 +50,7 @@ class Memory:
         if first != content:
             self.changed += [subject] * (first != _CHANGED)
             seen[identity][1][aspect] = _CHANGED
-            with walker.mode(False, label.lstrip("@")):
+            with walker.mode(False, label):
                 walker.refuse("uses something that has changed since an earlier build in this process")
 
     def check_template(self, template: Any, walker: Walker) -> None:

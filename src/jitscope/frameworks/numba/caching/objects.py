@@ -51,7 +51,7 @@ class NumbaWalker(Walker):
             return self.refuse(f"is {why}")
         if isinstance(value, (Dispatcher, DUFunc, GUFunc, _Intrinsic)):
             function = _function_of(value)
-            return self.reach(value, f"@{function.__module__}.{function.__qualname__}".replace("@__main__.", "@"))
+            return self.reach(value, f"jitted {function.__module__}.{function.__qualname__}".replace("__main__.", ""))
         if isinstance(value, types.Type):
             return self._type(value)
         if extensions.is_template(value) and self.is_library(value) and extensions.foreign_name(value):
@@ -157,7 +157,9 @@ class NumbaWalker(Walker):
         """A dispatcher's function and options."""
         options = dict(sorted(owner.targetoptions.items()))
         self.add(label, owner.py_func)
-        for name, value in (options | {"locals": dict(owner.locals) or None}).items():
+        # Numba adds its own versions of a variable, such as `total.1`, to the user's dictionary as it compiles.
+        declared = {name: kind for name, kind in owner.locals.items() if name.isidentifier()}
+        for name, value in (options | {"locals": declared or None}).items():
             if value is not None:
                 self.add(f"option {name} of {label}", value)
         self.add(f"the pipeline of {label}", getattr(getattr(owner, "_compiler", None), "pipeline_class", None), True)
