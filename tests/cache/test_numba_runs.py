@@ -46,6 +46,16 @@ def test_a_hit_compiles_nothing_and_a_miss_names_the_nearest_entry(sandbox):
     assert sandbox.cli("cache", "explain", "nothing").returncode == 2
 
 
+def test_the_hash_seed_does_not_matter(sandbox):
+    sandbox.write("""
+        import numba as nb
+        callee = nb.njit(lambda x: x + 1)
+        nb.njit(lambda x: callee(x), fastmath={"nsz", "arcp", "afn", "contract"}, parallel=True)(1.0)
+    """)
+    runs = [cached(sandbox, PYTHONHASHSEED=seed) for seed in "12"]
+    assert [[build.cache for build in each.builds] for each in runs] == [["miss"] * 2, ["hit"] * 2]
+
+
 def test_the_scripts_own_classes_stay_themselves_on_a_hit(sandbox):
     source = """
         import collections, enum

@@ -9,7 +9,7 @@ from numba.core import compiler, config, entrypoints
 
 from jitscope.buildcache import toolchain
 from jitscope.buildcache.manifest import digest
-from jitscope.frameworks.numba.caching.objects import NumbaWalker
+from jitscope.frameworks.numba.caching.objects import NumbaWalker, option_text
 
 if TYPE_CHECKING:
     from jitscope.frameworks.numba.caching.memory import Memory
@@ -79,10 +79,7 @@ def _flags(subject: Subject) -> dict[str, Any]:
 
 
 def _settings(values: dict[str, Any]) -> dict[str, tuple[str, str]]:
-    texts = {
-        name: each.encode() if hasattr(each, "encode") and type(each) is not str else repr(each)
-        for name, each in values.items()
-    }
+    texts = {name: option_text(each) for name, each in values.items()}
     return {name: (digest(text), text[:60]) for name, text in texts.items()}
 
 

@@ -38,6 +38,14 @@ def is_internal(function: Any) -> bool:
     return str(function.__globals__.get("__name__")).partition(".")[0] == "numba"
 
 
+def option_text(value: Any) -> str:
+    """Numba prints fastmath as a set, whose order differs in each process."""
+    value = value.flags if isinstance(value, cpu_options.FastMathOptions) else value
+    if isinstance(value, (set, frozenset)):
+        return repr(sorted(value))
+    return str(value.encode()) if isinstance(value, cpu_options.ParallelOptions) else repr(value)
+
+
 class NumbaWalker(Walker):
     compilers = extensions.OWN
 
@@ -59,7 +67,7 @@ class NumbaWalker(Walker):
         if isinstance(value, Signature):
             return f"signature {self.tokens(value.return_type, value.args, value.recvr)}"
         if isinstance(value, _OPTIONS):
-            return f"option {value.encode()}"
+            return f"option {option_text(value)}"
         if isinstance(value, cpu_options.InlineOptions):
             return f"inline {self.token(value.value)}"
         if isinstance(value, (ir.Type, ir.Constant)):
