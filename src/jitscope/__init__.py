@@ -4,10 +4,11 @@ This file runs at the start of every profiled process, so the public names load 
 """
 
 __version__ = "0.1.0"
-__all__ = ["JitscopeError", "enable_cache", "kernel_totals", "load", "record", "span"]
+__all__ = ["JitscopeError", "cached_build", "enable_cache", "kernel_totals", "load", "record", "span"]
 
 _HOMES = {
     "JitscopeError": "model.errors",
+    "cached_build": "api.cached_build",
     "enable_cache": "api.caching",
     "kernel_totals": "api.live",
     "load": "api.files",
@@ -17,6 +18,7 @@ _HOMES = {
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from jitscope.api.cached_build import cached_build
     from jitscope.api.caching import enable_cache
     from jitscope.api.files import load
     from jitscope.api.live import kernel_totals, record

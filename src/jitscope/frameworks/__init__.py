@@ -6,7 +6,7 @@ FRAMEWORKS = (
     Framework("numba", "Numba", tested=("0.60", "0.68"), cached=True),
     Framework("pyopencl", "PyOpenCL", tested=("2025.1", "2026.1")),
     Framework("loopy", "Loopy", tested=("2025.2", "2025.2")),
-    Framework("dace", "DaCe", tested=("1.0", "2.0")),
-    Framework("gt4py", "GT4Py", tested=("1.1", "1.2")),
-    Framework("ndsl", "NDSL", tested=("2026.3", "2026.3")),
+    Framework("dace", "DaCe", tested=("1.0", "2.0"), cached=True),
+    Framework("gt4py", "GT4Py", tested=("1.1", "1.2"), cached=True),
+    Framework("ndsl", "NDSL", tested=("2026.3", "2026.3"), cached=True),
 )

@@ -142,11 +142,18 @@ class Adapter(adapters.Adapter):
             finish(None, None if found and found[1].compiled else error)
 
     def _new(self, program: Any) -> Build:
-        code = getattr(program.f, "__code__", None)
-        name = getattr(program.f, "__qualname__", program.name).replace("<locals>.", "")
+        return self._draft(program.f, program.name, Attempt(program))
+
+    def _draft(self, function: Any, fallback: str, attempt: Attempt) -> Build:
+        code = getattr(function, "__code__", None)
+        name = getattr(function, "__qualname__", fallback).replace("<locals>.", "")
         build = self._drafts.new(name, (code.co_filename, code.co_firstlineno) if code else None)
-        build.state = Attempt(program)
+        build.state = attempt
         return build
+
+    def enter_pipeline(self, function: Any) -> Finish:
+        """All that a `cached_build` function does is one build. The cache calls this."""
+        return self.builds.enter(self._draft(function, "cached_build", Attempt()))
 
     def _parse(self, program: Any, *_: object, **__: object) -> Finish | None:
         """A nested program is inlined, so it is a part of its caller's build."""
@@ -180,7 +187,7 @@ class Adapter(adapters.Adapter):
 
         def end(_: object, error: BaseException | None) -> None:
             attempt.compiled = True
-            if may_reuse:
+            if may_reuse and not build.ours:
                 build.cache = "miss" if attempt.code else "hit"
             if not error:
                 self._history.explain(build, attempt)
@@ -206,6 +213,7 @@ class Adapter(adapters.Adapter):
     def _see_library(self, library: Any, sdfg: Any, *_: object, **__: object) -> None:
         if found := self._attempt():
             build = self._libraries[library] = found[0]
+            build.draft = False  # a hit in our cache comes here without a compile
             if build.name == "precompiled SDFG":
                 build.name, build.unit = sdfg.name, f"dace:{build.file}:{build.line}:{sdfg.name}"
 

@@ -66,7 +66,10 @@ class History:
         earlier = self._attempts.setdefault(build.unit, [])
         if earlier:
             nearest = min(reversed(earlier), key=lambda old: (len(_changes(old, attempt)), old.code != attempt.code))
+            cached = build.cause if build.ours else None  # what our cache has said
             build.cause, build.reason = _explain(nearest, attempt)
+            if cached:
+                build.cause = f"{build.cause}; {cached}" if build.cache == "refused" else cached
         earlier[:] = [*earlier[-_MAX_HISTORY:], attempt]
 
 

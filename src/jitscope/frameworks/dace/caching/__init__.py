@@ -1,0 +1,30 @@
+"""Caches DaCe's builds. `docs/cache-dace.md` describes how.
+
+Frameworks that build on DaCe may not import this. They find the `Cache` as the runtime's attribute `dace`, and add
+their `Rule`s to its list `dace_rules`.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import dace
+
+if TYPE_CHECKING:
+    from jitscope.buildcache.runtime import Runtime
+    from jitscope.recorder.hooks import Hooks
+
+_TESTED = ["2", "0"]
+
+
+def install(runtime: Runtime, hooks: Hooks) -> None:
+    if dace.__version__.split(".")[:2] != _TESTED:
+        reason = f"the cache has been tested with DaCe {'.'.join(_TESTED)}, not {dace.__version__}"
+        point = "dace.codegen.compiler:configure_and_compile"
+        hooks.wrap(point, "the cache", lambda *_, **__: runtime.report("refused", reason), optional=True)
+        return
+    from jitscope.frameworks.dace.caching import settings
+    from jitscope.frameworks.dace.caching.cache import Cache
+
+    settings.packages()  # read as they are imported: by the time of a build, a checkout may have moved on
+    vars(runtime)["dace"] = Cache(runtime, hooks, vars(runtime).setdefault("dace_rules", []))

@@ -1,0 +1,68 @@
+"""Stores SDFGs so that a hit need not load them. That would take longer than all the rest of it."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from typing import Any
+
+import dace
+
+from jitscope.buildcache.manifest import UntrackableError
+
+_FOR_A_CALL = ("name", "arrays", "constants", "callback_mapping")
+
+
+class _Writer(pickle.Pickler):
+    root: Any
+
+    def persistent_id(self, value: Any) -> str | None:
+        return "root" if value is self.root else None
+
+
+class _Reader(pickle.Unpickler):
+    root: Any
+
+    def persistent_load(self, _: Any) -> Any:
+        return self.root
+
+
+class _Dormant(dace.SDFG):  # type: ignore[misc]
+    """Knows what a call asks of an SDFG. Any other use turns it into the whole one."""
+
+    def __getattribute__(self, name: str) -> Any:
+        outline = object.__getattribute__(self, "_outline")
+        return outline[name] if name in outline else getattr(_wake(self), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(_wake(self), name, value)
+
+
+def _wake(sdfg: Any) -> Any:
+    object.__setattr__(sdfg, "__class__", dace.SDFG)
+    del sdfg._outline
+    reader = _Reader(io.BytesIO(vars(sdfg).pop("_frozen")))
+    reader.root = sdfg
+    vars(sdfg).update(reader.load())
+    return sdfg
+
+
+def freeze(sdfg: Any, *more: Any) -> bytes:
+    """As a pickle, which is several times faster than DaCe's JSON. The manifest pins the classes that it names."""
+    whole = io.BytesIO()
+    writer = _Writer(whole, pickle.HIGHEST_PROTOCOL)
+    writer.root = sdfg
+    try:
+        writer.dump(vars(sdfg))
+        return pickle.dumps(({name: getattr(sdfg, name) for name in _FOR_A_CALL}, whole.getvalue(), more))
+    except Exception as error:
+        raise UntrackableError(f"its SDFG cannot be stored ({error})") from None
+
+
+def thaw(frozen: bytes) -> tuple[Any, ...]:
+    """The SDFG, and whatever was frozen with it."""
+    outline, whole, more = pickle.loads(frozen)
+    sdfg = object.__new__(_Dormant)
+    object.__setattr__(sdfg, "_outline", outline)
+    object.__setattr__(sdfg, "_frozen", whole)
+    return sdfg, *more

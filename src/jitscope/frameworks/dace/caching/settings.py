@@ -1,0 +1,109 @@
+"""What every DaCe build depends on: configuration, environment, libraries, compiler and processor."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import dace
+from dace.codegen import compiler, compiler_family
+from dace.codegen.target import TargetCodeGenerator
+from dace.transformation.passes import simplify
+
+from jitscope.buildcache import toolchain
+from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
+from jitscope.buildcache.walker import package_of
+
+# These say where and how talkatively to build.
+_IDLE = ("default_build_folder", "cache", "debugprint", "progress", "compiler.build_jobs")
+_IDLE_VARIABLES = {"DACE_CONFIG", "DACE_BUILD_CACHE_DIR", *(f"DACE_{each.replace('.', '_')}" for each in _IDLE)}
+_VARIABLES = re.compile(
+    r"DACE_.*|CMAKE_.*|CXX|(CXX|CPP|LD)FLAGS|CPATH|C(PLUS)?_INCLUDE_PATH|(LIBRARY|COMPILER)_PATH|GCC_EXEC_PREFIX"
+    r"|MKLROOT|OPENBLAS_(DIR|ROOT|HOME)"
+)
+_FLAGS = ("compiler.cpu.args", "compiler.linker.args", "CXXFLAGS", "LDFLAGS")
+_NAMES_A_FILE = re.compile(
+    r"(^|[\s,])(-l|@|-include|-imacros|-specs|-fplugin|-fprofile-use|-fauto-profile|\S+\.[ao]\b)"
+)
+_MUST_BE_EMPTY = ("compiler.cpu.libs", "compiler.extra_cmake_args")
+
+
+def options() -> dict[str, str]:
+    """DaCe's configuration and the environment variables that matter."""
+    config = {name: str(dace.Config.get(*name.split("."))) for name in _names(dace.Config.get()) if name not in _IDLE}
+    names = sorted(set(filter(_VARIABLES.fullmatch, os.environ)) - _IDLE_VARIABLES)
+    return config | {name: os.environ[name] for name in names}
+
+
+def packages() -> Manifest:
+    items = toolchain.basics() | toolchain.package("dace")
+    for name in ("numpy", "sympy", "networkx"):
+        items |= toolchain.package(name, sources=False)
+    for name in ("gt4py", "ndsl"):
+        items |= toolchain.package(name) if name in sys.modules else {}
+    return items
+
+
+def manifest() -> Manifest:
+    chosen = options()
+    _check(chosen)
+    items = packages()
+    # The defaults are part of DaCe's contents.
+    changed = {name: value for name, value in chosen.items() if value != _default(name)}
+    items |= {name: (digest(value), value[:80] or "nothing") for name, value in changed.items()}
+    items["the passes of simplify"] = digest(*(each.__name__ for each in simplify.SIMPLIFY_PASSES)), ""
+    items["the processor"] = digest(*compiler.cpuinfo_fields()), ""
+    return items | {"the C++ compiler": _compiler(shutil.which(compiler_family.host_compiler()))}
+
+
+def _names(config: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for name, value in config.items():
+        yield from _names(value, f"{prefix}{name}.") if isinstance(value, dict) else [prefix + name]
+
+
+@cache
+def _default(name: str) -> str | None:
+    try:
+        return str(dace.Config.get_default(*name.split(".")))
+    except KeyError:
+        return None
+
+
+def _check(chosen: dict[str, str]) -> None:
+    if dace.Config.get_bool("compiler", "use_cache"):
+        raise UntrackableError("DaCe's `compiler.use_cache` is on, and may load an old library")
+    if dace.hooks._SDFG_CALL_HOOKS:
+        raise UntrackableError("an SDFG call hook is registered, and may change the program")
+    if chosen.get("compiler.build_folder_mode") != "development":
+        raise UntrackableError("`compiler.build_folder_mode` removes the list of included headers")
+    for name in (*_FLAGS, *_MUST_BE_EMPTY):
+        value = chosen.get(name, "").strip()
+        if _NAMES_A_FILE.search(value) or (value and name in _MUST_BE_EMPTY):
+            raise UntrackableError(f"`{name}` brings in files that are not tracked")
+    for extension in (*TargetCodeGenerator.extensions(), *simplify.SIMPLIFY_PASSES):
+        if package_of(extension) != "dace":
+            raise UntrackableError(f"`{extension.__name__}` has been added to DaCe's own passes or code generators")
+
+
+def _compiler(path: str | None) -> tuple[str, str]:
+    if path is None:
+        raise UntrackableError("the C++ compiler was not found")
+    content = toolchain.file_digest(path)
+    version = _version(path, content)
+    return digest(content, version, *platform.libc_ver()), version[:80]
+
+
+@cache
+def _version(path: str, _content: str) -> str:
+    """The file may be a wrapper, whose contents say nothing of the compiler behind it."""
+    done = subprocess.run(
+        [path, "--version"], stdin=subprocess.DEVNULL, capture_output=True, env=os.environ | {"LC_ALL": "C"}
+    )
+    return done.stdout.decode(errors="replace").partition("\n")[0]

@@ -1,0 +1,23 @@
+"""Stencils within DaCe programs, and quicker stencil builds. A stencil's own build stays in GT4Py's cache."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from jitscope.buildcache import toolchain
+from jitscope.frameworks.gt4py.caching import formatting, stencils
+
+if TYPE_CHECKING:
+    from jitscope.buildcache.runtime import Runtime
+    from jitscope.recorder.hooks import Hooks
+
+
+def install(runtime: Runtime, hooks: Hooks) -> None:
+    def start(_: object) -> None:
+        toolchain.package("gt4py")  # read as it is imported
+        if stencils.is_tested():
+            stencils.Names(runtime, hooks)
+            formatting.install(hooks)
+
+    vars(runtime).setdefault("dace_rules", []).append(stencils.describe)
+    runtime.imports.when_imported("gt4py.cartesian", start)

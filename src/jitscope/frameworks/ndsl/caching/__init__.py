@@ -1,0 +1,16 @@
+"""Caches NDSL's orchestrated programs, through DaCe's cache."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from jitscope.frameworks.ndsl.caching import orchestration
+
+if TYPE_CHECKING:
+    from jitscope.buildcache.runtime import Runtime
+    from jitscope.recorder.hooks import Hooks
+
+
+def install(runtime: Runtime, hooks: Hooks) -> None:
+    vars(runtime).setdefault("dace_rules", []).append(orchestration.describe)
+    orchestration.install(runtime, hooks)

@@ -1,0 +1,214 @@
+"""`cached_build`, orchestrated stencils, and what surrounds a hit."""
+
+import json
+import re
+from importlib import metadata
+
+import pytest
+
+from support import named, only
+
+PIPELINE = """
+    import json, time
+    import dace, jitscope
+    import numpy as np
+    from dace.transformation import pass_pipeline
+    from dace.transformation.auto.auto_optimize import auto_optimize
+    from dace.transformation.dataflow import MapTiling
+
+    N = dace.symbol("N")
+    GAIN = <<2.0|2.0|4.0>>
+
+    @dace.program
+    def scale(a: dace.float64[N], extra: dace.compiletime):
+        a[:] = a * GAIN + extra
+
+    @dace.properties.make_properties
+    class Rewrite(pass_pipeline.Pass):
+        operator = dace.properties.Property(dtype=str, default="*")
+
+        def modifies(self):
+            return pass_pipeline.Modifies.Everything
+
+        def should_reapply(self, _):
+            return False
+
+        @jitscope.span("rewrite")
+        def apply_pass(self, sdfg, _):
+            for node, _ in sdfg.all_nodes_recursive():
+                if isinstance(node, dace.nodes.Tasklet):
+                    node.code.as_string = node.code.as_string.replace(self.operator, "<<+|-|->>")
+
+    @jitscope.cached_build
+    def build(program, n):
+        sdfg = program.to_sdfg(extra=1)
+        sdfg.specialize({"N": n})
+        Rewrite().apply_pass(sdfg, {})
+        sdfg.apply_transformations(MapTiling)
+        return auto_optimize(sdfg, dace.DeviceType.CPU).compile()
+
+    a = np.ones(4)
+    compiled = build(scale, 4)
+    compiled(a=a)
+    compiled.sdfg.validate()
+    print(json.dumps([a[0], len(list(compiled.sdfg.all_nodes_recursive()))]))
+"""
+
+STENCILS = """
+    import json
+    import dace
+    import numpy as np
+    from gt4py.cartesian import gtscript
+    from gt4py.cartesian.gtscript import PARALLEL, Field, computation, interval
+
+    @gtscript.function
+    def third(x):
+        return x / <<3.0|3.0|3.0|6.0>>
+
+    @gtscript.lazy_stencil("dace:cpu", dtypes={"T": np.<<float64|float64|float32|float32>>})
+    def thirds(a: Field[np.float64]):
+        with computation(PARALLEL), interval(...):
+            <<|# a comment
+            ||>>t: T = third(a)
+            a = t
+
+    @dace.program
+    def step(a):
+        thirds(a)
+
+    a = np.ones((2, 2, 2))
+    step(a)
+    print(json.dumps(a[0, 0, 0]))
+"""
+
+PROGRAMS = """
+    import dace, jitscope
+    import numpy as np
+
+    @dace.program
+    def inner(a):
+        a += 1
+
+    @dace.program
+    def outer(a):
+        inner(a)
+        return a * 2
+
+    a = np.zeros(3)
+"""
+
+
+def version(source, index):
+    return re.sub(r"<<(.*?)>>", lambda found: found[1].split("|")[index], source, flags=re.DOTALL)
+
+
+def printed(run):
+    return json.loads(run.stdout.splitlines()[-1])
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("JITSCOPE_CACHE_DIR", str(tmp_path / "entries"))
+
+
+def test_a_pipeline_hits_until_a_pass_or_its_program_is_edited(sandbox):
+    runs = [sandbox.profile(version(PIPELINE, index), "--cache") for index in (0, 0, 1, 2)]
+    builds = [only(run.builds, "scale") for run in runs]
+    assert [build.cache for build in builds] == ["miss", "hit", "miss", "miss"], builds[0].cause
+    assert builds[2].cause == "`the code of Rewrite.apply_pass` changed"
+    assert builds[3].cause == "`GAIN` changed from 2.0 to 4.0"
+    assert [printed(run)[0] for run in runs] == [4.0, 4.0, 0.0, -2.0]
+    assert printed(runs[1]) == printed(runs[0])
+    assert (len(runs[1].builds), only(runs[1].kernels, "scale").calls) == (1, 1)
+    assert printed(sandbox.profile()) == printed(runs[3])
+
+    # The profiler's own hooks on passes are no part of an entry.
+    assert only(sandbox.profile(None, "--cache", "--passes").builds, "scale").cache == "hit"
+
+
+def test_a_stencil_is_not_stale_where_its_id_is(sandbox):
+    source = STENCILS
+    if metadata.version("gt4py").startswith("1.1."):  # which cannot take a temporary's type from `dtypes`
+        source = source.replace("t: T", "t: <<float64|float64|float32|float32>>")
+    runs = [sandbox.profile(version(source, index), "--cache") for index in range(4)]
+    assert [only(run.builds, "step").cache for run in runs] == ["miss", "hit", "miss", "miss"]
+    assert "`the stencil thirds` changed" in only(runs[2].builds, "step").cause
+    assert [printed(run) for run in runs] == [1 / 3, 1 / 3, 0.3333333432674408, 0.1666666716337204]
+
+
+def test_what_cannot_be_tracked_is_refused(sandbox):
+    source = """
+    import os
+
+    @jitscope.cached_build
+    def reads_the_environment(program):
+        return program.compile(np.zeros(len(os.environ.get("ABSENT", "abc"))))
+
+    reads_the_environment(outer)(a)
+    inner.to_sdfg(a).compile()(a)
+    with dace.config.set_temporary("compiler", "use_cache", value=True):
+        inner(a)
+    assert list(a) == [3, 3, 3]
+    """
+    builds = sandbox.profile(PROGRAMS + source, "--cache").builds
+    assert {build.cache for build in builds} == {"refused"}
+    for build, reason in zip(builds, ("os.environ", "by hand", "use_cache"), strict=True):
+        assert reason in build.cause
+
+
+def test_a_hit_serves_a_later_build_and_survives_damage_and_verification(sandbox):
+    first = sandbox.profile(PROGRAMS + "    inner(a)\n", "--cache")
+    source = PROGRAMS + "    inner(a)\n    assert list(outer(a)) == [4, 4, 4]\n"
+    second = sandbox.profile(source, "--cache")
+    assert [build.cache for build in (*first.builds, *second.builds)] == ["miss", "hit", "miss"]
+
+    done = sandbox.cli("cache", "verify", "app.py")
+    assert done.returncode == 0, done.stdout + done.stderr
+    entries = list((sandbox.folder / "entries").rglob("*.entry"))
+    assert len(entries) == 2
+
+    no_parser = "    jitscope.enable_cache()\n    dace.frontend.python.newast.parse_dace_program = None\n    inner(a)"
+    assert sandbox.python(source.replace("    inner(a)\n    assert", no_parser + "\n    assert")).stderr == ""
+
+    for path in entries:
+        path.write_bytes(path.read_bytes()[:-9])
+    damaged = sandbox.profile(PROGRAMS + "    inner(a)\n    assert a[0] == 1\n", "--cache")
+    assert named(damaged.builds, "inner")[0].cache == "miss"
+    assert [each.id for each in damaged.warnings] == ["cache-damaged"]
+
+
+def test_a_fault_of_ours_means_an_uncached_build(sandbox):
+    source = """
+    jitscope.enable_cache()
+    from jitscope.frameworks.dace.caching import reading
+    reading.Reading._dump = None
+    inner(a)
+    assert a[0] == 1
+    """
+    assert "jitscope: warning" in sandbox.python(PROGRAMS + source).stderr
+    assert list((sandbox.folder / "entries").rglob("*.entry")) == []
+
+
+def test_generated_source_is_left_unformatted(sandbox):
+    source = """
+        import sys
+        import black, jitscope
+        import numpy as np
+        from gt4py.cartesian.gtscript import PARALLEL, Field, computation, interval, stencil
+
+        def double(a: Field[np.float64]):
+            with computation(PARALLEL), interval(...):
+                a = a*2
+
+        formatted, original = [], black.format_str
+        black.format_str = lambda source, **options: formatted.append(source) or original(source, **options)
+        plain = stencil("numpy", double, rebuild=True)
+        usual = len(formatted)
+        jitscope.enable_cache()
+        quick = stencil("numpy", double, rebuild=True)
+        assert len(formatted) - usual < usual and quick.source == plain.source
+        a = np.ones((1, 1, 1))
+        quick(a)
+        assert a.sum() == 2
+    """
+    sandbox.python(source)
