@@ -53,6 +53,13 @@ extending.register_model(BoxType)(extending.models.OpaqueModel)
 extending.unbox(BoxType)(lambda typ, obj, c: extending.NativeValue(obj))
 extending.overload_attribute(BoxType, "size")(lambda box: lambda box: <<1|2>>)
 """
+STRUCT = """
+from numba.experimental import structref
+@structref.register
+class SType(types.StructRef): pass
+class S(structref.StructRefProxy): pass
+structref.define_proxy(S, SType, ["v"])
+"""
 LOWERING = """
 def f(x): pass
 extending.type_callable(f)(lambda context: lambda x: types.int64)
@@ -82,6 +89,39 @@ EDITS = {
     "a global from the environment": Edit("return G", above="G = int(os.environ['G'])", env=("G", "1", "2")),
     "a module under an alias": Edit("m = lib; return m.GAIN", "GAIN = <<1|2>>"),
     "getattr on a module": Edit("return getattr(lib, 'GAIN')", "GAIN = <<1|2>>"),
+    "getattr by a global name": Edit("return getattr(lib, NAME)", "GAIN = <<1|2>>", above="NAME = 'GAIN'"),
+    "a caller of a generator": Edit("return next(lib.f(x)) + <<1|2>>", jitted("yield x")),
+    "a dataclass's default": Edit(
+        CALLS,
+        overload(
+            "k = C().k[0]\nreturn lambda x: k",
+            "import dataclasses as d\n@d.dataclass\nclass C:\n    k: list = d.field(default_factory=lambda: [<<1|2>>])",
+        ),
+    ),
+    "a named tuple's private method": Edit(
+        CALLS,
+        overload(
+            "k = P(1)._k()\nreturn lambda x: k",
+            "import typing\nclass P(typing.NamedTuple):\n    a: int\n    def _k(self): return <<1|2>>",
+        ),
+    ),
+    "an enum member's attribute": Edit(
+        CALLS,
+        overload(
+            "k = E.A.k\nreturn lambda x: k",
+            "class E(enum.Enum):\n    A = 1\n    def __init__(self, _): self.k = <<1|2>>",
+        ),
+    ),
+    "a structref": Edit("return lib.S(x).v + <<1|2>>", STRUCT),
+    "an unused jitclass": Edit(
+        "return x", "@nb.experimental.jitclass\nclass C:\n    def __init__(self): <<1|2>>", "hit", alters=False
+    ),
+    "an intrinsic that holds an address": Edit(
+        CALLS, "A = np.ones(<<1|2>>)" + INTRINSIC % ("add", "A.size + 0 * A.ctypes.data"), "refused", "ctypes"
+    ),
+    "an overload that counts threads": Edit(
+        CALLS, overload("k = nb.get_num_threads() * 0 + <<1|2>>\nreturn lambda x: k"), "refused", "get_num_threads"
+    ),
     "a module in a module": Edit("return lib.maths.<<pi|e>>", "import math as maths"),
     "a patched library constant": Edit("return math.tau", above="math.tau = <<1.0|2.0>>"),
     "a shadowed builtin": Edit("return abs(-x)", above="<<|abs = nb.njit(lambda x: 0)>>"),

@@ -46,6 +46,13 @@ def test_a_hit_compiles_nothing_and_a_miss_names_the_nearest_entry(sandbox):
     assert sandbox.cli("cache", "explain", "nothing").returncode == 2
 
 
+def test_a_module_named_like_one_of_numbas_is_still_the_users(sandbox):
+    sandbox.write("import _internal; print(_internal.f())")
+    for value in (1, 22):
+        sandbox.write(f"import numba\nf = numba.njit(lambda: {value})", "_internal.py")
+        assert cached(sandbox).stdout == f"{value}\n"
+
+
 def test_the_hash_seed_does_not_matter(sandbox):
     sandbox.write("""
         import numba as nb

@@ -17,14 +17,12 @@ from contextlib import contextmanager
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
-from jitscope.buildcache import bytecode, purity
+from jitscope.buildcache import bytecode, classes, purity
 from jitscope.buildcache.manifest import Manifest, digest
 from jitscope.recorder.values import describe_value
 
 _ABSENT = object()
 _MAX_DEPTH = 60
-_CLASS_FURNITURE = {"__dict__", "__weakref__", "__doc__", "__firstlineno__", "__slotnames__", "_abc_impl"}
-_CLASS_FURNITURE |= {"__annotations__", "__dataclass_fields__", "__dataclass_params__", "__orig_bases__"}
 
 
 def package_of(thing: Any) -> str:
@@ -51,7 +49,8 @@ class Walker:
         self._queue: list[tuple[Any, bool]] = []
         self._loose_modules: dict[tuple[ModuleType, bool], set[str]] = {}  # with the names looked up so far
         self._names: set[str] = set()
-        self._reads_any_attribute = False
+        self._reads_any_attribute = self._runs_code = False
+        self._data_classes: list[type] = []  # whose methods only matter if the compiler runs some code
         self._containers: list[int] = []
         self._where = "the build"
 
@@ -74,6 +73,9 @@ class Walker:
                 with self.mode(running, self._labels[id(subject)]):
                     self.visit(subject, self._labels[id(subject)])
             self._search_loose_modules()
+            while self._runs_code and self._data_classes:
+                with self.mode(True):
+                    self.token(self._data_classes.pop())
 
     def refuse(self, why: str) -> str:
         """The walk goes on, since the caller may need to know all that was reached."""
@@ -120,6 +122,8 @@ class Walker:
         kind = type(value)
         if value is _ABSENT:
             return "absent"
+        if kind is str and value.isidentifier():  # it may be given to getattr
+            self._names.add(value)
         if value is None or value is ... or value is NotImplemented or kind in (bool, str, bytes, range):
             return ascii(value)
         if kind is int:
@@ -143,7 +147,7 @@ class Walker:
         if isinstance(value, ModuleType):
             return self._loose(value)
         if isinstance(value, enum.Enum):
-            return f"member {self.tokens(kind, value.name, value.value)}"
+            return f"member {self.tokens(kind, value.name, value.value, classes.member_state(value))}"
         if isinstance(value, (tuple, list)) and not getattr(value, "__dict__", None):
             return self.token(kind) + self.tokens(*value)
         if kind in (set, frozenset):  # compiled code cannot use one, and only its order could change what runs
@@ -239,8 +243,11 @@ class Walker:
             else:
                 value = function.__globals__.get(name, vars(builtins).get(name, _ABSENT))
                 tokens.append(self._follow(f"{module}.{name}".removeprefix("__main__."), value, chain))
+        self._runs_code |= self.running
+        if self.running and (stateful := purity.stateful_names(reading.names, bool(reading.imports))):
+            self.refuse(f"uses `{stateful[0]}`, which the compiler would run and we cannot see into")
         for name in reading.imports:
-            if name.partition(".")[0] not in self.compilers and not purity.is_pure(name, "", self.compilers):
+            if not purity.is_pure(name, "", self.compilers):
                 self.refuse(f"imports {name or 'a module'} as it runs")
         return tokens
 
@@ -255,28 +262,20 @@ class Walker:
         return "".join(passed) + self.add(label, value, self.running)
 
     def _visit_class(self, cls: type, label: str) -> None:
-        if issubclass(cls, enum.Enum):
-            content: Any = {name: member.value for name, member in cls.__members__.items()}
-        else:
-            content = getattr(cls, "_fields", None), getattr(cls, "_field_defaults", None)
-        self.add(f"class {label}", (cls.__name__, cls.__bases__, type(cls), content), self.running)
-        is_data = issubclass(cls, (enum.Enum, tuple, BaseException))
-        for name, value in list(vars(cls).items()):
-            # Of an enum, a named tuple or an exception, compiled code uses no more than the above.
-            generated = is_data and (not self.running or name.startswith("_") or name in getattr(cls, "_fields", ()))
-            source = getattr(getattr(value, "__wrapped__", value), "__code__", None)
-            generated = generated or bool(
-                "__dataclass_fields__" in vars(cls) and source and source.co_filename[0] == "<"
-            )
-            if name not in _CLASS_FURNITURE and not generated:
-                self.add(f"{label}.{name}", value, True)
+        self.add(f"class {label}", (cls.__name__, cls.__bases__, type(cls), classes.content(cls)), self.running)
+        if classes.is_data(cls) and not self.running:  # compiled code uses no more of it than that
+            self._data_classes += [cls] * (not issubclass(cls, BaseException))
+            return
+        for name, value in classes.members(cls):
+            self.add(f"{label}.{name}", value, True)
 
     # Modules that are passed around
 
     def _loose(self, module: ModuleType) -> str:
         package = module.__name__.partition(".")[0]
-        if self.running and is_standard(package) and not purity.is_pure(package, "", self.compilers):
-            return self.refuse(f"is the module {package}, which the compiler would use and we cannot see into")
+        known = is_standard(package) or package in self.compilers
+        if self.running and known and not purity.is_pure(module.__name__, "", self.compilers):
+            return self.refuse(f"is the module {module.__name__}, which the compiler would use and we cannot see into")
         if package not in self.compilers or module.__name__.endswith(".config"):
             if "__getattr__" in vars(module) or type(module) is not ModuleType:
                 return self.refuse(f"is the module {module.__name__}, which computes its attributes")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
 from types import FunctionType
 from typing import Any
 
@@ -18,8 +18,8 @@ from numba.core.typing.typeof import typeof_impl
 
 from jitscope.buildcache.walker import cells_of, is_standard, package_of
 
-# Some of Numba's C modules leave the package out of their names.
-OWN = frozenset({"numba", "llvmlite", "numpy", "_nrt_python", "_box", "_dynfunc", "_dispatcher", "_internal"})
+_OWN = frozenset({"numba", "llvmlite", "numpy"})
+_UNQUALIFIED = frozenset({"_nrt_python", "_box", "_dynfunc", "_dispatcher", "_internal"})
 
 _LISTS = ("functions", "attributes", "globals", "getattrs", "setattrs", "casts", "constants")
 _TEMPLATE_STATE = {"_impl_cache", "_compiled_overloads", "_inline_overloads", "_overload_cache", "_abc_impl"}
@@ -36,9 +36,13 @@ def template_parts(template: type) -> dict[str, Any]:
     return {name: value for name, value in vars(template).items() if name not in _TEMPLATE_STATE}
 
 
-@cache
+def own_packages() -> frozenset[str]:
+    """Some of Numba's C types name their module without its package, which a real module's name may equal."""
+    return _OWN | {name for name in _UNQUALIFIED if name not in sys.modules}
+
+
 def is_own(package: str) -> bool:
-    return package in OWN or is_standard(package)
+    return package in _OWN or is_standard(package) or (package in _UNQUALIFIED and package not in sys.modules)
 
 
 def foreign_name(value: Any, depth: int = 6) -> str | None:
@@ -51,6 +55,8 @@ def foreign_name(value: Any, depth: int = 6) -> str | None:
             return f"{value.__module__}.{value.__qualname__}"
         inner = cells_of(value).values()
     elif isinstance(value, type):
+        if type(value).__name__ == "JitClassType":  # it matters only to builds that reach it, which are refused
+            return None
         if not is_own(package_of(value)):
             return f"{value.__module__}.{value.__qualname__}"
         inner = template_parts(value).values() if is_template(value) else ()
@@ -87,7 +93,8 @@ class Extensions:
         return [*self._general, *self._in_tables()]
 
     def _add(self, kind: str, item: Any) -> None:
-        if not (name := foreign_name(item)):
+        # An intrinsic registers its code generator under itself, each time it is typed.
+        if (isinstance(item, tuple) and item[0] is item[1]) or not (name := foreign_name(item)):
             return
         key = None
         if kind == "functions":

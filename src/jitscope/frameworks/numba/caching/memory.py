@@ -66,8 +66,10 @@ class Memory:
             walker.refuse("was compiled before the cache was switched on")
         if owner is wrapper and wrapper._can_compile:
             return None
+        if not getattr(wrapper, "_frozen", True):
+            return walker.refuse("is a ufunc without declared signatures, which gains loops as it is used")
         if any(overload and overload.identity is None for _, overload in found):
             walker.refuse("was itself not cached")
         identities = tuple((signature, overload and overload.identity) for signature, overload in found)
         ufunc = getattr(wrapper, "ufunc", None)
-        return identities, getattr(wrapper, "_frozen", True), ufunc and (ufunc.identity, ufunc.signature)
+        return identities, ufunc and (ufunc.identity, ufunc.signature)

@@ -47,10 +47,9 @@ def option_text(value: Any) -> str:
 
 
 class NumbaWalker(Walker):
-    compilers = extensions.OWN
-
     def __init__(self, memory: Memory) -> None:
         super().__init__()
+        self.compilers = extensions.own_packages()
         self._memory = memory
         self._seen: list[str] = []  # what the subject being visited holds
 

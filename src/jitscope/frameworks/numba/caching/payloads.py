@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import llvmlite.binding as llvm
 from numba.cloudpickle import cloudpickle
+from numba.core import types
 from numba.core.compiler import CompileResult
 from numba.core.dispatcher import Dispatcher
 
@@ -45,8 +46,12 @@ def pack(result: Any, walker: Walker) -> bytes:
     library = result.library
     if result.objectmode or result.lifted:
         raise UntrackableError("it uses object mode")
+    if isinstance(result.signature.return_type, types.Generator):
+        raise UntrackableError("it is a generator, which Numba cannot call from new code once it has been stored")
     if library.has_dynamic_globals:
-        raise UntrackableError("its code holds an address: of a large global array, a pointer or a function object")
+        raise UntrackableError(
+            "its code holds an address: of a large global array, a pointer, a function object or the thread pool"
+        )
     if any(each.name.startswith(".numba.unresolved$") for each in library._final_module.global_variables):
         raise UntrackableError("it is mutually recursive")
     descriptor = result.fndesc
