@@ -155,6 +155,13 @@ def test_advice_keeps_what_is_skipped_already(sandbox):
     assert "skip={'InlineSDFGs', " in with_id(recording.findings, "idle-passes")[0].message
 
 
+def test_work_inside_a_span_still_belongs_to_its_program(sandbox):
+    source = "    import jitscope\n    with jitscope.span('mine'):\n        double.to_sdfg(simplify=False).simplify()"
+    recording = sandbox.profile(START + source)
+    assert "simplify" in steps_of(only(recording.builds, "double"))
+    assert list(steps_of(only(recording.builds, "mine"))) == ["mine"]
+
+
 def test_generated_code_is_told_apart_by_its_constants_but_not_by_its_ids():
     codes = [
         "x_140177254553488 = 0.3333333333333;",

@@ -40,8 +40,7 @@ _UNSTABLE_KEY = {
 _SWITCH_CACHE_ON = {
     "numba": "Run with `jitscope run --cache`. (Numba's cache=True misses edits to globals and to other files.)",
     "loopy": "Unset LOOPY_NO_CACHE and CG_NO_CACHE, and do not call set_caching_enabled(False).",
-    "dace": "DaCe has no safe cache: compiler.use_cache loads old code after an edit. For a finished program, "
-    "compile once and use load_precompiled_sdfg.",
+    "dace": "Run with `jitscope run --cache`. (DaCe's compiler.use_cache loads old code after an edit.)",
     "gt4py": "Remove rebuild=True.",
     "pyopencl": "Unset POCL_KERNEL_CACHE and PYOPENCL_NO_CACHE.",
 }

@@ -102,7 +102,7 @@ class Adapter(adapters.Adapter):
         """Work on an SDFG: a step of the build under way, or else of the SDFG's own. NDSL's adapter calls this."""
         current = self.builds.current
         framework = current and current.framework
-        if framework in ("dace", "gt4py") or (framework == "user" and stage == "optimize") or not _name_of(sdfg):
+        if framework in ("dace", "gt4py") or not _name_of(sdfg):
             return self.builds.step(stage, step)
         while sdfg.parent_sdfg is not None:
             sdfg = sdfg.parent_sdfg
@@ -115,7 +115,7 @@ class Adapter(adapters.Adapter):
 
     def _optimizing(self, sdfg: Any) -> Finish | None:
         frame = self.builds.frame
-        named = frame and frame.stage in ("optimize", "codegen")
+        named = frame and frame.stage in ("optimize", "codegen") and frame.build.framework != "user"
         return None if named else self.enter(sdfg, "optimize", "transformations")
 
     def _attempt(self) -> tuple[Build, Attempt] | None:
@@ -124,7 +124,7 @@ class Adapter(adapters.Adapter):
 
     # Programs
 
-    def _program_called(self, program: Any, *_: object, **__: object) -> Finish:
+    def _program_called(self, program: Any, /, *_: object, **__: object) -> Finish:
         call = self._call
         outer = call.program, call.mark, call.finish
         call.program, call.mark, call.finish = program, timer.mark(), None
@@ -155,7 +155,7 @@ class Adapter(adapters.Adapter):
         """All that a `cached_build` function does is one build. The cache calls this."""
         return self.builds.enter(self._draft(function, "cached_build", Attempt()))
 
-    def _parse(self, program: Any, *_: object, **__: object) -> Finish | None:
+    def _parse(self, program: Any, /, *_: object, **__: object) -> Finish | None:
         """A nested program is inlined, so it is a part of its caller's build."""
         call, called = self._call, self._call.program is program and not self._call.finish
         if self._attempt() and not called:
@@ -198,7 +198,7 @@ class Adapter(adapters.Adapter):
         if (found := self._attempt()) and args:
             found[1].code = causes.digest(args[0].name, [each.clean_code for each in objects])
 
-    def _load_program(self, program: Any, *_: object, **__: object) -> Finish | None:
+    def _load_program(self, program: Any, /, *_: object, **__: object) -> Finish | None:
         return self._loading(None if self._attempt() else self._new(program))
 
     def _load(self, *_: object, **__: object) -> Finish | None:
@@ -223,7 +223,7 @@ class Adapter(adapters.Adapter):
         build = self._libraries.get(library)
         return self.builds.enter(build, "load", "initialising the library") if build else None
 
-    def _kernel_called(self, library: Any, *_: object, **__: object) -> Finish:
+    def _kernel_called(self, library: Any, /, *_: object, **__: object) -> Finish:
         if self._call.finish:
             self._end_first_call(None)
         kernel = self._kernels.get(library) or self._kernels.setdefault(library, self._describe(library))
