@@ -136,6 +136,13 @@ def test_a_stencil_is_not_stale_where_its_id_is(sandbox):
     assert [printed(run) for run in runs] == [1 / 3, 1 / 3, 0.3333333432674408, 0.1666666716337204]
 
 
+def test_a_stencil_that_is_built_on_its_own_can_be_orchestrated(sandbox):
+    source = version(STENCILS, 0).replace("lazy_stencil", "stencil").replace("t: T", "t") + "    thirds(a)\n"
+    runs = [sandbox.profile(source, "--cache") for _ in range(2)]
+    assert [only(run.builds, "step").cache for run in runs] == ["miss", "hit"]
+    assert [printed(run) for run in runs] == [1 / 3, 1 / 3]
+
+
 def test_what_cannot_be_tracked_is_refused(sandbox):
     source = """
     import os

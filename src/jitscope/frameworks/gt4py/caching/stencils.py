@@ -100,6 +100,7 @@ class Names:
     def __init__(self, runtime: Runtime, hooks: Hooks) -> None:
         self._runtime, self._hooks = runtime, hooks
         self._inlining: dict[int, str] = {}
+        self._lacking: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
         hooks.at("gt4py.cartesian.caching:JITCachingStrategy.module_postfix", "the cache", self._extend)
         hooks.wrap(f"{_BACKEND}.dace_lazy_stencil:DaCeLazyStencil.__sdfg__", "the cache", self._inline)
 
@@ -111,9 +112,11 @@ class Names:
         try:
             if not builder.backend.name.startswith("dace") or not hasattr(self._runtime, "dace"):
                 return ""
-            types = sorted(f"{name}={_type_text(value)}" for name, value in builder.dtypes.items())
-            versions = [toolchain.package(name)[name][0] for name in ("gt4py", "dace")]
-            return "_" + digest(*types, *versions, _threading(), self._inlining.get(id(builder), ""))[:10]
+            if builder.caching not in self._lacking:  # once, since a name must not change in the middle of a build
+                types = sorted(f"{name}={_type_text(value)}" for name, value in builder._dtypes.items())
+                versions = [toolchain.package(name)[name][0] for name in ("gt4py", "dace")]
+                self._lacking[builder.caching] = digest(*types, *versions, _threading())
+            return "_" + digest(self._lacking[builder.caching], self._inlining.get(id(builder), ""))[:10]
         except Exception as error:
             self._runtime.failed(error)
             return ""
@@ -126,7 +129,7 @@ class Names:
             code = _gtir_digest(builder)
         except Exception:  # the call that follows will raise it too
             return None
-        self._inlining[id(builder)] = code + cache.stencil_salt(builder.options.backend_opts)
+        self._inlining[id(builder)] = code + _threading() + cache.stencil_salt(builder.options.backend_opts)
 
         def finish(_: object, __: object) -> None:
             self._inlining.pop(id(builder), None)
