@@ -18,7 +18,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.bench
-	for each in startup calls builds libraries; do PATH="$(BIN):$$PATH" python benchmarks/$$each.py || exit; done
+	for each in startup calls builds libraries cache_numba cache_dace; do PATH="$(BIN):$$PATH" python benchmarks/$$each.py || exit; done
 
 clean:
 	rm -rf $(VENV) build dist src/*.egg-info src/jitscope/recorder/*.so

@@ -147,6 +147,9 @@ EDITS = {
     "a callee's signature": Edit(CALLS, jitted("return x / 7", "nb.njit('<<f4(f4)|f8(f8)>>')")),
     "an inlined callee": Edit(CALLS, jitted("return <<1|2>>", "nb.njit(inline='always')")),
     "a recursive callee": Edit(CALLS, jitted("return <<1|2>> if x == 0 else x * f(x - 1)")),
+    "the same, with a signature": Edit(
+        CALLS, jitted("return <<1|2>> if x == 0 else x * f(x - 1)", "nb.njit('i8(i8)')")
+    ),
     "a callee's closure": Edit(CALLS, FACTORY + "f = make(<<1|2>>)", cause="`lib.make.f.k` changed from 1 to 2"),
     "two closures of one name, swapped": Edit(
         "return lib.a(x) - lib.b(x)", FACTORY + "a, b = map(make, <<(1, 2)|(2, 1)>>)"

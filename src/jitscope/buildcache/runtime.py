@@ -33,6 +33,8 @@ class Runtime:
         self.verifying = verifying  # build even on a hit, and `verified` the two
         self.refusal: str | None = None  # why nothing at all can be cached
         self.imports = ImportWatcher(self.failed)
+        self.dace: Any = None  # DaCe's cache, for `cached_build` and for NDSL
+        self.dace_rules: list[Any] = []  # how the frameworks on top of DaCe describe their objects to it
         self._leases = Leases(self.store)
         self._limit = 0
         self._grown = False

@@ -21,7 +21,7 @@ from jitscope.buildcache import bytecode, classes, purity
 from jitscope.buildcache.manifest import Manifest, digest
 from jitscope.recorder.values import describe_value
 
-_ABSENT = object()
+ABSENT = object()
 _MAX_DEPTH = 60
 
 
@@ -59,7 +59,7 @@ class Walker:
             token = self.token(value)
         short = isinstance(value, (bool, int, float, complex, str, tuple, enum.Enum)) or value is None
         short = short or package_of(type(value)) == "numpy" or type(value) is FunctionType
-        text = "undefined" if value is _ABSENT else describe_value(value)[:80] if short else ""
+        text = "undefined" if value is ABSENT else describe_value(value)[:80] if short else ""
         known = self.manifest.setdefault(label, (digest(token), text))
         if known[0] != digest(token):  # two namespaces with one name
             self.manifest[label] = digest(known[0], token), ""
@@ -120,7 +120,7 @@ class Walker:
 
     def token(self, value: Any) -> str:
         kind = type(value)
-        if value is _ABSENT:
+        if value is ABSENT:
             return "absent"
         if kind is str and value.isidentifier():  # it may be given to getattr
             self._names.add(value)
@@ -239,10 +239,10 @@ class Walker:
         cells = cells_of(function)
         for scope, name, chain in reading.references:
             if scope == "cell":
-                tokens.append(self._follow(f"{label}.{name}", cells.get(name, _ABSENT), chain))
+                tokens.append(self._follow(f"{label}.{name}", cells.get(name, ABSENT), chain))
             else:
-                value = function.__globals__.get(name, vars(builtins).get(name, _ABSENT))
-                tokens.append(self._follow(f"{module}.{name}".removeprefix("__main__."), value, chain))
+                value = function.__globals__.get(name, vars(builtins).get(name, ABSENT))
+                tokens.append(self.follow_global(function, f"{module}.{name}".removeprefix("__main__."), value, chain))
         self._runs_code |= self.running
         if self.running and (stateful := purity.stateful_names(reading.names, bool(reading.imports))):
             self.refuse(f"uses `{stateful[0]}`, which the compiler would run and we cannot see into")
@@ -251,6 +251,9 @@ class Walker:
                 self.refuse(f"imports {name or 'a module'} as it runs")
         return tokens
 
+    def follow_global(self, function: FunctionType, label: str, value: Any, chain: tuple[str, ...]) -> str:
+        return self._follow(label, value, chain)
+
     def _follow(self, label: str, value: Any, chain: tuple[str, ...]) -> str:
         """Resolve `module.attribute` as the compiler will, so that a module's other contents do not count."""
         passed = []
@@ -258,7 +261,7 @@ class Walker:
             if not isinstance(value, ModuleType):
                 break
             passed.append(self.add(label, value.__name__))
-            label, value = f"{value.__name__}.{attribute}", getattr(value, attribute, _ABSENT)
+            label, value = f"{value.__name__}.{attribute}", getattr(value, attribute, ABSENT)
         return "".join(passed) + self.add(label, value, self.running)
 
     def _visit_class(self, cls: type, label: str) -> None:

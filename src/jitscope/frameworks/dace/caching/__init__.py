@@ -27,4 +27,4 @@ def install(runtime: Runtime, hooks: Hooks) -> None:
     from jitscope.frameworks.dace.caching.cache import Cache
 
     settings.packages()  # read as they are imported: by the time of a build, a checkout may have moved on
-    vars(runtime)["dace"] = Cache(runtime, hooks, vars(runtime).setdefault("dace_rules", []))
+    runtime.dace = Cache(runtime, hooks, runtime.dace_rules)

@@ -19,5 +19,5 @@ def install(runtime: Runtime, hooks: Hooks) -> None:
             stencils.Names(runtime, hooks)
             formatting.install(hooks)
 
-    vars(runtime).setdefault("dace_rules", []).append(stencils.describe)
+    runtime.dace_rules.append(stencils.describe)
     runtime.imports.when_imported("gt4py.cartesian", start)

@@ -12,5 +12,5 @@ if TYPE_CHECKING:
 
 
 def install(runtime: Runtime, hooks: Hooks) -> None:
-    vars(runtime).setdefault("dace_rules", []).append(orchestration.describe)
+    runtime.dace_rules.append(orchestration.describe)
     orchestration.install(runtime, hooks)

@@ -30,7 +30,7 @@ def install(runtime: Runtime, hooks: Hooks) -> None:
         def call(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
             run = functools.partial(original, wrapper, *args, **kwargs)
             plan = _plan(runtime, wrapper)
-            return run() if plan is None else _build(vars(runtime)["dace"], wrapper, run, *plan)
+            return run() if plan is None else _build(runtime.dace, wrapper, run, *plan)
 
         hooks.set(cls, name, call)
 

@@ -17,7 +17,7 @@ from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 
 from jitscope.buildcache.manifest import digest
-from jitscope.buildcache.walker import Walker, cells_of, package_of
+from jitscope.buildcache.walker import ABSENT, Walker, cells_of, package_of
 from jitscope.frameworks.numba.caching import extensions
 
 if TYPE_CHECKING:
@@ -115,6 +115,15 @@ class NumbaWalker(Walker):
     def reach(self, subject: Any, name: str) -> str:
         self._seen.append(str(id(subject)))
         return super().reach(subject, name)
+
+    def follow_global(self, function: FunctionType, label: str, value: Any, chain: tuple[str, ...]) -> str:
+        """A recursive function with a declared signature is compiled before its name is bound, which is no change."""
+        count, token = len(self._seen), super().follow_global(function, label, value, chain)
+        is_itself = value is ABSENT or (isinstance(value, Dispatcher) and value.py_func is function)
+        if not (is_itself and label.rpartition(".")[2] == function.__name__):
+            return token
+        del self._seen[count:]
+        return "itself"
 
     def note_loose(self, module: ModuleType, name: str, token: str) -> None:
         self._memory.check_unchanged(module, name, _unnumbered(token), self, f"{module.__name__}.{name}")
