@@ -45,7 +45,11 @@ def package_digest(name: str, sources: bool = True) -> str:
 def _own_digest() -> str:
     """Another version of the rules that made a manifest may have missed something."""
     package = Path(__file__).parents[1]
-    rules = [*package.glob("buildcache/*.py"), *package.glob("frameworks/*/caching/*.py")]
+    rules = [
+        package / "recorder/values.py",
+        *package.glob("buildcache/*.py"),
+        *package.glob("frameworks/*/caching/*.py"),
+    ]
     return digest(*map(file_digest, sorted(rules)))
 
 

@@ -19,7 +19,7 @@ from typing import Any
 
 from jitscope.buildcache import bytecode, classes, purity
 from jitscope.buildcache.manifest import Manifest, digest
-from jitscope.recorder.values import describe_value
+from jitscope.recorder.values import cells_of, describe_value
 
 ABSENT = object()
 _MAX_DEPTH = 60
@@ -305,17 +305,6 @@ class Walker:
 
 class _Plain:
     pass
-
-
-def cells_of(function: Any) -> dict[str, Any]:
-    found = {}
-    if type(function) is FunctionType:
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            try:
-                found[name] = cell.cell_contents
-            except ValueError:  # not assigned yet
-                continue
-    return found
 
 
 @functools.cache

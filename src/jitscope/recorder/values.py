@@ -40,3 +40,14 @@ def differences(old: dict[str, str], new: dict[str, str]) -> str:
     return ", ".join(
         f"`{name}` changed from {old.get(name, 'unset')[:60]} to {new.get(name, 'unset')[:60]}" for name in changed
     )
+
+
+def cells_of(function: Any) -> dict[str, Any]:
+    found = {}
+    if type(function) is FunctionType:
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            try:
+                found[name] = cell.cell_contents
+            except ValueError:  # not assigned yet
+                continue
+    return found

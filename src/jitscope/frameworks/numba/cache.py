@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from numba.core import types
 
-from jitscope.frameworks.numba.definitions import closure_of
 from jitscope.model import vocabulary
+from jitscope.recorder.values import cells_of
 
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Build, Builds, Finish
@@ -71,7 +71,7 @@ def _explain_miss(build: Build, cache: Any, key: Any, index: dict[Any, str]) -> 
             build.explain(f"{os.path.basename(build.file or '')} or Numba changed since it was cached")
         return
     alike = [old for old in index if old[2][0] == code and _outline(old[0]) == _outline(signature)]
-    jitted = [name for name, value in closure_of(cache._py_func).items() if hasattr(type(value), "typeof_pyval")]
+    jitted = [name for name, value in cells_of(cache._py_func).items() if hasattr(type(value), "typeof_pyval")]
     if not alike or key in index:
         return
     if all(old[1] != target for old in alike):

@@ -9,7 +9,7 @@ from typing import Any
 
 from numba.core import types
 
-from jitscope.recorder.values import describe_value
+from jitscope.recorder.values import cells_of, describe_value
 
 
 class Definition:
@@ -32,7 +32,7 @@ class Definition:
         self.options = {"decorator": decorator} | {
             option: describe_value(value) for option, value in options.items() if value is not None
         }
-        self.closure = {name: _describe_cell(value, 3) for name, value in closure_of(function).items()}
+        self.closure = {name: _describe_cell(value, 3) for name, value in cells_of(function).items()}
         self.generator = bool(code.co_flags & inspect.CO_GENERATOR)
         self.can_cache = not self.internal and decorator not in ("jitclass", "stencil") and self.file[:1] != "<"
         self.unit = f"numba:{self.file}:{self.line}:{self.name}"
@@ -43,22 +43,12 @@ class Definition:
         return f"{self.unit}:{self.code}:{sorted(self.options.items())}:{self.closure}"
 
 
-def closure_of(function: Any) -> dict[str, Any]:
-    values = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            values[name] = cell.cell_contents
-        except ValueError:  # not assigned yet
-            continue
-    return values
-
-
 def _describe_cell(value: Any, depth: int) -> str:
     """Two functions from one factory differ in their own closures."""
     function = value.py_func if hasattr(type(value), "typeof_pyval") else None
     if function is None or not function.__closure__ or not depth:
         return describe_value(value)
-    inner = ", ".join(f"{name}={_describe_cell(each, depth - 1)}" for name, each in closure_of(function).items())
+    inner = ", ".join(f"{name}={_describe_cell(each, depth - 1)}" for name, each in cells_of(function).items())
     return f"{describe_value(value)} with {inner}"
 
 

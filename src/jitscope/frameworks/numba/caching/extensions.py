@@ -16,7 +16,8 @@ from numba.core.typing import templates
 from numba.core.typing.asnumbatype import as_numba_type
 from numba.core.typing.typeof import typeof_impl
 
-from jitscope.buildcache.walker import cells_of, is_standard, package_of
+from jitscope.buildcache.walker import is_standard, package_of
+from jitscope.recorder.values import cells_of
 
 _OWN = frozenset({"numba", "llvmlite", "numpy"})
 _UNQUALIFIED = frozenset({"_nrt_python", "_box", "_dynfunc", "_dispatcher", "_internal"})

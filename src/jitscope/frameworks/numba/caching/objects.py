@@ -17,8 +17,9 @@ from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 
 from jitscope.buildcache.manifest import digest
-from jitscope.buildcache.walker import ABSENT, Walker, cells_of, package_of
+from jitscope.buildcache.walker import ABSENT, Walker, package_of
 from jitscope.frameworks.numba.caching import extensions
+from jitscope.recorder.values import cells_of
 
 if TYPE_CHECKING:
     from jitscope.frameworks.numba.caching.memory import Memory
