@@ -38,6 +38,11 @@ class Kernel:
     def describe(self) -> dict[str, object]:
         return {"id": self.id, **self._fields}
 
+    def start_call(self, size: Size | None = None) -> Callable[[object, object], None]:
+        """Time a call on the host. Returns what a hook's `before` should: the function that ends it."""
+        tally, mark = self.tally, timer.mark()
+        return lambda _, __: tally.add(timer.claim(mark), size)
+
     def take_calls(self) -> tuple[Totals, bool]:
         """The calls since last time, and whether some had a size that there is no room to remember."""
         calls, untimed, total, low, high, amount, histogram, sizes = self.tally.take()

@@ -227,8 +227,7 @@ class Adapter(adapters.Adapter):
         if self._call.finish:
             self._end_first_call(None)
         kernel = self._kernels.get(library) or self._kernels.setdefault(library, self._describe(library))
-        tally, mark = kernel.tally, timer.mark()
-        return lambda _, __: tally.add(timer.claim(mark))
+        return kernel.start_call()
 
     def _describe(self, library: Any) -> Kernel:
         build = self._libraries.get(library)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from jitscope.frameworks.gt4py import masks, passes
 from jitscope.model import vocabulary
 from jitscope.recorder import adapters
-from jitscope.recorder.timer import timer
 from jitscope.recorder.values import describe_value, differences
 
 if TYPE_CHECKING:
@@ -152,8 +151,7 @@ class Adapter(adapters.Adapter):
     def _run(self, stencil: Any, /, *_: object, **__: object) -> Finish:
         cls = type(stencil)
         kernel = self._kernels.get(cls) or self._kernels.setdefault(cls, self._describe(stencil))
-        tally, mark = kernel.tally, timer.mark()
-        return lambda _, __: tally.add(timer.claim(mark))
+        return kernel.start_call()
 
     def _describe(self, stencil: Any) -> Kernel:
         name, file, line = _identify(stencil.definition_func)

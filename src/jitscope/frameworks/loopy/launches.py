@@ -13,7 +13,6 @@ from loopy.schedule.tools import get_kernel_arg_info
 
 from jitscope.frameworks.loopy.work import WorkCounter
 from jitscope.recorder.callsite import callsite
-from jitscope.recorder.timer import timer
 
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Build, Finish
@@ -76,8 +75,7 @@ class Launches:
             self._c_kernels[compiled] = self._describe_c(compiled)
         kernel, positions = self._c_kernels[compiled]
         size = tuple(index(args[position]) for position in positions) if kernel.count_work else None
-        mark = timer.mark()
-        return lambda _, __: kernel.tally.add(timer.claim(mark), size)
+        return kernel.start_call(size)
 
     def _describe_c(self, compiled: Any) -> tuple[Kernel, list[int]]:
         name, launching = compiled._fn.__name__, self._launching()

@@ -90,5 +90,4 @@ class Calls:
         )
 
     def _ufunc_method(self, ufunc: Any, /, *_: object, **__: object) -> Finish:
-        tally, mark = self._resolve(ufunc, self._of_dufunc).tally, timer.mark()
-        return lambda _, __: tally.add(timer.claim(mark))
+        return self._resolve(ufunc, self._of_dufunc).start_call()
