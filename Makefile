@@ -33,7 +33,7 @@ $(VENV)/.demo: $(VENV)/.pip pyproject.toml setup.py $(NATIVE)
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.pip pyproject.toml setup.py $(NATIVE)
-	$(BIN)/python -m pip install --quiet -e '.[numba,opencl,loopy,dace,gt4py]' --group test --group lint
+	$(BIN)/python -m pip install --quiet -e '.[numba,opencl,loopy,dace,gt4py,jax,triton]' --group test --group lint
 	touch $@
 
 $(VENV)/.bench: $(VENV)/.dev

@@ -1,3 +1,5 @@
+import ctypes
+
 import pytest
 from hypothesis import settings
 
@@ -7,6 +9,18 @@ from support import Sandbox  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_gpu():
+        pytest.skip("no NVIDIA GPU")
+
+
+def has_gpu():
+    try:
+        return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+    except OSError:
+        return False
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -22,6 +22,7 @@ class Sandbox:
     def env(self, **extra):
         inherited = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "FORCE_COLOR")}
         ours = {"XDG_CACHE_HOME": str(self.folder / "cache"), "PYOPENCL_CTX": "portable"}
+        ours |= {"XDG_STATE_HOME": str(self.folder / "state")}
         # GT4Py 1.1 needs C++20 for DaCe 2's headers.
         ours |= {"GT4PY_EXTRA_COMPILE_ARGS": "-std=c++20", "GT4PY_COMPILE_OPT_LEVEL": "0"}
         return inherited | ours | {"JITSCOPE_PURE_PYTHON": "1" * self.pure_python} | extra

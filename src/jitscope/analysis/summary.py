@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 
-from jitscope.analysis import findings, llvm, pass_findings
+from jitscope.analysis import bandwidth, findings, llvm, pass_findings
 from jitscope.model.recording import Recording
 from jitscope.model.records import Capture, Pass
 
@@ -17,8 +17,9 @@ def analyse(capture: Capture) -> Recording:
     kernels = sum(kernel.total_s or 0.0 for kernel in capture.kernels)
     rest = None if capture.wall_s is None else capture.wall_s - building - kernels
     timings = llvm.Timings(map(llvm.Phase, capture.llvm_reports))
+    bandwidth.add_shares(capture)
     return Recording(
-        **{name: value for name, value in vars(capture).items() if name not in ("passes", "llvm_reports")},
+        **{name: value for name, value in vars(capture).items() if name not in ("passes", "llvm_reports", "remarks")},
         llvm_timings=timings,
         _read_passes=partial(_all_passes, capture.passes, timings),
         building_s=float(building),

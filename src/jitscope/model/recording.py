@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from typing import Any
 
-from jitscope.model.records import Build, Finding, Hotspot, Kernel, Notice, Pass, Process, internal
+from jitscope.model.cases import CaseResult
+from jitscope.model.fields import internal
+from jitscope.model.machine import Machine
+from jitscope.model.records import Build, Finding, Hotspot, Kernel, Notice, Pass, Process
 from jitscope.model.vocabulary import FORMAT
 
 
@@ -20,11 +23,12 @@ class Recording:
     building_s: float
     kernels_s: float
     rest_s: float | None
+    machine: Machine | None
     processes: list[Process]
     builds: list[Build]
     hotspots: list[Hotspot]
     kernels: list[Kernel]
-    cases: list[Any] = field(default_factory=list)
+    cases: list[CaseResult]
     findings: list[Finding]
     warnings: list[Notice]
     llvm_timings: Any = internal()  # an `analysis.llvm.Timings`; public, but too large for the JSON

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
 
+from jitscope.model.cases import CaseResult
+from jitscope.model.fields import internal, ratio
+from jitscope.model.machine import Machine
 from jitscope.model.vocabulary import STAGES
-
-
-def internal(default: Any = None) -> Any:
-    """A field that is stored, but is no part of the JSON report or of the public objects."""
-    return field(default=default, repr=False, metadata={"internal": True})
 
 
 @dataclass(kw_only=True)
@@ -21,6 +18,8 @@ class Process:
     complete: bool
     python: str
     frameworks: dict[str, str]
+    _start_s: float | None = internal()  # in the run
+    _end_s: float | None = internal()
 
 
 @dataclass(kw_only=True)
@@ -121,6 +120,7 @@ class Kernel:
     median_s: float | None
     max_s: float | None
     clock: str | None
+    device: str | None = None
     flops: int | None
     bytes: int | None
     footprint_bytes: int | None
@@ -128,18 +128,17 @@ class Kernel:
     gflop_per_s: float | None = field(init=False)
     gbyte_per_s: float | None = field(init=False)
     flop_per_byte: float | None = field(init=False)
+    stream_share: float | None = field(init=False, default=None)
     _unit: str | None = internal()
     _histogram: tuple[tuple[int, int], ...] = internal(())
+    # When it ran: a process, the start and end of a stretch of the run, and the calls and seconds counted in it.
+    _activity: tuple[tuple[int, float, float, int, float], ...] = internal(())
 
     def __post_init__(self) -> None:
         nanoseconds = self.total_s * 1e9 if self.total_s and not self.untimed_calls else None
-        self.gflop_per_s = _ratio(self.flops, nanoseconds)
-        self.gbyte_per_s = _ratio(self.bytes, nanoseconds)
-        self.flop_per_byte = _ratio(self.flops, self.bytes)
-
-
-def _ratio(amount: float | None, per: float | None) -> float | None:
-    return amount / per if amount is not None and per else None
+        self.gflop_per_s = ratio(self.flops, nanoseconds)
+        self.gbyte_per_s = ratio(self.bytes, nanoseconds)
+        self.flop_per_byte = ratio(self.flops, self.bytes)
 
 
 @dataclass(kw_only=True)
@@ -147,6 +146,17 @@ class Finding:
     id: str
     message: str
     cost_s: float
+    file: str | None
+    line: int | None
+
+
+@dataclass(kw_only=True)
+class Remark:
+    """Something that a framework said about a build, such as a graph break, which becomes a finding."""
+
+    build: int
+    id: str
+    message: str
     file: str | None
     line: int | None
 
@@ -166,10 +176,13 @@ class Capture:
     command: list[str] = field(default_factory=list)
     exit_status: int | None = None
     wall_s: float | None = None
+    machine: Machine | None = None
     processes: list[Process] = field(default_factory=list)
     builds: list[Build] = field(default_factory=list)
     passes: list[Pass] = field(default_factory=list)
     llvm_reports: list[LlvmReport] = field(default_factory=list)
     hotspots: list[Hotspot] = field(default_factory=list)
     kernels: list[Kernel] = field(default_factory=list)
+    cases: list[CaseResult] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)

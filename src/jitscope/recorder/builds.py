@@ -159,6 +159,10 @@ class Builds:
         """Log what has been learned about a build since it ended."""
         self._write(line("build", **build.describe(), steps=[], span=None, passes=[]))
 
+    def remark(self, build: Build, identifier: str, message: str, file: str | None, place: int | None) -> None:
+        """Log something about a build that deserves a finding; see `analysis/remarks.py`."""
+        self._write(line("remark", build=build.id, id=identifier, message=message, file=file, line=place))
+
     def forked(self) -> None:
         for frame in self._stack.frames:  # the parent reports the time so far
             frame.steps.clear()

@@ -31,6 +31,7 @@ class Kernel:
         self.name = str(fields["name"])
         self.tally = timer.Tally(lambda: wake(self))
         self.count_work: Callable[[Size], Work] | None = None
+        self.woke = 0  # when the first call since the last `take_calls` was counted
         self._fields = fields
         self._uncounted: dict[Size, int] = {}
         self._work: dict[Size, Work] = {}

@@ -93,6 +93,8 @@ class Log:
             self.running.setdefault(kernel, Totals()).add(change)
             self._held.setdefault(kernel, Totals()).add(change)
             fields = {name: value for name, value in vars(change).items() if value and name != "histogram"}
+            if change.calls:
+                fields["window"] = kernel.woke, time.monotonic_ns()
             lines.append(line("calls", kernel=kernel.id, **fields))
         for kernel in list(self._held) if final else [kernel for kernel, _ in changes]:
             if kernel in self._held and (final or self._held[kernel].calls * 8 >= self._calls[kernel]):

@@ -78,6 +78,7 @@ class Session:
             return self._kernels[key]
 
     def wake(self, kernel: Kernel) -> None:
+        kernel.woke = monotonic_ns()
         self._called.append(kernel)
         self.flusher.request()
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterable
 from typing import IO
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -18,6 +19,18 @@ def console(stream: IO[str]) -> Console:
     """Nothing that is printed through it is read as markup."""
     width = None if stream.isatty() or "COLUMNS" in os.environ else PIPE_WIDTH
     return Console(file=stream, width=width, markup=False, highlight=False, emoji=False)
+
+
+def write(parts: Callable[[int], Iterable[RenderableType]], stream: IO[str]) -> None:
+    """`parts` gets the width. Blank lines separate what it gives."""
+    screen = console(stream)
+    with screen.capture() as captured:
+        for position, part in enumerate(parts(screen.width)):
+            screen.print(*[""] * bool(position), end="\n" * bool(position))
+            screen.print(part)
+    text = "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
+    encoding = screen.encoding
+    stream.write(text.encode(encoding, "replace").decode(encoding))
 
 
 def plain(text: str, style: str = "") -> Text:

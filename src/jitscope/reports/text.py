@@ -6,7 +6,7 @@ import os
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -16,31 +16,15 @@ from jitscope.model.recording import Recording
 from jitscope.model.records import Build, Hotspot, Kernel, Pass
 from jitscope.model.vocabulary import STAGES
 from jitscope.model.wording import duration, figure, plural, size
-from jitscope.reports import terminal
+from jitscope.reports import cases, terminal
+from jitscope.reports.tables import Place, Row, fitted
 from jitscope.reports.terminal import location, plain
 
 ROWS, FINDINGS, WARNINGS = 6, 3, 4
-_NAME_WIDTH = 56
-
-
-class Place(NamedTuple):
-    name: str
-    file: str | None = None
-    line: int | None = None
-
-
-Row = tuple[Build | Kernel | Hotspot | Place | str, list[str]]  # text in place of a subject sums up the others
 
 
 def write(recording: Recording, stream: IO[str]) -> None:
-    console = terminal.console(stream)
-    with console.capture() as captured:
-        for position, part in enumerate(_parts(recording, console.width)):
-            console.print(*[""] * bool(position), end="\n" * bool(position))
-            console.print(part)
-    text = "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
-    encoding = console.encoding
-    stream.write(text.encode(encoding, "replace").decode(encoding))
+    terminal.write(lambda width: _parts(recording, width), stream)
 
 
 def _parts(recording: Recording, width: int) -> Iterator[RenderableType]:
@@ -53,6 +37,8 @@ def _parts(recording: Recording, width: int) -> Iterator[RenderableType]:
         yield _hotspots(recording.hotspots, width)
     if recording.kernels:
         yield _kernels(recording.kernels, width)
+    if recording.cases:
+        yield cases.table(recording.cases, width)
     if recording.findings:
         yield _findings(recording)
     if recording.warnings:
@@ -86,43 +72,6 @@ def _summary(recording: Recording, width: int) -> Text:
     return Text("\n").join(lines)
 
 
-def _name(name: str, file: str | None, line: int | None, room: int) -> Text:
-    """A name with its place, in `room` columns. The place loses its start, and the name its end."""
-    text, place = plain(name), plain(location(file, line)).plain
-    text.truncate(max(room * 2 // 3, room - len(place) - 1), overflow="ellipsis")
-    left = room - text.cell_len - 1
-    if len(place) > left or os.path.isabs(place):
-        place = os.path.basename(place)
-    return text.append(f" {place}" if 0 < len(place) <= left else "", "dim")
-
-
-def _fit(headings: list[str], rows: list[list[str]], width: int, optional: list[str]) -> tuple[list[int], int]:
-    """The columns that fit, giving up `optional` ones in order, and the room that this leaves for names."""
-    widths = [max(map(len, column)) + 2 for column in zip(headings, *rows, strict=True)]
-    kept = list(range(len(headings)))
-    for heading in optional:
-        if heading in headings and width - sum(widths[i] for i in kept) < 22:
-            kept.remove(headings.index(heading))
-    return kept, max(min(width - sum(widths[i] for i in kept), _NAME_WIDTH), 10)
-
-
-def _table(
-    title: str,
-    headings: list[str],
-    rows: list[Row],
-    width: int,
-    optional: list[str],
-) -> Table:
-    kept, room = _fit(headings, [cells for _, cells in rows], width, optional)
-    table = terminal.table(f"<{title}", *(headings[i] for i in kept))
-    for subject, cells in rows:
-        if isinstance(subject, str):
-            table.add_row(subject, *(cells[i] for i in kept), style="dim")
-        else:
-            table.add_row(_name(subject.name, subject.file, subject.line, room), *(cells[i] for i in kept))
-    return table
-
-
 def _builds(builds: list[Build], width: int) -> Table:
     """One row per function, however often it was built."""
     by_unit = defaultdict(list)
@@ -143,7 +92,7 @@ def _builds(builds: list[Build], width: int) -> Table:
     if others := groups[shown:]:
         rows.append((f"{len(others):,} more", [*cells([build for group in others for build in group])[:-1], ""]))
     optional = ["other", "load", "setup", "cache", "parse", "codegen", "compile", "optimize"]
-    return _table("Builds", ["n", "total", *STAGES, "cache"], rows, width, optional)
+    return fitted("Builds", ["n", "total", *STAGES, "cache"], rows, width, optional)
 
 
 def _steps(builds: list[Build], width: int) -> Text:
@@ -183,7 +132,7 @@ def _passes(passes: list[Pass], count: int, width: int) -> Table:
         rows.append(
             (f"{len(others):,} more", ["", *cells([row for group in others for row in group])[1:3], "", "", ""])
         )
-    return _table("Passes", ["tool", "total", "share", "runs", "unchanged", "size"], rows, width, ["size", "share"])
+    return fitted("Passes", ["tool", "total", "share", "runs", "unchanged", "size"], rows, width, ["size", "share"])
 
 
 def _count(values: list[int | None]) -> str:
@@ -199,7 +148,7 @@ def _hotspots(spots: list[Hotspot], width: int) -> Table:
         total = sum(spot.total_s for spot in found)
         for spot in [each for each in found[: 3 if total > whole / 20 else 1] if each.total_s > total / 50]:
             rows.append((spot, [stage, f"~{duration(spot.total_s)}", _share(spot.total_s, total), f"{spot.samples:,}"]))
-    return _table("Hotspots (sampled)", ["stage", "time", "of stage", "samples"], rows, width, ["samples"])
+    return fitted("Hotspots (sampled)", ["stage", "time", "of stage", "samples"], rows, width, ["samples"])
 
 
 def _share(part: float, total: float) -> str:
@@ -234,7 +183,7 @@ def _kernels(kernels: list[Kernel], width: int) -> Table:
         total = duration(sum(kernel.total_s or 0 for kernel in timed) if timed else None)
         rows.append((f"{len(others):,} more", [calls, total] + [""] * (len(headings) - 2)))
     title = "Kernels (~ estimated)" if any(kernel.estimated for kernel in shown) else "Kernels"
-    return _table(title, headings, rows, width, ["max", "footprint", "FLOP/B", "clock", "GB/s", "GFLOP/s"])
+    return fitted(title, headings, rows, width, ["max", "footprint", "FLOP/B", "clock", "GB/s", "GFLOP/s"])
 
 
 def _numbered(kernel: Kernel, everything: list[Kernel]) -> Place:

@@ -13,18 +13,20 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from jitscope.model.cases import CaseResult
 from jitscope.model.errors import JitscopeError
-from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Notice, Pass, Process, Step
+from jitscope.model.machine import Machine
+from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Notice, Pass, Process, Remark, Step
 from jitscope.model.vocabulary import FORMAT
 
 APPLICATION_ID = b"JITS"
 
 # FLOPs and bytes are text, because they can pass SQLite's 64-bit integers.
 _SCHEMA = """
-CREATE TABLE run (command TEXT NOT NULL, exit_status INTEGER, wall_s REAL);
+CREATE TABLE run (command TEXT NOT NULL, exit_status INTEGER, wall_s REAL, machine TEXT);
 CREATE TABLE processes (
     pid INTEGER NOT NULL, host TEXT NOT NULL, rank INTEGER, complete INTEGER NOT NULL, python TEXT NOT NULL,
-    frameworks TEXT NOT NULL);
+    frameworks TEXT NOT NULL, start_s REAL, end_s REAL);
 CREATE TABLE builds (
     id INTEGER NOT NULL UNIQUE, name TEXT NOT NULL, framework TEXT NOT NULL, file TEXT, line INTEGER, rank INTEGER,
     cache TEXT, cause TEXT, failed INTEGER NOT NULL, signature TEXT, parent INTEGER, process INTEGER NOT NULL,
@@ -43,7 +45,14 @@ CREATE TABLE hotspots (
 CREATE TABLE kernels (
     name TEXT NOT NULL, framework TEXT NOT NULL, file TEXT, line INTEGER, rank INTEGER, calls INTEGER,
     untimed_calls INTEGER, total_s REAL, min_s REAL, median_s REAL, max_s REAL, clock TEXT, flops TEXT, bytes TEXT,
-    footprint_bytes INTEGER, estimated INTEGER NOT NULL, unit TEXT, histogram TEXT NOT NULL);
+    footprint_bytes INTEGER, estimated INTEGER NOT NULL, unit TEXT, histogram TEXT NOT NULL, device TEXT,
+    activity TEXT NOT NULL);
+CREATE TABLE cases (
+    name TEXT NOT NULL, params TEXT NOT NULL, status TEXT NOT NULL, message TEXT, symbol TEXT, source TEXT,
+    median_s REAL, low_s REAL, high_s REAL, clock TEXT, device TEXT, build_s REAL, first_call_s REAL, restored TEXT,
+    page_faults REAL, flops TEXT, bytes TEXT, notes TEXT NOT NULL, samples_s TEXT NOT NULL, process TEXT,
+    source_text TEXT);
+CREATE TABLE remarks (build INTEGER NOT NULL, id TEXT NOT NULL, message TEXT NOT NULL, file TEXT, line INTEGER);
 CREATE TABLE warnings (id TEXT NOT NULL, message TEXT NOT NULL);
 """
 
@@ -53,10 +62,14 @@ _PLAIN_TABLES: dict[str, Any] = {
     "llvm_reports": LlvmReport,
     "hotspots": Hotspot,
     "kernels": Kernel,
+    "cases": CaseResult,
+    "remarks": Remark,
     "warnings": Notice,
 }
 _MAX_TEXT = 1 << 26  # of one LLVM report, unpacked
-_JSON_COLUMNS = {"command", "frameworks", "spans", "chains", "skip", "histogram", "flops", "bytes"}
+_ROWS_COLUMNS = {"spans", "chains", "histogram", "activity"}
+_JSON_COLUMNS = {"command", "machine", "frameworks", "skip", "flops", "bytes", *_ROWS_COLUMNS}
+_JSON_COLUMNS |= {"params", "restored", "notes", "samples_s"}
 _FLAG_COLUMNS = {"complete", "failed", "can_cache", "draft", "ours", "estimated"}
 
 
@@ -134,7 +147,7 @@ def _encode(column: str, value: Any) -> Any:
     if column == "raw_text":
         return zlib.compress(value.encode(), 1)
     if column in _JSON_COLUMNS and value is not None:
-        return json.dumps(value)
+        return json.dumps(vars(value) if column == "machine" else value)
     # A file name may hold bytes that are not UTF-8, which SQLite would refuse.
     return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
@@ -142,8 +155,10 @@ def _encode(column: str, value: Any) -> Any:
 def _decode(column: str, value: Any) -> Any:
     if column == "raw_text":
         return zlib.decompressobj().decompress(value, _MAX_TEXT).decode()
-    if column in ("spans", "chains", "histogram"):
+    if column in _ROWS_COLUMNS:
         return tuple(map(tuple, json.loads(value)))
+    if column == "machine":
+        return value and Machine(**json.loads(value))
     if column == "skip":
         return value and tuple(json.loads(value))
     if column in _JSON_COLUMNS and value is not None:

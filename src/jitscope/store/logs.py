@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from jitscope.model.vocabulary import PASSES
 
 Event = dict[str, Any]
 
+_MAX_WINDOWS = 200  # per kernel
 _PASS_SUMS = ("total", "skippable", "runs", "judged", "unchanged", "sized", "size_before", "size_after")
 
 
@@ -32,6 +34,8 @@ class ProcessLog:
     under_way: dict[int, str] = field(default_factory=dict)
     kernels: dict[int, Event] = field(default_factory=dict)
     totals: dict[int, Totals] = field(default_factory=lambda: defaultdict(Totals))
+    activity: dict[int, list[list[int]]] = field(default_factory=lambda: defaultdict(list))
+    remarks: list[Event] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
     is_pool_worker: bool = False
     end: Event | None = None  # set if nothing came after it
@@ -54,7 +58,11 @@ class ProcessLog:
                 self.kernels[event["id"]] = event
             case "calls":
                 event["histogram"] = {int(bucket): count for bucket, count in event.get("histogram", {}).items()}
+                if window := event.pop("window", None):
+                    _add_window(self.activity[event["kernel"]], [*window, event["calls"], event.get("total", 0)])
                 self.totals[event.pop("kernel")].add(Totals(**event))
+            case "remark":
+                self.remarks.append(event)
             case "warning":
                 self.warnings.append(Notice(**event))
             case "worker":
@@ -76,6 +84,20 @@ class ProcessLog:
         if event["span"]:
             self.spans[number].append(event["span"])
             self.under_way.pop(number, None)
+
+
+def _add_window(windows: list[list[int]], new: list[int]) -> None:
+    """A window is a start, an end, calls and their time. When there are too many, the closest are joined."""
+    windows.append(new)
+    if len(windows) > _MAX_WINDOWS:
+        widths = sorted(second[1] - first[0] for first, second in pairwise(windows))
+        joined = windows[:1]
+        for start, end, calls, total in windows[1:]:
+            if end - joined[-1][0] <= widths[len(widths) // 2]:
+                joined[-1] = [joined[-1][0], end, joined[-1][2] + calls, joined[-1][3] + total]
+            else:
+                joined.append([start, end, calls, total])
+        windows[:] = joined
 
 
 def read(path: Path) -> ProcessLog | None:

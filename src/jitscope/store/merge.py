@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from jitscope.model import histogram
-from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Notice, Pass, Process, Step
+from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Notice, Pass, Process, Remark, Step
 from jitscope.model.totals import Totals
 from jitscope.model.vocabulary import LOG_SUFFIX
-from jitscope.store import gaps, logs
+from jitscope.store import gaps, logs, machine
 from jitscope.store.logs import ProcessLog
 
 
@@ -18,17 +19,18 @@ def merge(folder: Path, start_ns: int, wall_ns: int) -> Capture:
     """`start_ns` is since the epoch. What the last process spent on our own counting comes off `wall_ns`."""
     found = sorted(filter(None, map(logs.read, folder.glob(f"*{LOG_SUFFIX}"))), key=_started)
     ends = [(log.end["time"] + log.header["epoch"], log.end["settling"]) for log in found if log.end]
-    capture = Capture(wall_s=max(wall_ns - max(ends, default=(0, 0))[1], 0) / 1e9)
+    capture = Capture(wall_s=max(wall_ns - max(ends, default=(0, 0))[1], 0) / 1e9, machine=machine.describe())
     for index, log in enumerate(found):
-        capture.processes.append(_process(log))
+        capture.processes.append(_process(log, start_ns))
         kept = sorted(number for number, event in log.builds.items() if not event["void"] and log.steps[number])
         ids = {number: len(capture.builds) + position for position, number in enumerate(kept, 1)}
         capture.builds += _builds(log, index, ids, start_ns)
         capture.passes += [_pass(row, ids[number]) for number in kept for row in log.passes[number].values()]
         capture.llvm_reports += [_llvm(event, ids[event["build"]]) for event in log.llvm if event["build"] in ids]
+        capture.remarks += [_remark(event, ids[event["build"]]) for event in log.remarks if event["build"] in ids]
     capture.hotspots = _hotspots(found)
     capture.builds.sort(key=lambda build: build._spans[0][0] if build._spans else 0)
-    capture.kernels, unseen = _kernels(found)
+    capture.kernels, unseen = _kernels(found, start_ns)
     capture.warnings = list(dict.fromkeys(gaps.explain(folder, found, capture, unseen)))
     return capture
 
@@ -50,6 +52,7 @@ def kernel_row(description: dict[str, Any], totals: Totals, rank: int | None) ->
         median_s=min(max(median, totals.low), totals.high) / 1e9 if median is not None else None,
         max_s=totals.high / 1e9 if timed else None,
         clock=description["clock"],
+        device=description.get("device"),
         flops=totals.flops if totals.flops_calls == totals.calls > 0 else None,
         bytes=totals.bytes if totals.bytes_calls == totals.calls > 0 else None,
         footprint_bytes=totals.footprint if totals.bytes_calls == totals.calls else None,
@@ -63,7 +66,7 @@ def _started(log: ProcessLog) -> int:
     return int(log.header["start"] + log.header["epoch"])
 
 
-def _process(log: ProcessLog) -> Process:
+def _process(log: ProcessLog, start_ns: int) -> Process:
     return Process(
         pid=log.header["pid"],
         host=log.header["host"],
@@ -71,6 +74,8 @@ def _process(log: ProcessLog) -> Process:
         complete=bool(log.end and log.end["complete"]),
         python=log.header["python"],
         frameworks=log.frameworks,
+        _start_s=(_started(log) - start_ns) / 1e9,
+        _end_s=(log.end["time"] + log.header["epoch"] - start_ns) / 1e9 if log.end else None,
     )
 
 
@@ -117,6 +122,10 @@ def _llvm(event: dict[str, Any], build: int) -> LlvmReport:
     )
 
 
+def _remark(event: dict[str, Any], build: int) -> Remark:
+    return Remark(build=build, **{key: event[key] for key in ("id", "message", "file", "line")})
+
+
 def _hotspots(found: list[ProcessLog]) -> list[Hotspot]:
     spots: dict[tuple[Any, ...], Hotspot] = {}
     for stage, name, file, line, ns, samples in (row for log in found for row in log.hotspots):
@@ -126,14 +135,22 @@ def _hotspots(found: list[ProcessLog]) -> list[Hotspot]:
     return sorted(spots.values(), key=lambda spot: -spot.total_s)
 
 
-def _kernels(found: list[ProcessLog]) -> tuple[list[Kernel], list[Notice]]:
+def _kernels(found: list[ProcessLog], start_ns: int) -> tuple[list[Kernel], list[Notice]]:
     """One row per kernel and rank, and a warning for each kernel whose calls cannot be seen."""
     merged: dict[tuple[str, int | None], tuple[dict[str, Any], Totals]] = {}
-    for log in found:
+    activity: dict[tuple[str, int | None], list[Any]] = defaultdict(list)
+    for index, log in enumerate(found):
+        offset = log.header["epoch"] - start_ns
         for number, description in log.kernels.items():
             if log.totals[number].calls or description.get("unseen"):
                 entry = merged.setdefault((description["key"], log.header["rank"]), (description, Totals()))
                 entry[1].add(log.totals[number])
+                activity[description["key"], log.header["rank"]] += [
+                    (index, (start + offset) / 1e9, (end + offset) / 1e9, calls, total / 1e9)
+                    for start, end, calls, total in log.activity[number]
+                ]
     rows = [kernel_row(description, totals, rank) for (_, rank), (description, totals) in merged.items()]
+    for row, key in zip(rows, merged, strict=True):
+        row._activity = tuple(activity[key])
     unseen = gaps.unseen([(each["name"], each["unseen"]) for each, _ in merged.values() if each.get("unseen")])
     return sorted(rows, key=lambda row: -(row.total_s or 0)), unseen

@@ -67,23 +67,25 @@ class Launches:
         self.timer = timer.DeviceTimer(self)
 
     def tag(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> tuple[Any, ...]:
-        cl_kernel = _named(args, kwargs)["kernel"]
+        call = _named(args, kwargs)
+        cl_kernel, device = call["kernel"], call["queue"].device.name.strip()
         name, program = cl_kernel.function_name, self._programs.origin(cl_kernel)
-        tag = cl_kernel._jitscope = program.tags.get(name) or self._new_tag(name, program.digest, program.build)
+        tag = cl_kernel._jitscope = program.tags.get(name) or self._new_tag(name, device, program.digest, program.build)
         program.tags[name] = tag
         return tag
 
-    def _new_tag(self, name: str, digest: str, build: Build | None) -> tuple[Any, ...]:
+    def _new_tag(self, name: str, device: str, digest: str, build: Build | None) -> tuple[Any, ...]:
         origin: Origin | None = next(filter(None, (ask(name) for ask in self._session.kernel_origins)), None)
         file, line = (build.file, build.line) if build else callsite()
         kernel = self._session.kernel(
-            f"opencl:{digest}:{name}:{origin and origin.size_names}",
+            f"opencl:{device}:{digest}:{name}:{origin and origin.size_names}",
             name=name,
             framework=origin.framework if origin else "pyopencl",
             file=file,
             line=line,
             unit=build.unit if build else None,
             clock="device",
+            device=device,
         )
         if origin and not kernel.count_work:
             kernel.count_work = origin.count_work

@@ -1,0 +1,1 @@
+"""Measures kernels: restoring, timing, sweeps, names and the built-in suites."""

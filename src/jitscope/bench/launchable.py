@@ -1,0 +1,36 @@
+"""A case's kernel, ready to be called."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(kw_only=True)
+class Code:
+    """What was compiled. Both hold the case's symbol."""
+
+    text: str
+    suffix: str  # such as ".cu"
+    binary: bytes | None = None
+    binary_suffix: str = ""
+
+
+@dataclass(kw_only=True)
+class Launchable:
+    """`call(*args)` launches the kernel once, and need not wait for it.
+
+    `args` match the case's one for one. Where the kernel runs on a device and the case gave a NumPy array, they hold a
+    copy on the device: a `pyopencl.array.Array` or a `cupy.ndarray`. An OpenCL call returns its event, from a queue
+    with profiling on. A CUDA call launches on CuPy's current stream.
+    """
+
+    call: Callable[..., Any]
+    args: tuple[Any, ...]
+    runtime: str | None = None  # "opencl" or "cuda", if known
+    device: str | None = None  # its name, if it is not the host's processor
+    returns: bool = True  # whether what `call` returns is a result, to be checked against the reference's
+    code: Callable[[], Code | None] = lambda: None  # to be asked after the first call
+    # Does nothing, at the cost of calling `call` with these arguments. It is slow to make, so it is made on demand.
+    make_idle: Callable[[], Callable[..., Any] | None] = lambda: None

@@ -1,0 +1,1 @@
+"""Kernels given as text, and the symbols that kernels get in their binaries."""

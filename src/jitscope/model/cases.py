@@ -1,0 +1,50 @@
+"""The results of benchmarks, ours and other tools'. Field names are the JSON keys; docs/reference.md describes them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from jitscope.model.fields import internal, ratio
+
+Parameter = str | int | float | bool | None
+
+
+@dataclass(kw_only=True)
+class CaseResult:
+    """One benchmark at one value of each parameter. `flops` and `bytes` are those of one call."""
+
+    name: str
+    params: dict[str, Parameter] = field(default_factory=dict)
+    status: str = "ok"  # or "wrong", "failed", "skipped"
+    message: str | None = None  # why it is not "ok"
+    symbol: str | None = None
+    source: str | None = None
+    median_s: float | None = None
+    low_s: float | None = None
+    high_s: float | None = None
+    clock: str | None = None
+    device: str | None = None  # None for the host's processor
+    build_s: float | None = None
+    first_call_s: float | None = None
+    restored: list[str] | None = None
+    page_faults: float | None = None
+    flops: int | None = None
+    bytes: int | None = None
+    gflop_per_s: float | None = field(init=False)
+    gbyte_per_s: float | None = field(init=False)
+    stream_share: float | None = field(init=False, default=None)
+    notes: list[str] = field(default_factory=list)
+    samples_s: list[float] = field(default_factory=list, repr=False)
+    _process: str | None = internal()  # equal for results that were measured in one process
+    _source_text: str | None = internal()
+
+    def __post_init__(self) -> None:
+        nanoseconds = self.median_s and self.median_s * 1e9
+        self.gflop_per_s = ratio(self.flops, nanoseconds)
+        self.gbyte_per_s = ratio(self.bytes, nanoseconds)
+
+    @property
+    def label(self) -> str:
+        """The name with its parameters, which is what tells cases apart."""
+        settings = ", ".join(f"{name}={value}" for name, value in self.params.items())
+        return f"{self.name}[{settings}]" if settings else self.name

@@ -1,0 +1,1 @@
+"""Intervals, the stopping rule and comparisons."""
