@@ -1,0 +1,93 @@
+"""What a benchmark file is written with: `benchmark`, `Case` and `Skip`."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, TypeVar, overload
+
+from jitscope.model.errors import JitscopeError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_AXES = "_jitscope_axes"
+
+
+class Skip(Exception):
+    """Raise this in a benchmark to leave a case out, with the reason: `raise Skip("needs a GPU")`."""
+
+
+@dataclass(eq=False, repr=False)
+class Case:
+    """A kernel with the arguments to call it with. `flops` and `bytes` are the work of one call.
+
+    `reference` takes the same arguments. Its result, and what it does to them, must match the kernel's.
+    """
+
+    kernel: Any
+    args: tuple[Any, ...] = ()
+    flops: int | None = None
+    bytes: int | None = None
+    reference: Callable[..., Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.args, tuple | list):
+            raise JitscopeError(f"A Case's args must be a tuple, not {type(self.args).__name__}. Write args=(value,).")
+        if self.reference is not None and not callable(self.reference):
+            raise JitscopeError(
+                f"A Case's reference must be a function of the kernel's arguments, not {type(self.reference).__name__}."
+            )
+        self.args = tuple(self.args)
+        self.flops, self.bytes = _count("flops", self.flops), _count("bytes", self.bytes)
+
+    def __repr__(self) -> str:
+        return f"<jitscope case: {self.kernel!r} with {len(self.args)} arguments>"
+
+
+def _count(name: str, value: Any) -> int | None:
+    if value is None:
+        return None
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise JitscopeError(f"A Case's {name} must be a number, 0 or more, or None. It is {value!r}.")
+    return int(round(value))  # noqa: RUF046 - NumPy's numbers round to NumPy's
+
+
+@overload
+def benchmark(function: Function, /) -> Function: ...
+@overload
+def benchmark(**axes: Any) -> Callable[[Function], Function]: ...
+def benchmark(function: Any = None, /, **axes: Any) -> Any:
+    """Mark a function that returns a `Case`. `jitscope bench` calls it with each combination of the axes' values.
+
+    An axis is a list of values, or one value. The function is returned as it is, so it can still be called.
+    """
+    values = {name: _values(name, given) for name, given in axes.items()}
+
+    def mark(target: Function) -> Function:
+        if not inspect.isfunction(target):
+            raise JitscopeError("benchmark decorates a function, and takes axes by name: @benchmark(n=[10, 100]).")
+        try:
+            inspect.signature(target).bind(**values)
+        except TypeError as error:
+            raise JitscopeError(f"The axes of {target.__name__} do not match its parameters: {error}.") from None
+        setattr(target, _AXES, values)
+        return target
+
+    return mark if function is None else mark(function)
+
+
+def _values(name: str, given: Any) -> list[Any]:
+    many = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping | type)
+    if isinstance(given, set | frozenset):
+        given = sorted(given, key=repr)  # every process must see one order
+    values = given if isinstance(given, range) else list(given) if many else [given]
+    if not values:
+        raise JitscopeError(f"The axis {name} has no values. Give it at least one.")
+    return values  # type: ignore[return-value]
+
+
+def axes_of(value: object) -> dict[str, list[Any]] | None:
+    """The axes of a benchmark, or None for anything else."""
+    return getattr(value, _AXES, None) if inspect.isfunction(value) else None
