@@ -1,0 +1,123 @@
+"""Compiles OpenCL C through PyOpenCL, and launches it."""
+
+from __future__ import annotations
+
+import math
+import re
+import warnings
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from jitscope.bench.case import Skip
+from jitscope.bench.launchable import Code, Launchable
+from jitscope.bench.sources import arguments, devices, renaming, signatures
+from jitscope.bench.sources.source import Source
+from jitscope.model.errors import JitscopeError
+
+_SCALARS = ("char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "float", "double")
+_TYPES = [f"{name}{lanes}" for name in _SCALARS for lanes in ("", 2, 4, 8, 16)]
+
+
+def prepare(source: Source, args: tuple[Any, ...], symbol: str) -> Launchable:
+    text = renaming.renamed(source.text, source.entry, symbol)
+    cl = devices.pyopencl()
+    queue = devices.opencl_queue(args)
+    if re.search(r"\bdouble\d*\b", renaming.code_of(text)) and "cl_khr_fp64" not in text + queue.device.extensions:
+        raise Skip(f"{queue.device.name} has no double precision")
+    program = _build(queue, text, source, symbol)
+    if symbol not in program.kernel_names.split(";"):
+        if source.entry in renaming.functions_in(source.text):
+            raise JitscopeError(f"{source.entry} is not a kernel. Declare it `__kernel void {source.entry}(...)`.")
+        raise renaming.missing_entry(source.text, source.entry)
+    kernel = cl.Kernel(program, symbol)
+    parameters = [_parameter(kernel, index) for index in range(kernel.num_args)]
+    parameters = [_resolved(each, queue, text, source) for each in parameters]
+    arguments.check(source.entry, parameters, args, _memory_of, "a NumPy or PyOpenCL array")
+    kernel.set_scalar_arg_dtypes([None if each.pointers else each.dtype for each in parameters])
+    total, group = source._work_sizes(args)
+    _check_group(kernel, queue.device, total, group)
+
+    def call(*values: Any) -> Any:
+        return kernel(queue, total, group, *[each.data if isinstance(each, array) else each for each in values])
+
+    array = cl.array.Array
+    return Launchable(
+        call=call,
+        args=arguments.on_device(args, partial(cl.array.to_device, queue)),
+        runtime="opencl",
+        device=devices.opencl_name(queue.device),
+        returns=False,
+        code=lambda: code_of(program, queue.device, text),
+    )
+
+
+def code_of(program: Any, device: Any, text: str) -> Code:
+    """The binary is in the driver's own format: PTX from NVIDIA's, and an archive of libraries from PoCL."""
+    binary = bytes(program.binaries[program.devices.index(device)])
+    suffix = ".ptx" if binary.startswith(b"//") else ".bin"
+    return Code(text=text, suffix=".cl", binary=binary or None, binary_suffix=suffix)
+
+
+def _build(queue: Any, text: str, source: Source, symbol: str) -> Any:
+    cl = devices.pyopencl()
+    lines = "-nv-line-info" if "cl_nv_compiler_options" in queue.device.extensions else "-g"
+    # Other drivers take -g to mean that they should not optimise.
+    wanted = lines != "-g" or "Portable Computing Language" in queue.device.platform.name
+    options = ["-cl-kernel-arg-info", *[lines] * wanted, *source._options]
+    try:
+        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            # A program that PyOpenCL loads from its own cache has lost the types of its parameters.
+            return cl.Program(queue.context, text).build(options, [queue.device], cache_dir=False)
+    except cl.Error as error:
+        log = re.sub(r"\S+\.cl(?=:\d)|<kernel>", f"{symbol}.cl", str(error))
+        log = re.sub(r"(?s)\A.*?Build on <.*?>:|\(options: .*", "", log).strip() or str(error).partition("\n")[0]
+        raise JitscopeError(f"{queue.device.platform.name} could not compile the source:\n{log}") from None
+
+
+def _parameter(kernel: Any, index: int) -> signatures.Parameter:
+    cl = devices.pyopencl()
+    info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
+    space = kernel.get_arg_info(index, info.ADDRESS_QUALIFIER)
+    const = kernel.get_arg_info(index, info.TYPE_QUALIFIER) & cl.kernel_arg_type_qualifier.CONST
+    declared = f"{kernel.get_arg_info(index, info.TYPE_NAME)} {kernel.get_arg_info(index, info.NAME)}"
+    found = signatures.parameter(declared, {})
+    pointers = found.pointers or int(space != spaces.PRIVATE)
+    return replace(found, pointers=pointers, const=bool(const) or space == spaces.CONSTANT, local=space == spaces.LOCAL)
+
+
+def _resolved(parameter: signatures.Parameter, queue: Any, text: str, source: Source) -> signatures.Parameter:
+    """The driver gives a typedef's name. To learn its meaning, compile a kernel whose work-group size tells it."""
+    name = re.split(r"\W", parameter.declaration)[0]
+    if parameter.dtype is not None or name in ("void", "struct"):
+        return parameter
+    cl = devices.pyopencl()
+    known = [each for each in _TYPES if "double" not in each or "cl_khr_fp64" in queue.device.extensions]
+    position = "".join(f" + {at} * __builtin_types_compatible_p({name}, {each})" for at, each in enumerate(known, 1))
+    probe = f"{text}\n__kernel __attribute__((reqd_work_group_size(1{position}, 1, 1))) void jitscope_probe() {{}}"
+    try:
+        kernel = cl.Kernel(_build(queue, probe, source, "probe"), "jitscope_probe")
+    except JitscopeError:
+        return parameter
+    size = kernel.get_work_group_info(cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, queue.device)[0]
+    meant = signatures.parameter(["void", *known][size - 1], {})
+    return replace(parameter, dtype=meant.dtype, vector=meant.vector)
+
+
+def _memory_of(value: Any) -> arguments.Memory | None:
+    cl = devices.pyopencl()
+    if isinstance(value, cl.array.Array):
+        return arguments.Memory(value.dtype, value.flags.forc and not value.offset)
+    if isinstance(value, cl.MemoryObjectHolder):
+        return arguments.Memory(None)
+    return arguments.host_memory(value)
+
+
+def _check_group(kernel: Any, device: Any, total: tuple[int, ...], group: tuple[int, ...] | None) -> None:
+    if group is None:
+        return
+    if any(whole % part for whole, part in zip(total, group, strict=True)):
+        raise JitscopeError(f"global_size={total} is not a multiple of local_size={group}. Round it up.")
+    most = kernel.get_work_group_info(devices.pyopencl().kernel_work_group_info.WORK_GROUP_SIZE, device)
+    if math.prod(group) > most:
+        raise JitscopeError(f"local_size={group} is too large. {device.name} allows this kernel {most} threads a group.")

@@ -1,0 +1,27 @@
+"""Makes a case's kernel ready to be called, under the case's symbol."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+from jitscope.bench.launchable import Launchable
+from jitscope.bench.sources.source import Source
+from jitscope.model.errors import JitscopeError
+
+_BY_PACKAGE: dict[str, str] = {}
+
+
+def prepare(kernel: Any, args: tuple[Any, ...], symbol: str) -> Launchable:
+    """Raises `JitscopeError` if the kernel does not compile or the arguments do not fit, and `Skip` if it cannot run here.
+
+    The kernel that was given is left as it is. Any callable that we cannot name is passed through.
+    """
+    args = tuple(args)
+    module = kernel.language if isinstance(kernel, Source) else _BY_PACKAGE.get(type(kernel).__module__.split(".")[0])
+    launchable: Launchable | None = None
+    if module:
+        launchable = import_module(f"{__package__}.{module}").prepare(kernel, args, symbol)
+    if launchable is None and not callable(kernel):
+        raise JitscopeError(f"The kernel is of type {type(kernel).__name__}. Give a function or a jitscope.Source.")
+    return launchable or Launchable(call=kernel, args=args)

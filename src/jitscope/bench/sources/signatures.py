@@ -1,0 +1,103 @@
+"""Reads a function's parameters from preprocessed C or CUDA."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jitscope.bench.sources.renaming import code_of
+
+_BRACKETS = r"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)"
+_ATTRIBUTE = re.compile(rf"\b(?:__attribute__|__declspec|alignas|_Alignas|__launch_bounds__)\s*{_BRACKETS}")
+_QUALIFIERS = {
+    *("const", "volatile", "restrict", "__restrict", "__restrict__", "register", "static", "extern", "inline"),
+    *("__extension__", "__grid_constant__", "std"),
+}
+_INTEGER_WORDS = {"char", "short", "int", "long", "signed", "unsigned"}
+_COMPLEX_WORDS = {"_Complex", "__complex__", "complex"}
+_NAMED = {"float": "f4", "double": "f8", "_Float16": "f2", "half": "f2", "__half": "f2", "_Bool": "?", "bool": "?"}
+_VECTOR = re.compile(r"(u?)(char|short|int|long|longlong|float|double|half)(?:1|2|3|4|8|16)?")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`dtype` is that of the value or of what it points to, and None for void, structures and the like."""
+
+    declaration: str
+    dtype: Any
+    pointers: int = 0
+    const: bool = False
+    vector: bool = False  # `dtype` is that of one lane
+    local: bool = False  # OpenCL's __local
+
+
+@dataclass(frozen=True)
+class Signature:
+    result: Parameter
+    parameters: list[Parameter]
+
+
+def read(preprocessed: str, name: str) -> Signature | None:
+    """None if the text does not define the function."""
+    code = _ATTRIBUTE.sub(" ", code_of(preprocessed))
+    found = re.search(rf"\b{name}\s*({_BRACKETS})\s*(?:noexcept\s*)?\{{", code)
+    if found is None:
+        return None
+    aliases = _aliases(code[: found.start()])
+    before = code[max(code.rfind(mark, 0, found.start()) for mark in ";{}") + 1 : found.start()]
+    declarations = [each for each in _split(found[1][1:-1]) if each not in ("", "void")]
+    return Signature(parameter(before, aliases), [parameter(each, aliases) for each in declarations])
+
+
+def parameter(declaration: str, aliases: dict[str, str]) -> Parameter:
+    declaration = " ".join(declaration.split())
+    bare = re.sub(r"\[[^\]]*\]", "", declaration.partition("=")[0])
+    pointers = bare.count("*") or int("[" in declaration)
+    words = re.findall(r"\w+", bare.partition("*")[0])
+    const = "const" in words
+    words = [word for word in words if word not in _QUALIFIERS]
+    if words and words[0] in aliases:
+        remaining = {name: meaning for name, meaning in aliases.items() if name != words[0]}
+        meant = parameter(aliases[words[0]], remaining)
+        return Parameter(declaration, meant.dtype, pointers + meant.pointers, const or meant.const, meant.vector)
+    vector = _VECTOR.fullmatch(words[0]) if words else None
+    if vector and (vector[1] or vector[2] != words[0]):
+        words = ["unsigned"] * len(vector[1]) + [vector[2].replace("longlong", "long")]
+    return Parameter(declaration, _dtype(words), pointers, const, bool(vector and vector[0][-1].isdigit()))
+
+
+def _dtype(words: list[str]) -> Any:
+    present = set(words)
+    if not words or words[0] not in _INTEGER_WORDS | _COMPLEX_WORDS | _NAMED.keys():
+        return np.dtype("i4") if words[:1] == ["enum"] else None
+    if present & _COMPLEX_WORDS:
+        return np.dtype("F" if "float" in present else "G" if "long" in present else "D")
+    if present >= {"long", "double"}:
+        return np.dtype(np.longdouble)
+    if words[0] in _NAMED:
+        return np.dtype(_NAMED[words[0]])
+    size = 1 if "char" in present else 2 if "short" in present else 8 if "long" in present else 4
+    return np.dtype(f"{'u' if 'unsigned' in present else 'i'}{size}")
+
+
+def _aliases(code: str) -> dict[str, str]:
+    """What each simple `typedef` and `using` stands for. CUDA's own vector types are known by name."""
+    aliases = dict(re.findall(r"\busing\s+(\w+)\s*=([^;{}()]+);", code))
+    for meaning, name in re.findall(r"\btypedef\s([^;{}(),]+?)\b(\w+)\s*(?:\[[^;]*\]\s*)?;", code):
+        if name not in _NAMED and name not in meaning.split():
+            aliases[name] = meaning
+    return aliases
+
+
+def _split(parameters: str) -> list[str]:
+    parts, depth = [""], 0
+    for character in parameters:
+        depth += (character in "([<") - (character in ")]>")
+        if character == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part.strip() for part in parts]
