@@ -6,62 +6,54 @@ import argparse
 import io
 import sys
 from pathlib import Path
-from typing import IO
 
 from jitscope.api.files import load
 from jitscope.cli import outputs
 from jitscope.cli.parsing import Commands
 from jitscope.model.errors import JitscopeError
-from jitscope.model.recording import Recording
 
-_REPORT_OPENINGS = (b"jitscope: ", b'{\n  "format": ')
+_EXAMPLES = """examples:
+  jitscope report
+  jitscope report -o report.html
+  jitscope report run.db --format markdown
+  jitscope report run.db --format perfetto -o trace.json"""
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = commands.add_parser(
         "report",
-        help="show a recording as text or JSON",
-        description="Shows a recording. The text has the costliest rows; the JSON has all of them.",
-        epilog="examples:\n  jitscope report\n  jitscope report run.db --format json -o run.json",
+        help="show a recording as text, a web page, a trace or data",
+        description="Shows a recording. Text and Markdown have the costliest rows; JSON and CSV have all of them.\n"
+        "HTML is one page that works offline, and perfetto is a trace for Perfetto's viewer.",
+        epilog=_EXAMPLES,
     )
     parser.add_argument(
         "file",
         nargs="?",
         metavar="FILE",
-        help="a recording, or a compiler's timing report (default: the newest in .jitscope/)",
+        help="a recording, or another tool's results (default: the newest in .jitscope/)",
     )
-    parser.add_argument("--format", choices=["text", "json"], default="text", help="default: text")
+    parser.add_argument(
+        "--format",
+        choices=["text", "json", "html", "markdown", "csv", "perfetto"],
+        help="default: text, unless OUT ends in .json, .html, .md or .csv",
+    )
     parser.add_argument("-o", dest="output", metavar="OUT", help="write here instead of to standard output")
     return parser
 
 
 def execute(options: argparse.Namespace) -> int:
+    from jitscope.reports import formats, text
+
     recording = load(outputs.newest() if options.file is None else options.file)
-    if options.output is None:
-        _render(recording, options.format, sys.stdout)
-        return 0
-    rendered, path = io.StringIO(), Path(options.output)
-    _render(recording, options.format, rendered)
-    try:
-        _check_replaceable(path)
-        path.write_text(rendered.getvalue(), encoding="utf-8")
-    except OSError as error:
-        raise JitscopeError(f"Cannot write {path}: {error.strerror}. Give -o a file in a writable folder.") from None
-    return 0
-
-
-def _render(recording: Recording, kind: str, stream: IO[str]) -> None:
-    from jitscope.reports import as_json, text
-
-    if kind == "json":
-        stream.write(as_json.render(recording))
+    if options.output is not None:
+        formats.save(recording, Path(options.output), options.format)
+    elif options.format in (None, "text"):
+        text.write(recording, sys.stdout)
+    elif options.format == "html" and sys.stdout.isatty():
+        raise JitscopeError("The page is too large for a terminal. Write it to a file with `-o report.html`.")
     else:
-        text.write(recording, stream)
-
-
-def _check_replaceable(path: Path) -> None:
-    if path.is_file():
-        with path.open("rb") as file:
-            opening = file.read(64)
-        if opening and not opening.startswith(_REPORT_OPENINGS):
-            raise JitscopeError(f"{path} exists and is not an earlier report. Give -o another name, or remove it.")
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # as in a file, whatever the locale
+        sys.stdout.write(formats.RENDERERS[options.format](recording))
+    return 0

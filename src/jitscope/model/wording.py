@@ -43,3 +43,14 @@ def size(count: int) -> str:
 def printable(text: str) -> str:
     """Text from the user's program, with control characters made visible so that they do nothing."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def clipped(text: str, most: int) -> str:
+    """Printable, and no longer than `most` characters."""
+    text = printable(text[: most + 1])
+    return text if len(text) <= most else text[: most - 1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def percent(part: float, total: float) -> str:
+    """Nothing for a part of zero."""
+    return "" if not part else "<1%" if part < total * 0.005 else f"{part / total:.0%}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Iterable
 from typing import IO
 
@@ -41,9 +42,19 @@ def location(file: str | None, line: int | None) -> str:
     """Relative to the current folder if it is inside it, and to site-packages if it is in a library."""
     if file is None:
         return ""
+    if cell := _cell_name(file):
+        return cell if line is None else f"{cell}:{line}"
     _, in_library, inner = file.rpartition(f"-packages{os.sep}")
     short = inner if in_library else file.removeprefix(os.getcwd() + os.sep)
     return short if line is None else f"{short}:{line}"
+
+
+def _cell_name(file: str) -> str | None:
+    """Such as "In[3]", if the file is one that IPython made up for a cell of this session."""
+    get_shell = getattr(sys.modules.get("IPython"), "get_ipython", None)
+    compiler = getattr(get_shell and get_shell(), "compile", None)
+    found = compiler.format_code_name(file) if compiler and hasattr(compiler, "format_code_name") else None
+    return str(found[1]) if found else None
 
 
 def table(*headings: str) -> Table:

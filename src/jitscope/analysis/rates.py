@@ -1,0 +1,57 @@
+"""How fast kernels and cases compute and move data."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from jitscope.analysis import groups
+from jitscope.model.cases import CaseResult
+from jitscope.model.fields import ratio
+from jitscope.model.machine import HOST
+from jitscope.model.recording import Recording
+from jitscope.model.records import Kernel
+
+
+class Rates(NamedTuple):
+    gflop_per_s: float | None
+    gbyte_per_s: float | None
+    flop_per_byte: float | None
+    stream_share: float | None
+
+
+class Point(NamedTuple):
+    name: str
+    family: str  # a case's benchmark, or a kernel's framework
+    device: str
+    rates: Rates
+    estimated: bool
+
+
+def rates(row: Kernel | CaseResult) -> Rates:
+    """Work over the time of its enqueue is no rate."""
+    intensity = ratio(row.flops, row.bytes)
+    if row.clock == groups.DISPATCH:
+        return Rates(None, None, intensity, None)
+    return Rates(row.gflop_per_s, row.gbyte_per_s, intensity, row.stream_share)
+
+
+def points(recording: Recording) -> list[Point]:
+    """Whatever has a bandwidth: kernels, then the cases that gave the right result, each longest first."""
+    found = [
+        Point(name, kernel.framework, kernel.device or HOST, rates(kernel), kernel.estimated)
+        for name, kernel in groups.kernels(recording.kernels)
+    ]
+    cases = sorted((case for case in recording.cases if case.status == "ok"), key=lambda case: -(case.median_s or 0))
+    found += [Point(case.label, case.name, case.device or HOST, rates(case), False) for case in cases]
+    return [point for point in found if point.rates.gbyte_per_s]
+
+
+def ceilings(found: list[Point]) -> dict[str, float]:
+    """The STREAM bandwidth in GB/s that the points' shares are of, by device."""
+    return {point.device: rate for point in found if (rate := ratio(point.rates.gbyte_per_s, point.rates.stream_share))}
+
+
+def with_interval(rate: float, case: CaseResult) -> tuple[float, float | None, float | None]:
+    """A case's rate, and what it is at the slow and the fast end of the case's interval."""
+    work = rate * (case.median_s or 0)
+    return rate, ratio(work, case.high_s), ratio(work, case.low_s)

@@ -1,0 +1,58 @@
+"""The CSV report: one table of builds, passes, kernels and cases. Columns are named as the JSON's keys are."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from jitscope.analysis.rates import rates
+from jitscope.model.recording import Recording
+from jitscope.model.vocabulary import STAGES
+from jitscope.model.wording import printable
+
+COLUMNS = (
+    *("kind", "name", "framework", "tool", "file", "line", "rank", "id", "parent", "build", "total_s"),
+    *(f"stages.{stage}" for stage in STAGES),
+    *("cache", "cause", "failed", "signature"),
+    *("pass_kind", "runs", "unchanged_runs", "size_before", "size_after"),
+    *("calls", "untimed_calls", "min_s", "median_s", "max_s", "low_s", "high_s", "clock", "device"),
+    *("flops", "bytes", "footprint_bytes", "estimated", "gflop_per_s", "gbyte_per_s", "flop_per_byte", "stream_share"),
+    *("status", "message", "symbol", "source", "build_s", "first_call_s", "page_faults"),
+)
+OPENING = ",".join(COLUMNS[:12])
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def render(recording: Recording) -> str:
+    parameters = dict.fromkeys(f"params.{name}" for case in recording.cases for name in case.params)
+    columns, text = [*COLUMNS, *parameters], io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_inert, columns))
+    writer.writerows([_inert(row.get(column)) for column in columns] for row in _rows(recording))
+    return text.getvalue()
+
+
+def _rows(recording: Recording) -> Iterator[dict[str, Any]]:
+    for build in recording.builds:
+        yield vars(build) | {"kind": "build"} | _flattened("stages", build.stages)
+    for row in recording.passes:
+        yield vars(row) | {"kind": "pass", "pass_kind": row.kind}
+    for kernel in recording.kernels:
+        yield vars(kernel) | {"kind": "kernel"} | rates(kernel)._asdict()
+    for case in recording.cases:
+        yield vars(case) | {"kind": "case"} | rates(case)._asdict() | _flattened("params", case.params)
+
+
+def _flattened(key: str, values: dict[str, Any]) -> dict[str, Any]:
+    return {f"{key}.{name}": value for name, value in values.items()}
+
+
+def _inert(value: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

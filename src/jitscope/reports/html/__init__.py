@@ -1,0 +1,1 @@
+"""The HTML page, and the smaller HTML that notebooks show."""

@@ -1,0 +1,84 @@
+// The theme, and sorting, searching and folding of rows. The page can be read without any of it.
+"use strict";
+
+function button(text, onClick) {
+  const element = Object.assign(document.createElement("button"), { type: "button", textContent: text });
+  element.addEventListener("click", onClick);
+  return element;
+}
+
+function setUpTheme() {
+  const toggle = document.getElementById("theme");
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const apply = (dark) => {
+    document.documentElement.dataset.theme = dark ? "dark" : "light";
+    toggle.textContent = dark ? "Light" : "Dark";
+    toggle.setAttribute("aria-label", `${toggle.textContent} theme`);
+    document.dispatchEvent(new Event("themechange"));
+  };
+  apply(system.matches);
+  system.addEventListener("change", () => apply(system.matches));
+  toggle.addEventListener("click", () => apply(document.documentElement.dataset.theme !== "dark"));
+}
+
+// Shows the first rows that match the section's search, or all of them on request. Returns what shows them anew.
+function setUpRows(list) {
+  const search = list.closest("section").querySelector("input[type=search]");
+  const page = Number(list.dataset.page ?? 12);
+  const words = new Map([...list.children].map((row) => [row, row.firstElementChild.textContent.toLowerCase()]));
+  const status = Object.assign(document.createElement("p"), { className: "muted", role: "status" });
+  let unfolded = false;
+  const more = button("", () => {
+    unfolded = !unfolded;
+    show();
+    if (!unfolded) more.scrollIntoView({ block: "nearest" });
+  });
+  more.className = "more";
+  (list.closest(".scroll") ?? list).after(status, more);
+
+  function show() {
+    const terms = (search?.value ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+    let matches = 0;
+    for (const row of list.children) {
+      const match = terms.every((term) => words.get(row).includes(term));
+      matches += match;
+      row.hidden = !match || (!unfolded && matches > page);
+    }
+    status.textContent = terms.length ? `${matches} of ${words.size} match.` : "";
+    status.hidden = !terms.length;
+    more.hidden = matches <= page;
+    more.textContent = unfolded ? "Show fewer" : `Show ${(matches - page).toLocaleString("en")} more`;
+    const sum = list.parentElement.tFoot; // of the rows that the page does not hold, so it follows the last one
+    if (sum) sum.hidden = terms.length > 0 || (!unfolded && matches > page);
+  }
+  search?.addEventListener("input", show);
+  show();
+  return show;
+}
+
+// Figures sort largest first, and text from A. What is unknown comes last either way.
+function sortBy(heading, list) {
+  const cells = [...list.rows].map((row) => row.cells[heading.cellIndex]);
+  const numeric = cells.some((cell) => "value" in cell.dataset);
+  const current = heading.getAttribute("aria-sort");
+  const descending = current ? current === "ascending" : numeric;
+  for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
+  heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
+  const collator = new Intl.Collator("en", { numeric: true });
+  const compare = (a, b) => (numeric ? a.dataset.value - b.dataset.value : collator.compare(a.textContent, b.textContent));
+  const unknown = (cell) => numeric && !("value" in cell.dataset);
+  cells.sort((a, b) => unknown(a) - unknown(b) || (descending ? compare(b, a) : compare(a, b)) || 0);
+  list.append(...cells.map((cell) => cell.parentElement));
+}
+
+setUpTheme();
+for (const list of document.querySelectorAll(".rows")) {
+  const show = setUpRows(list);
+  for (const heading of list.closest("table")?.querySelectorAll("th:not(.spread)") ?? []) {
+    const sort = () => {
+      sortBy(heading, list);
+      show();
+    };
+    heading.replaceChildren(button(heading.textContent, sort));
+  }
+}

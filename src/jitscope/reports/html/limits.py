@@ -1,0 +1,49 @@
+"""How much of a large recording the page holds, and its account of what it left out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+_FULL = {
+    "findings": 100,
+    "warnings": 100,
+    "functions": 250,
+    "builds of a function": 20,
+    "passes of a function": 12,
+    "passes": 300,
+    "kernels": 1000,
+    "cases": 1000,
+    "processes": 32,
+    "threads of a process": 12,
+    "slices": 6000,
+    "windows": 6000,
+    "points": 600,
+    "sweeps": 24,
+    "curves": 12,
+    "sources": 200,
+    "characters of a source": 100_000,
+}
+
+
+class Limits:
+    """`scale` shrinks every limit, for a recording whose rows are so long that the page would be too large."""
+
+    def __init__(self, scale: float) -> None:
+        self.scale = scale
+        self.notes: list[str] = []
+
+    def __getitem__(self, what: str) -> int:
+        return max(int(_FULL[what] * self.scale), 2)
+
+    def first(self, rows: Sequence[Item], what: str, note: str) -> Sequence[Item]:
+        """`note` has a place for the words "100 of 5,000"."""
+        kept = rows[: self[what]]
+        self.report(len(kept), len(rows), note)
+        return kept
+
+    def report(self, kept: int, count: int, note: str) -> None:
+        if kept < count:
+            self.notes.append(note.replace("{}", f"{kept:,} of {count:,}", 1))

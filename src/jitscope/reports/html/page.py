@@ -1,0 +1,121 @@
+"""The HTML report: one file that needs no network. Its tables need no script either."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from markupsafe import Markup
+
+from jitscope import __version__
+from jitscope.analysis import groups
+from jitscope.analysis.overview import overview
+from jitscope.model.cases import CaseResult
+from jitscope.model.errors import JitscopeError
+from jitscope.model.recording import Recording
+from jitscope.model.records import Build, Step
+from jitscope.reports import sheets
+from jitscope.reports.html import charts, templating
+from jitscope.reports.html.limits import Limits
+from jitscope.reports.sheets import Line, Sheet
+
+OPENING = "<!DOCTYPE html>\n<!-- jitscope report -->\n"
+MAX_BYTES = 9_500_000
+
+_SCALES = (1, 1 / 2, 1 / 4, 1 / 16, 1 / 64, 0)
+
+
+class Function(NamedTuple):
+    """A bar of builds, and what it opens into."""
+
+    line: Line
+    steps: list[Step]
+    passes: Sheet
+    builds: list[Build]
+
+
+class Listing(NamedTuple):
+    cases: list[CaseResult]  # that have this very source
+    text: str
+
+
+def render(recording: Recording) -> str:
+    for scale in _SCALES:
+        page = OPENING + templating.render("page.html.j2", **_contents(recording, Limits(scale)))
+        if len(page.encode()) <= MAX_BYTES:
+            break
+    return page
+
+
+def _contents(recording: Recording, limits: Limits) -> dict[str, Any]:
+    drawn = {
+        "timeline": charts.timeline_of(recording, limits),
+        "rates": charts.rates_of(recording, limits),
+        "sweeps": charts.sweeps_of(recording, limits),
+    }
+    return {
+        "recording": recording,
+        "overview": overview(recording),
+        "all_builds": groups.add_builds(recording.builds),
+        "findings": limits.first(recording.findings, "findings", "Findings: the costliest {}."),
+        "warnings": limits.first(recording.warnings, "warnings", "Warnings: the first {}."),
+        "functions": _functions(recording, limits),
+        "passes": _noted(sheets.passes(groups.passes(recording.passes), limits["passes"]), limits, "costliest"),
+        "hotspots": sheets.hotspots(recording.hotspots),
+        "kernels": _noted(sheets.kernels(recording.kernels, limits["kernels"]), limits, "costliest"),
+        "cases": _noted(sheets.cases(recording.cases, limits["cases"]), limits, "first"),
+        "listings": _listings(recording.cases, limits),
+        "processes": limits.first(recording.processes, "processes", "Machine: the first {} processes."),
+        "charts": drawn,
+        "library": _plotly() if any(drawn.values()) else None,
+        "asset": _asset,
+        "thinned": list(dict.fromkeys(limits.notes)),
+        "version": __version__,
+    }
+
+
+def _noted(sheet: Sheet, limits: Limits, which: str) -> Sheet:
+    kept = len(sheet.lines) - bool(sheet.hidden)
+    limits.report(kept, kept + sheet.hidden, f"{sheet.title.split()[0]}: the {which} {{}} rows.")
+    return sheet
+
+
+def _functions(recording: Recording, limits: Limits) -> list[Function]:
+    lines = _noted(sheets.builds(groups.functions(recording.builds), limits["functions"]), limits, "costliest").lines
+    passes = groups.passes_by_function([line.item for line in lines], recording.passes)
+    most = limits["builds of a function"]
+    found = []
+    for line, ranked in zip(lines, passes, strict=True):
+        longest = sorted(line.item.builds, key=lambda build: -build.total_s)[:most]
+        table = sheets.passes(ranked, limits["passes of a function"])
+        steps = groups.steps(line.item.builds)[:most]
+        found.append(Function(line, steps, table, sorted(longest, key=lambda build: build.id)))
+    listed = sum(len(function.builds) for function in found)
+    limits.report(listed, len(recording.builds), "Builds: {} are listed singly, the longest of each function.")
+    return found
+
+
+def _listings(cases: list[CaseResult], limits: Limits) -> list[Listing]:
+    saved = groups.grouped((case for case in cases if case._source_text), lambda case: case._source_text)
+    found = []
+    for same in limits.first(saved, "sources", "Source: the first {} kernels."):
+        text, most = same[0]._source_text or "", limits["characters of a source"]
+        limits.report(most, len(text), f"Source: the first {{}} characters of {same[0].label}.")
+        found.append(Listing(same, text[:most]))
+    return found
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files(__package__) / "assets" / name).read_text(encoding="utf-8"))
+
+
+@cache
+def _plotly() -> Markup:
+    """plotly.js as its makers ship it, licence notices included."""
+    try:
+        script = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+    except (ImportError, OSError):
+        raise JitscopeError("The page's charts need plotly. Install it with `pip install plotly`.") from None
+    return Markup(re.sub(r"<(?=/script|!--)", r"\\x3C", script, flags=re.IGNORECASE))

@@ -1,0 +1,99 @@
+"""The Markdown report, short enough for a comment on a pull request."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from jitscope.analysis import groups
+from jitscope.analysis.overview import overview
+from jitscope.model.recording import Recording
+from jitscope.model.records import Finding
+from jitscope.model.wording import clipped, duration, plural
+from jitscope.reports import sheets
+from jitscope.reports.sheets import Sheet
+from jitscope.reports.tables import Place
+from jitscope.reports.terminal import location
+
+OPENING = "<!-- jitscope report -->\n"
+
+# With these limits, the report stays within the 65,536 characters of a comment on GitHub.
+ROWS, CASES, MESSAGES = 10, 40, 5
+_NAME, _MESSAGE = 120, 700
+
+# Quoted code, and the words that a forge would turn into a mention, a reference, a link or an emoji.
+_LITERAL = re.compile(r"`([^`]+)`|([^\s`]*(?:@|#\d|://|www\.|:\w+:)[^\s`]*)")
+_MARKUP = re.compile(r"[\\`*_\[\]|~$]")
+
+
+def render(recording: Recording) -> str:
+    return OPENING + "\n\n".join(_blocks(recording)) + "\n"
+
+
+def _blocks(recording: Recording) -> Iterator[str]:
+    found = overview(recording)
+    remarks = f" ({', '.join(found.remarks)})" if found.remarks else ""
+    yield f"### jitscope: {_code(found.command)}{remarks}"
+    yield " ".join([f"**{_prose(found.sentence)}**", *found.notes])
+    if recording.findings:
+        yield "#### Findings"
+        yield "\n".join(f"{rank}. {_finding(each)}" for rank, each in enumerate(recording.findings[:MESSAGES], 1))
+        if others := recording.findings[MESSAGES:]:
+            yield f"And {len(others):,} more, which cost {duration(sum(each.cost_s for each in others))}."
+    for sheet in sheets.summary(recording, ROWS, CASES):
+        yield _table(sheet)
+        yield from sheet.notes
+    faults = [case for case in recording.cases if case.status in ("wrong", "failed")]
+    if faults:
+        lines = [f"{_code(case.label)} {case.status}: {_prose(case.message or 'no reason given')}" for case in faults]
+        yield from _list("Cases that went wrong", lines, "more case")
+    if recording.warnings:
+        lines = [f"{_code(each.id)}: {_prose(each.message)}" for each in recording.warnings]
+        yield from _list("Warnings", lines, "more warning")
+
+
+def _list(title: str, lines: list[str], more: str) -> Iterator[str]:
+    shown, others = groups.split(lines, MESSAGES)
+    yield f"#### {title}"
+    yield "\n".join(f"- {line}" for line in [*shown, *[f"And {plural(len(others), more)}."] * bool(others)])
+
+
+def _finding(finding: Finding) -> str:
+    place = location(finding.file, finding.line)
+    where = f" at {_code(place)}" if place else ""
+    return f"**{duration(finding.cost_s)}**{where}: {_prose(finding.message)} ({_code(finding.id)})"
+
+
+def _table(sheet: Sheet) -> str:
+    rows = [[_prose(sheet.title), *sheet.headings], [":--", *["--:"] * len(sheet.headings)]]
+    rows += [[_subject(line.subject), *(_prose(cell.text) for cell in sheet.cells(line))] for line in sheet.lines]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _subject(subject: Place | str) -> str:
+    if isinstance(subject, str):
+        return f"*{subject}*"
+    words = filter(None, (subject.name, location(subject.file, subject.line)))
+    return " ".join(map(_code, words)).replace("|", "\\|")  # a table is split into cells before code is read
+
+
+def _code(text: str, most: int = _NAME) -> str:
+    """A code span, inside which nothing is markup."""
+    text = clipped(text, most)
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    space = " " * ("`" in text)
+    return f"{fence}{space}{text}{space}{fence}" if text else ""
+
+
+def _prose(text: str) -> str:
+    """Our own sentences quote code with backticks. Anything else in them may be the user's, and is escaped."""
+    text, pieces, position = clipped(text, _MESSAGE), [], 0
+    for match in _LITERAL.finditer(text):
+        between = _escaped(text[position : match.start()]) or " " * bool(position)  # fences must not touch
+        pieces += [between, _code(match[1] or match[2], _MESSAGE)]
+        position = match.end()
+    return "".join(pieces) + _escaped(text[position:])
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", text).replace("&", "&amp;").replace("<", "&lt;")
