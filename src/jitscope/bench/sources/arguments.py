@@ -106,6 +106,8 @@ def on_device(args: Sequence[Any], upload: Callable[[Any], Any]) -> tuple[Any, .
     copies: list[tuple[int, Any, Any]] = []
 
     def moved(index: int, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: moved(index, each) for name, each in value.items()}
         if not isinstance(value, np.ndarray):
             return value
         for earlier, array, copy in copies:
@@ -116,7 +118,7 @@ def on_device(args: Sequence[Any], upload: Callable[[Any], Any]) -> tuple[Any, .
                     f"args[{earlier}] and args[{index}] overlap, and their copies on the device would not. "
                     "Pass the whole array with an offset, or separate arrays."
                 )
-        copies.append((index, value, upload(value)))
+        copies.append((index, value, upload(value if value.flags.forc else value.copy())))
         return copies[-1][2]
 
     return tuple(moved(index, value) for index, value in enumerate(args))

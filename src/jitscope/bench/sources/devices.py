@@ -26,14 +26,15 @@ def opencl_queue(args: Iterable[Any]) -> Any:
         if isinstance(queue, cl.CommandQueue):
             profiling = queue.properties & cl.command_queue_properties.PROFILING_ENABLE
             return queue if profiling else _profiling_queue(queue.context, queue.device)
-        if isinstance(value, cl.array.Array | cl.MemoryObjectHolder):
-            return _profiling_queue(value.context, value.context.devices[0])
+        context = value.context if isinstance(value, cl.array.Array | cl.MemoryObjectHolder) else value
+        if isinstance(context, cl.Context):
+            return _profiling_queue(context, context.devices[0])
     return _default_queue(os.environ.get("PYOPENCL_CTX"))
 
 
-def opencl_name(device: Any) -> str | None:
-    """None for the host's processor."""
-    return None if device.type & pyopencl().device_type.CPU else str(device.name).strip()
+def opencl_name(queue: Any) -> str:
+    """A driver for the host's processor counts as a device too, as it does in a profile."""
+    return str(queue.device.name).strip()
 
 
 def _profiling_queue(context: Any, device: Any) -> Any:

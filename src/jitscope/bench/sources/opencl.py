@@ -46,7 +46,7 @@ def prepare(source: Source, args: tuple[Any, ...], symbol: str) -> Launchable:
         call=call,
         args=arguments.on_device(args, partial(cl.array.to_device, queue)),
         runtime="opencl",
-        device=devices.opencl_name(queue.device),
+        device=devices.opencl_name(queue),
         returns=False,
         code=lambda: code_of(program, queue.device, text),
     )

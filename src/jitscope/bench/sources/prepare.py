@@ -9,7 +9,7 @@ from jitscope.bench.launchable import Launchable
 from jitscope.bench.sources.source import Source
 from jitscope.model.errors import JitscopeError
 
-_BY_PACKAGE: dict[str, str] = {}
+_BY_PACKAGE = {"numba": "numba_kernels", "loopy": "loopy_kernels"}
 
 
 def prepare(kernel: Any, args: tuple[Any, ...], symbol: str) -> Launchable:

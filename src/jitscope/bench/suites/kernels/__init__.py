@@ -1,0 +1,1 @@
+"""The suites' kernels: templates for C, OpenCL and CUDA, and modules for Numba."""
