@@ -1,0 +1,89 @@
+"""NumPy arrays, for `arrays.Library`."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+_PAGE, _LINE = 4096, 64
+_CHUNK = 1 << 20
+
+
+def owns(value: Any) -> bool:
+    """A masked array is more than its memory, and objects are references, so those are rebuilt like other values."""
+    return isinstance(value, np.ndarray) and not value.dtype.hasobject and not hasattr(value, "_mask")
+
+
+def is_handle(value: Any) -> bool:
+    return isinstance(value, np.ufunc | np.dtype)
+
+
+def extent(array: Any) -> tuple[Hashable, int, int]:
+    """A view that is most of its base takes the base along, since a stencil may reach into the halo around it."""
+    start, end = _bounds(array)
+    base = array
+    while isinstance(base.base, np.ndarray):
+        base = base.base
+    first, last = _bounds(base)
+    if first <= start and end <= last and last - first <= max(4 * (end - start), _PAGE):
+        return "host", first, last
+    return "host", start, end
+
+
+def _bounds(array: Any) -> tuple[int, int]:
+    address = array.ctypes.data
+    if not array.size:
+        return address, address
+    steps = [(length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
+    return address + sum(min(step, 0) for step in steps), address + sum(max(step, 0) for step in steps) + array.itemsize
+
+
+def layout(array: Any) -> Any:
+    return array.shape, array.strides, array.dtype.str, array.flags.writeable
+
+
+def to_numpy(array: Any) -> Any:
+    return np.asarray(array)
+
+
+def find_device(values: Sequence[Any], kernel: Any, runtime: str | None) -> None:
+    return None
+
+
+def same_bytes(first: Any, second: Any) -> bool:
+    """Of two arrays of one shape and type. Unlike `==`, this tells 0.0 from -0.0, and takes a NaN as itself."""
+    left, right = (np.ascontiguousarray(each).reshape(-1).view(np.uint8) for each in (first, second))
+    return all(np.array_equal(left[at : at + _CHUNK], right[at : at + _CHUNK]) for at in range(0, left.size, _CHUNK))
+
+
+class Copy:
+    in_place = True
+
+    def __init__(self, arrays: Sequence[Any], start: int, end: int) -> None:
+        size = end - start
+        described = {"version": 3, "shape": (size,), "typestr": "|u1", "data": (start, True)}
+        self._master = np.asarray(SimpleNamespace(__array_interface__=described, keep=arrays))
+        # Large arrays keep their place within a page, which decides how they collide in the caches.
+        alignment = _PAGE if size >= 4 * _PAGE else _LINE
+        room = np.empty(size + alignment, np.uint8)
+        self._work = room[(start - room.ctypes.data) % alignment :][:size]
+        self._start = start
+        self.restore()
+
+    def stand_in(self, array: Any) -> Any:
+        offset = array.ctypes.data - self._start if array.size else 0
+        view = np.ndarray(array.shape, array.dtype, self._work, offset, array.strides)
+        if type(array) not in (np.ndarray, np.memmap):
+            view = view.view(type(array))
+            getattr(view, "__dict__", {}).update(getattr(array, "__dict__", {}))
+        view.flags.writeable = array.flags.writeable
+        return view
+
+    def restore(self) -> None:
+        self._work[:] = self._master
+
+    def changed(self) -> bool:
+        return not same_bytes(self._work, self._master)

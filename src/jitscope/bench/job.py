@@ -1,0 +1,101 @@
+"""Runs one case of a sweep. What goes in and what comes out can be pickled, so any process can do it."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import jitscope
+from jitscope.bench import measuring, nsight
+from jitscope.bench.case import Case, Skip
+from jitscope.bench.launchable import Code
+from jitscope.bench.plan import Plan, Selection
+from jitscope.bench.sampler import Settings
+from jitscope.bench.trial import Trial
+from jitscope.model.cases import CaseResult
+from jitscope.model.errors import JitscopeError
+
+_LONGEST_MESSAGE = 8000
+_LONGEST_SOURCE = 1 << 18  # that a recording holds
+_plans: dict[str, Plan] = {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    selection: Selection
+    settings: Settings
+    keep_source: Path | None = None
+    once: bool = False
+
+    def plan(self) -> Plan:
+        """Made once in each process, since it imports the user's file."""
+        key = repr(self.selection)
+        if key not in _plans:
+            _plans[key] = Plan(self.selection)
+        return _plans[key]
+
+    def run(self, blank: CaseResult, pulse: Callable[[], None] = lambda: None) -> CaseResult:
+        blank = replace(blank, _process=measuring.this_process())
+        try:
+            return self._run(blank, pulse)
+        except Skip as skip:
+            with contextlib.suppress(JitscopeError):  # CUDA is compiled even where it cannot run
+                blank = self._with_code(blank, getattr(skip, "code", None))
+            return replace(blank, status="skipped", message=str(skip) or "no reason given")
+        except (Exception, SystemExit) as error:
+            return replace(blank, status="failed", message=explain(error))
+
+    def _run(self, blank: CaseResult, pulse: Callable[[], None]) -> CaseResult:
+        case = self.plan().function_of(blank)()
+        if not isinstance(case, Case):
+            raise JitscopeError(f"{blank.name} returned {type(case).__name__}. Return jitscope.Case(kernel, args).")
+        pulse()
+        trial = Trial(case, str(blank.symbol))
+        pulse()
+        self._with_code(blank, trial.launchable.code())  # now, in case the kernel crashes
+        if self.once:
+            difference = trial.first_call(partial(nsight.marked, str(blank.symbol)))
+            result = measuring.after_first_call(trial, blank, difference)
+        else:
+            result = measuring.measure(trial, blank, self.settings, pulse)
+        with contextlib.suppress(OSError, TypeError, ValueError):
+            result._source_text = inspect.getsource(case.kernel)
+        return self._with_code(result, trial.launchable.code())
+
+    def _with_code(self, result: CaseResult, code: Code | None) -> CaseResult:
+        if code is None:
+            return result
+        result = replace(result, _source_text=code.text[:_LONGEST_SOURCE])
+        if self.keep_source:
+            path = self.keep_source / f"{result.symbol}{code.suffix}"
+            try:
+                path.write_text(code.text, encoding="utf-8")
+                if code.binary:
+                    path.with_name(f"{result.symbol}{code.binary_suffix}").write_bytes(code.binary)
+            except OSError as error:
+                raise JitscopeError(f"Cannot write {error.filename or path}: {error.strerror}.") from None
+            result.source = str(path)
+        return result
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, JitscopeError):
+        text = str(error)
+    elif isinstance(error, SyntaxError):
+        text = f"SyntaxError: {error.msg} ({error.filename}:{error.lineno})"
+    else:
+        frames = reversed(traceback.extract_tb(error.__traceback__))
+        text = f"{type(error).__name__}{place((each.filename, each.lineno) for each in frames)}: {error}"
+    return text if len(text) <= _LONGEST_MESSAGE else f"{text[:_LONGEST_MESSAGE]} ..."
+
+
+def place(frames: Iterable[tuple[str, object]]) -> str:
+    """Words the first of these files and lines that is the user's own."""
+    ours = (str(Path(jitscope.__file__).parent), str(Path(inspect.__file__).parent), "<")
+    theirs = ((file, line) for file, line in frames if not file.startswith(ours) and "-packages" not in file)
+    return next((f" at {Path(file).name}:{line}" for file, line in theirs), "")

@@ -1,0 +1,94 @@
+"""Measures one case, or two side by side."""
+
+from __future__ import annotations
+
+import math
+import os
+import platform
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from jitscope.bench.sampler import Sampler, Settings
+from jitscope.bench.trial import Trial
+from jitscope.model.cases import CaseResult
+from jitscope.model.errors import JitscopeError
+from jitscope.stats import paired, stopping
+
+_IMPORTED_NS = time.time_ns()  # tells apart two processes that got the same pid
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """`ratio` is the new time over the old, and `low` and `high` are its 95% interval."""
+
+    verdict: str  # "faster", "slower", "same" or "unclear"
+    ratio: float
+    low: float
+    high: float
+    old: CaseResult = field(repr=False)
+    new: CaseResult = field(repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.verdict}: {self.ratio:.3f} times the old time ({self.low:.3f} to {self.high:.3f})"
+
+
+def this_process() -> str:
+    return f"{platform.node()}:{os.getpid()}:{_IMPORTED_NS}"
+
+
+def after_first_call(trial: Trial, blank: CaseResult, difference: str | None = None) -> CaseResult:
+    """What is known without timing. `blank` has the case's name, parameters and symbol."""
+    return replace(
+        blank,
+        status="wrong" if difference else "ok",
+        message=difference,
+        device=trial.launchable.device or next((device.name for device in trial.devices if device.name), None),
+        build_s=trial.prepare_s,
+        first_call_s=trial.first_call_s,
+        restored=trial.workspace.restored,
+        flops=trial.case.flops,
+        bytes=trial.case.bytes,
+        notes=list(trial.notes),
+        _process=this_process(),
+    )
+
+
+def measure(
+    trial: Trial, blank: CaseResult, settings: Settings, pulse: Callable[[], None] = lambda: None
+) -> CaseResult:
+    """A kernel that is wrong is not timed."""
+    if difference := trial.first_call():
+        return after_first_call(trial, blank, difference)
+    start = time.monotonic()
+    while True:
+        sampler = Sampler(trial, settings, pulse)
+        sampler.check_restoring(start + settings.max_time_s * 0.3)
+        stopping.collect(lambda: math.log(sampler.draw()), start + settings.max_time_s * 0.95)  # noqa: B023
+        if not trial.workspace.inspect():  # otherwise a later call has changed more than the first, so start again
+            return sampler.describe(after_first_call(trial, blank))
+
+
+def compare(old: Trial, new: Trial, blanks: tuple[CaseResult, CaseResult], settings: Settings) -> Comparison:
+    for side, trial in (("old", old), ("new", new)):
+        trial.workspace.restore()  # they may share memory
+        if difference := trial.first_call():
+            raise JitscopeError(f"The {side} kernel differs from its reference, so it was not timed. {difference}")
+    deadline = time.monotonic() + settings.max_time_s * 0.95
+    while True:
+        first, second = (Sampler(trial, settings, lambda: None) for trial in (old, new))
+        if first.subtracts != second.subtracts:  # the ratio must be of like with like
+            first.keep_call_cost()
+            second.keep_call_cost()
+        ratio = paired.interleave(first.draw, second.draw, deadline)
+        if not _changed_more(first) | _changed_more(second):
+            return Comparison(
+                **ratio._asdict(),
+                old=first.describe(after_first_call(old, blanks[0])),
+                new=second.describe(after_first_call(new, blanks[1])),
+            )
+
+
+def _changed_more(sampler: Sampler) -> bool:
+    sampler.timer.sample()  # so that what the other kernel did to shared memory is not laid to this one
+    return sampler.trial.workspace.inspect()

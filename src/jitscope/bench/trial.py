@@ -1,0 +1,115 @@
+"""A case up to its first call: build it, find what it changes, and check it against its reference."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import cached_property
+from time import perf_counter
+from typing import Any
+
+from jitscope.bench import arrays, host_arrays
+from jitscope.bench.case import Case
+from jitscope.bench.checking import Checker
+from jitscope.bench.reach import reach
+from jitscope.bench.sources import signatures
+from jitscope.bench.sources.prepare import prepare
+from jitscope.bench.sources.source import Source
+from jitscope.bench.workspace import Workspace
+from jitscope.model.errors import JitscopeError
+from jitscope.model.wording import names
+
+
+class Trial:
+    def __init__(self, case: Case, symbol: str, beside: Trial | None = None) -> None:
+        """`beside` is a trial that this one will be compared with."""
+        start = perf_counter()
+        self.case, self.launchable = case, prepare(case.kernel, case.args, symbol)
+        self.prepare_s = None if self.launchable.call is case.kernel else perf_counter() - start
+        self.names = argument_names(case.kernel, len(case.args))
+        self._around = {id(value): (name, value) for name, value in reach(case.kernel)}
+        for device in self._find_devices([value for _, value in reach(self.launchable.args)]):
+            device.wait(None)  # for whatever is still filling the arguments
+        self.workspace = Workspace.of(self.launchable.args, self.names, beside and beside.workspace)
+        self.devices: list[arrays.Device] = []
+        self.may_use_device_clock = False
+        self.first_call_s = 0.0
+        self.notes: list[str] = []
+
+    @cached_property
+    def idle(self) -> Callable[..., Any] | None:
+        return self.launchable.make_idle()
+
+    def _find_devices(self, values: list[Any]) -> list[arrays.Device]:
+        around = [value for _, value in self._around.values()]
+        return arrays.find_devices([*values, *around], self.case.kernel, self.launchable.runtime)
+
+    def first_call(self, within: Callable[[], AbstractContextManager[Any]] = contextlib.nullcontext) -> str | None:
+        """Return how the outcome differs from the reference's, if it does."""
+        contents, outside = self.workspace.contents, self._outside_checksums()
+        with within():
+            start = perf_counter()
+            result = self.launchable.call(*self.workspace.args)
+            outputs = [value for _, value in reach(result)]
+            self.devices = self._find_devices([*outputs, *contents])
+            for device in self.devices:
+                getattr(device, "require_queue", bool)()
+                device.wait(result)
+            self.first_call_s = perf_counter() - start
+        # A kernel on host arrays may well have an unrelated device array within its reach.
+        on_host = any(map(host_arrays.owns, contents))
+        self.may_use_device_clock = not on_host or bool(
+            arrays.find_devices([*outputs, *contents], self.case.kernel, self.launchable.runtime)
+        )
+        self.workspace.inspect()
+        if changed := [self._around[key][0] for key, crc in self._outside_checksums().items() if crc != outside[key]]:
+            self.notes.append(
+                f"The kernel changes {names(changed)}, which is not among its arguments and is not restored. "
+                "Unless it is only an output, pass it in args."
+            )
+        return self._check(result) if self.case.reference else None
+
+    def _outside_checksums(self) -> dict[int, int]:
+        found = {key: value for key, (_, value) in self._around.items() if host_arrays.owns(value)}
+        return {key: zlib.crc32(array.ravel("K").view("u1")) for key, array in found.items() if array.flags.writeable}
+
+    def _check(self, result: Any) -> str | None:
+        assert self.case.reference
+        theirs = Workspace.of(self.case.args, self.names)
+        try:
+            expected = self.case.reference(*theirs.args)
+        except Exception as error:
+            raise JitscopeError(f"The reference failed, with {type(error).__name__}: {error}") from error
+        for device in arrays.find_devices([value for _, value in reach((expected, theirs.contents))], None, None):
+            device.wait(expected)
+        checker = Checker(theirs.contents)
+        pairs = self._to_compare(result, expected, theirs)
+        difference = next(filter(None, (checker.difference(*pair) for pair in pairs)), None)
+        return difference and f"{difference}."
+
+    def _to_compare(self, result: Any, expected: Any, theirs: Workspace) -> Iterator[tuple[str, Any, Any]]:
+        for name, ours, other in zip(self.names, self.workspace.args, theirs.args, strict=True):
+            yield f"Argument {name}", ours, other
+        launched = not self.launchable.returns or any(each.is_handle(result) for each in arrays.libraries())
+        # A reference that works in place need not return what the kernel does.
+        if expected is not None or not (launched or self.workspace.restored):
+            yield "Its result", None if launched else result, expected
+
+
+def argument_names(kernel: Any, count: int) -> list[str]:
+    """The kernel's own names for them, where it has any."""
+    found: list[str] = []
+    with contextlib.suppress(TypeError, ValueError, IndexError):
+        if isinstance(kernel, Source):
+            signature = signatures.read(kernel.text, kernel.entry)
+            declared = [each.declaration for each in signature.parameters] if signature else []
+            found = [re.findall(r"\w+", each.partition("[")[0])[-1] for each in declared]
+            found = found if len(found) == count else []  # macros may hide some
+        else:
+            parameters = inspect.signature(getattr(kernel, "dispatcher", kernel)).parameters.values()
+            found = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    return [(found[position : position + 1] or [""])[0] or f"args[{position}]" for position in range(count)]

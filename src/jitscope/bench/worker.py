@@ -1,0 +1,149 @@
+"""Runs cases in another process, so that one that crashes or hangs takes nothing else with it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any
+
+from jitscope.bench.job import Job, place
+from jitscope.model.cases import CaseResult
+from jitscope.model.errors import JitscopeError
+from jitscope.model.wording import duration
+
+_MOST_OUTPUT = 1 << 16
+_EXIT_S = 3.0
+
+
+class _Lost(Exception):
+    """The process died or stopped answering."""
+
+    def __init__(self, message: str, hung: bool = False) -> None:
+        super().__init__(message)
+        self.hung = hung
+
+
+class _Process:
+    def __init__(self, patience_s: float, echo: Callable[[str], None]) -> None:
+        self._patience_s, self._echo = patience_s, echo
+        self._folder = Path(tempfile.mkdtemp(prefix="jitscope-bench-"))
+        self._connection, theirs = Pipe()
+        with theirs, open(self._folder / "output", "ab") as output:
+            self._child = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", "jitscope.bench.worker_main", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs.fileno()],
+                process_group=0,  # Ctrl-C is for the sweep, and the group takes in any compiler that it starts
+            )
+        self.cases = 0
+
+    def ask(self, request: object) -> Any:
+        with contextlib.suppress(EOFError, OSError):
+            self._connection.send(request)
+            heard = time.monotonic()
+            while (ready := self._connection.poll(0.2)) or self._child.poll() is None:
+                if ready and (answer := self._connection.recv()) is not None:
+                    self._echo(self._output())
+                    return answer
+                heard = time.monotonic() if ready else heard
+                if time.monotonic() - heard > self._patience_s:
+                    self._echo(self._output())
+                    limit = duration(self._patience_s)
+                    raise _Lost(f"It hung: one step took over {limit}. A larger --max-time allows more.", hung=True)
+        raise _Lost(self._obituary())
+
+    def _output(self) -> str:
+        """What it has printed since the last look."""
+        with open(self._folder / "output", "r+b") as file:
+            file.seek(max(os.fstat(file.fileno()).st_size - _MOST_OUTPUT, 0))
+            text = file.read().decode(errors="replace")
+            file.truncate(0)
+        return text
+
+    def _obituary(self) -> str:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.wait(_EXIT_S)
+        status = self._child.returncode or 0
+        printed, _, stack = self._output().partition("Fatal Python error: ")
+        how = f"It ended its process with status {status}"
+        if status < 0:
+            how = f"It crashed: {signal.strsignal(-status)} (signal {-status})"
+            how += ", perhaps for want of memory" * (-status == signal.SIGKILL)
+        how += place(re.findall(r'File "(.*)", line (\d+)', stack))
+        return "\n".join([f"{how}.", *printed.strip().splitlines()[-20:]])
+
+    def close(self, gently: bool) -> None:
+        """A gentle end lets it remove its temporary files, and lets a profiler finish."""
+        self._connection.close()
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._child.wait(10 * _EXIT_S if gently else 0)
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._child.pid, signal.SIGKILL)
+            self._child.wait()
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+
+class Worker:
+    """Keeps one process for as long as its cases go well. `echo` gets what they print."""
+
+    def __init__(self, job: Job, echo: Callable[[str], None], patience_s: float | None = None) -> None:
+        self._job, self._echo = job, echo
+        self._patience_s = patience_s or (20 + 20 * job.settings.max_time_s)
+        self._process: _Process | None = None
+
+    def __enter__(self) -> Worker:
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self._stop(gently=kind is None)
+
+    def start(self) -> list[CaseResult]:
+        """Import the file, and return its cases as blank results."""
+        self._process = _Process(self._patience_s, self._echo)
+        try:
+            answer = self._process.ask(self._job)
+        except _Lost as lost:
+            answer = JitscopeError(f"Cannot import {self._job.selection.target}. {lost}")
+        if isinstance(answer, JitscopeError):
+            self._stop(gently=False)
+            raise answer
+        return list(answer)
+
+    def run(self, blank: CaseResult) -> CaseResult:
+        try:
+            if self._process is None:
+                self.start()
+            assert self._process
+            used = self._process.cases
+            result: CaseResult = self._process.ask(blank)
+        except JitscopeError as error:
+            return replace(blank, status="failed", message=str(error))
+        except _Lost as lost:
+            self._stop(gently=False)
+            if used and not lost.hung:  # an earlier case may have damaged the process
+                return self.run(blank)
+            return replace(blank, status="failed", message=str(lost))
+        self._process.cases += 1
+        if result.status in ("failed", "wrong"):  # a CUDA error, for one, stays with its process
+            self._stop(gently=True)
+        return result
+
+    def _stop(self, gently: bool) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.close(gently)

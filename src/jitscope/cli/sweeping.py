@@ -1,0 +1,150 @@
+"""What `jitscope bench` does once its arguments are read. It is apart so that other commands need not import it."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import shlex
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from jitscope.analysis.summary import analyse
+from jitscope.bench import nsight
+from jitscope.bench.job import Job
+from jitscope.bench.plan import Selection
+from jitscope.bench.sampler import Settings
+from jitscope.bench.sweep import COMMAND, Sweep, latest
+from jitscope.bench.worker import Worker
+from jitscope.cli import outputs
+from jitscope.model.cases import CaseResult
+from jitscope.model.errors import JitscopeError
+from jitscope.model.wording import duration, figure, plural, printable
+from jitscope.reports import cases, terminal
+
+_INTERRUPTED = 130
+
+
+def run(selection: Selection, options: argparse.Namespace) -> int:
+    sweep = _open(selection, options)
+    settings = Settings(max_time_s=options.max_time, cold=options.cold)
+    job = Job(selection=selection, settings=settings, keep_source=_folder(options.keep_source), once=options.once)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's time limit is a Ctrl-C
+    try:
+        _run_cases(job, sweep)
+        status = int(any(case.status in ("failed", "wrong") for case in sweep.cases))
+    except KeyboardInterrupt:
+        status = _INTERRUPTED
+    if not sweep.cases:
+        return status
+    if selection.module and selection.target == "stream":
+        _remember_stream(sweep)
+    try:
+        sweep.save(status)
+    except OSError as error:
+        raise JitscopeError(f"Cannot write {sweep.path}: {error.strerror}. Give -o another place.") from None
+    finally:
+        terminal.write(lambda width: [cases.table(analyse(sweep.capture).cases, width)], sys.stdout)
+        sys.stdout.flush()
+    _sign_off(sweep, options, status)
+    return status
+
+
+def _words(options: argparse.Namespace) -> list[str]:
+    """The command line, without what says where the recording goes."""
+    words = [options.target, *(["-k", options.keyword] if options.keyword else [])]
+    words += [word for setting in options.overrides for word in ("-p", setting)]
+    words += ["--keep-source", options.keep_source] if options.keep_source else []
+    words += ["--max-time", f"{options.max_time:g}"] * (options.max_time != Settings().max_time_s)
+    return words + ["--cold"] * options.cold + ["--once"] * options.once
+
+
+def _open(selection: Selection, options: argparse.Namespace) -> Sweep:
+    output = options.output
+    if options.resume and output is None and (found := latest(outputs.DEFAULT_FOLDER, selection.target)):
+        output = str(found)
+    path, logs = outputs.prepare(output)
+    logs.rmdir()
+    sweep = Sweep(path, _words(options), options.cold)
+    if options.resume and not path.exists():
+        _say("jitscope: there is no such sweep to resume, so it starts from the beginning.")
+    elif options.resume:
+        sweep.resume()
+        if not selection.module and Path(selection.target).stat().st_mtime > path.stat().st_mtime:
+            _say(f"jitscope: {selection.target} has changed since the times that are kept were measured.")
+    return sweep
+
+
+def _folder(name: str | None) -> Path | None:
+    if name is None:
+        return None
+    try:
+        Path(name).mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=name).close()
+    except OSError as error:
+        raise JitscopeError(f"Cannot write to {name}: {error.strerror}. Give --keep-source a folder.") from None
+    return Path(name).resolve()
+
+
+def _run_cases(job: Job, sweep: Sweep) -> None:
+    """On a terminal there is a progress bar, and elsewhere a line for each case."""
+    screen = terminal.console(sys.stderr)
+    columns = (BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    # Drawn rarely, since drawing competes with the kernel for a core.
+    bar = Progress(*columns, console=screen, transient=True, refresh_per_second=1, disable=not screen.is_terminal)
+
+    def echo(text: str) -> None:
+        if text:
+            screen.out(text.removesuffix("\n"), highlight=False)
+
+    with Worker(job, echo) as worker, contextlib.nullcontext() if bar.disable else bar:
+        task = bar.add_task(f"importing {printable(job.selection.target)}", total=None)
+        blanks = worker.start()
+        remaining = sweep.remaining(blanks)
+        if kept := len(blanks) - len(remaining):
+            echo(f"Resuming, with {kept:,} of {plural(len(blanks), 'case')} done.")
+        for done, blank in enumerate(remaining, kept):
+            bar.update(task, total=len(blanks), completed=done, description=printable(blank.label), refresh=True)
+            result = worker.run(blank)
+            sweep.add(result)
+            if bar.disable:
+                echo(f"[{done + 1}/{len(blanks)}] {printable(result.label)}: {_outcome(result)}")
+
+
+def _outcome(result: CaseResult) -> str:
+    return result.status if result.median_s is None else duration(result.median_s)
+
+
+def _remember_stream(sweep: Sweep) -> None:
+    from jitscope.bench.suites import stream
+
+    bandwidths = stream.bandwidths(sweep.cases)
+    if not bandwidths:
+        _say("No STREAM bandwidth was remembered: that takes a timed case that is much larger than the caches.")
+        return
+    try:
+        sweep.remember_stream(bandwidths)
+    except (OSError, RuntimeError) as error:  # RuntimeError: no home folder
+        _say(f"jitscope: the STREAM bandwidth cannot be remembered ({error}). Set XDG_STATE_HOME to a writable folder.")
+    else:
+        rates = ", ".join(f"{figure(rate)} GB/s on {device}" for device, rate in bandwidths.items())
+        _say(f"Remembered as this machine's STREAM bandwidth: {rates}.")
+
+
+def _sign_off(sweep: Sweep, options: argparse.Namespace, status: int) -> None:
+    where = terminal.location(str(sweep.path), None)
+    if options.once:
+        report = Path(options.target).stem
+        print(
+            f"\nTo profile these launches in Nsight Compute:\n  {nsight.command(_words(options), report)}", flush=True
+        )
+    _say(f"\nRecording: {where}")
+    if status == _INTERRUPTED and not options.once:
+        _say(f"Interrupted. To go on: {shlex.join([*COMMAND, *_words(options), '-o', where, '--resume'])}")
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,87 @@
+"""JAX arrays in benchmarks; see `bench.arrays.Library`. They cannot be changed, but a kernel can consume them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+_FLUSH_BYTES = 1 << 28
+
+
+def owns(value: Any) -> bool:
+    return isinstance(value, jax.Array)
+
+
+def is_handle(value: Any) -> bool:
+    return isinstance(value, jax.Device | jax.sharding.Sharding | jax.sharding.Mesh | jax.stages.Compiled)
+
+
+def extent(array: Any) -> tuple[Hashable, int, int]:
+    if array.is_deleted():
+        raise ValueError("it was donated or deleted earlier")
+    return id(array), 0, array.nbytes
+
+
+def layout(array: Any) -> None:
+    return None
+
+
+def to_numpy(array: Any) -> Any:
+    """From a copy, because a NumPy view would keep the array from being donated."""
+    if array.is_deleted():
+        return None
+    is_key = jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+    return np.asarray((jax.random.key_data(array) if is_key else array).copy())
+
+
+class Copy:
+    in_place = False
+
+    def __init__(self, arrays: Sequence[Any], start: int, end: int) -> None:
+        self._master = arrays[0]
+        self.restore()
+
+    def stand_in(self, array: Any) -> Any:
+        return self._work
+
+    def restore(self) -> None:
+        self._work = self._master.copy().block_until_ready()  # `device_put` would give the same buffer
+
+    def changed(self) -> bool:
+        return bool(self._work.is_deleted())
+
+
+class Device:
+    """JAX does not show its streams, so the host's clock has to do."""
+
+    has_timer = False
+
+    def __init__(self, accelerators: list[Any]) -> None:
+        self._accelerators = accelerators
+        self.name = accelerators[0].device_kind if accelerators else None
+
+    def wait(self, result: Any) -> None:
+        if isinstance(result, jax.Array):
+            result.block_until_ready()
+            return
+        outputs = jax.tree_util.tree_leaves(result)
+        if not outputs or not all(map(owns, outputs)):  # the kernel has put them somewhere else
+            outputs = jax.live_arrays()
+        for output in outputs:
+            if not output.is_deleted():
+                output.block_until_ready()
+
+    def evict(self) -> None:
+        for device in self._accelerators:
+            (jax.numpy.zeros(_FLUSH_BYTES, "uint8", device=device) + 1).block_until_ready()
+
+
+def find_device(values: Sequence[Any], kernel: Any, runtime: str | None) -> Device | None:
+    arrays = [value for value in values if owns(value)]
+    if not arrays and not any(isinstance(value, jax.stages.Wrapped) for value in values):
+        return None
+    devices = {device for array in arrays if not array.is_deleted() for device in array.devices()}
+    return Device(sorted((device for device in devices if device.platform != "cpu"), key=lambda device: device.id))
