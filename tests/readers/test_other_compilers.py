@@ -53,6 +53,17 @@ def test_nvcc_saved_by_a_spreadsheet(read, separator):
     assert read(re.sub(" *, *", separator, NVCC)) == read(NVCC)
 
 
+@pytest.mark.parametrize("edit", [lambda cells: cells[::-1], lambda cells: [*cells, "note"]], ids=["moved", "added"])
+def test_nvcc_with_other_columns(read, edit):
+    edited = "".join(",".join(edit(line.split(","))) + "\n" for line in NVCC.splitlines())
+    assert times(read(edited).passes) == pytest.approx(times(read(NVCC).passes))
+
+
+def test_nvcc_without_its_phases_is_refused(read):
+    with pytest.raises(JitscopeError, match="'phase name' is missing"):
+        read(re.sub(r"(?m)^([^,]*),[^,]*", r"\1", NVCC))
+
+
 def test_nvcc_file_names_with_commas(read):
     assert read(NVCC.replace("a.", "a,b.")) == read(NVCC)
 

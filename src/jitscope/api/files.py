@@ -13,7 +13,7 @@ from jitscope.store import database
 
 
 def load(path: str | os.PathLike[str]) -> Recording:
-    """Open a recording, or a compiler's timing report. Raises `JitscopeError` for anything else."""
+    """Open a recording, or a compiler's, profiler's or harness's file. Raises `JitscopeError` for anything else."""
     file = Path(path)
     try:
         if not file.exists():

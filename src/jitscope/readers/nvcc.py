@@ -6,7 +6,9 @@ import csv
 import re
 
 from jitscope.model.records import Pass
+from jitscope.readers import sheets
 from jitscope.readers.reading import Reading
+from jitscope.readers.results import Malformed, Results
 from jitscope.readers.text import lines, number
 
 _HEADER = re.compile(r"source\sfile\sname\W++phase\sname")
@@ -16,11 +18,15 @@ _FIELDS = 6  # source, phase, inputs, output, architecture and the start of the 
 _PHASE = -5
 _SEPARATOR = " , "
 _LAST_ROW = "nvcc (driver)"
+_COLUMNS = ["phase name", "phase input files", "phase output file", "arch", "tool", "metric", "unit"]
 
 
 def read(text: str) -> Reading | None:
     if "nvcc" not in text and not _HEADER.search(text):
         return None
+    tables = sheets.find(text, "metric", lambda columns: {"tool", "metric", "unit"} <= columns)
+    if any([column for column in sheet.headings if column][-len(_COLUMNS) :] != _COLUMNS for sheet in tables):
+        return _rearranged(tables)
     rows: list[Pass] = []
     started = cut_off = False
     for line, ended in lines(text):
@@ -32,6 +38,20 @@ def read(text: str) -> Reading | None:
         elif rows and not ended and _SEPARATOR in line:
             cut_off = True
     return Reading(passes=rows, wall_s=None, complete=not (started or cut_off)) if rows or started else None
+
+
+def _rearranged(tables: list[sheets.Sheet]) -> Reading:
+    """Columns were added, removed or moved in a spreadsheet, so the header has to say which is which."""
+    results, passes = Results(), []
+    for sheet in tables:
+        if "phase name" not in sheet.headings:
+            raise Malformed("the column 'phase name' is missing. Use the file as nvcc wrote it.")
+        rows = [row for row in sheet.records(["phase name", "metric", "unit"], results) if row["tool"] == "nvcc"]
+        sheet.learn_mark((row, "metric") for row in rows)
+        for row in rows:
+            seconds = sheet.seconds(row, "metric", row["unit"], results) or 0.0
+            passes.append(Pass(build=None, name=row["phase name"], tool="nvcc", runs=1, total_s=seconds))
+    return Reading(passes=passes, wall_s=None, complete=results.complete and bool(passes))
 
 
 def _row(line: str) -> Pass | None:

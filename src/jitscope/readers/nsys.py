@@ -1,0 +1,65 @@
+"""The CSV of `nsys stats`. One output can hold many reports, of which only some are about kernels."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from jitscope.readers import launches, numbers, sheets
+from jitscope.readers.launches import Launches
+from jitscope.readers.results import Malformed, Results
+from jitscope.readers.sheets import Row, Sheet
+
+_MEASURE = re.compile(r"(.+?) ?\((.+)\)")  # such as "total time (ns)"
+_COUNTS = {"instances", "count", "num calls", "kern inst", "corrid", "calls", "operations", "range instances"}
+_TIMES = {"total_s": "total time", "min_s": "min", "median_s": "med", "max_s": "max"}
+_OLD_NAMES = {"minimum": "min", "maximum": "max", "median": "med"}
+
+
+def read(text: str) -> Results | None:
+    tables = sheets.find(text, "(", _is_header)
+    if not any("total time" in (found := _measures(sheet)) or "duration" in found for sheet in tables):
+        return None
+    # The reports describe the same launches, so only the one with the most detail counts.
+    for wanted, name in (({"grdx", "name"}, "name"), ({"instances", "name"}, "name"), ({"category"}, "operation")):
+        if chosen := [sheet for sheet in tables if wanted <= sheet.headings.keys() and name in sheet.headings]:
+            results = Results()
+            chosen = [sheet for sheet in chosen if "gridxyz" not in sheet.headings] or chosen
+            rows = [row for sheet in chosen for row in _rows(sheet, name, results)]
+            results.kernels = launches.kernels(rows, "nsys")
+            return results
+    raise Malformed("none of its reports lists kernels. Use `nsys stats --report cuda_gpu_kern_sum --format csv`.")
+
+
+def _is_header(columns: set[str]) -> bool:
+    return bool(columns & _COUNTS) and sum(bool(_MEASURE.fullmatch(column)) for column in columns) >= 2
+
+
+def _measures(sheet: Sheet) -> dict[str, tuple[str, str]]:
+    """The column and the unit of each measure."""
+    found = filter(None, map(_MEASURE.fullmatch, sheet.headings))
+    return {_OLD_NAMES.get(each[1], each[1]): (each[0], each[2]) for each in found}
+
+
+def _rows(sheet: Sheet, name: str, results: Results) -> Iterator[Launches]:
+    measures, is_trace = _measures(sheet), "grdx" in sheet.headings
+    times = {"total_s": "duration"} if is_trace else _TIMES
+    if times["total_s"] not in measures:
+        raise Malformed(f"the column {times['total_s'].title()!r} or its unit is missing. Export it again.")
+    columns = {field: measures[each] for field, each in times.items() if each in measures}
+    needed = [name, *(column for column, _ in columns.values())]
+    rows = [row for row in sheet.records(needed, results) if row[name] and _is_kernel(row)]
+    sheet.learn_mark((row, column) for row in rows for column, _ in measures.values())
+    for row in rows:
+        calls = 1 if is_trace else sheet.number(row, "instances", whole=True)
+        if not calls or calls != int(calls):
+            raise Malformed(f"line {row.line} has no whole number under 'Instances'. Export it again.")
+        seconds = {field: sheet.seconds(row, column, unit, results) for field, (column, unit) in columns.items()}
+        yield Launches(name=row[name], device=row["device"] or None, calls=int(calls), estimated=False, **seconds)
+
+
+def _is_kernel(row: Row) -> bool:
+    """Some reports also list copies and API calls."""
+    if "grdx" in row.cells:
+        return bool(numbers.readings(row["grdx"]))
+    return row["category"].upper() in ("", "CUDA_KERNEL")

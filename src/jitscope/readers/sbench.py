@@ -1,0 +1,77 @@
+"""The CSV of stencil_benchmarks: a row per run, with every parameter as a column."""
+
+from __future__ import annotations
+
+import statistics
+from collections import defaultdict
+
+from jitscope.model.cases import CaseResult, Parameter
+from jitscope.model.machine import Machine
+from jitscope.readers import sheets
+from jitscope.readers.results import Results, sampled
+from jitscope.readers.sheets import Row, Sheet
+
+_BENCHMARK = "benchmark-name"
+_MEASURES = ("time", "bandwidth", "avg-time", "max-time", "counter")
+_PACKAGE = "stencil_benchmarks.benchmarks_collection."
+_STREAM_ARRAYS = {"copy": 2, "scale": 2, "add": 3, "triad": 3}
+_ITEM_BYTES = {"float32": 4, "float64": 8}
+_STREAM_STEP_S = 1e-6
+
+_Run = tuple[float | None, float | None]  # seconds and bytes
+_Settings = tuple[tuple[str, Parameter], ...]
+
+
+def read(text: str) -> Results | None:
+    tables = sheets.find(text, _BENCHMARK, lambda columns: {_BENCHMARK, "time"} <= columns)
+    if not tables:
+        return None
+    results = Results()
+    runs: dict[tuple[str, _Settings], list[_Run]] = defaultdict(list)
+    for sheet in tables:
+        rows = [row for row in sheet.records(sheet.headings.keys() - {""}, results) if row[_BENCHMARK]]
+        sheet.learn_mark((row, column) for row in rows for column in _MEASURES)
+        for row in rows:
+            name = " ".join(filter(None, [row[_BENCHMARK].removeprefix(_PACKAGE), row["name"]]))
+            runs[name, _settings(sheet, row)].append(_run(sheet, row, results))
+    # What is the same throughout describes the whole file, so `diff` warns when two files differ in it.
+    common = set.intersection(*(set(settings) for _, settings in runs)) if runs else set()
+    results.machine = Machine(settings={name: str(value) for name, value in sorted(common, key=str)})
+    results.cases = [_case(name, settings, common, found, results) for (name, settings), found in runs.items()]
+    return results
+
+
+def _settings(sheet: Sheet, row: Row) -> _Settings:
+    """The first column, which has no name, counts the rows. pandas calls it "Unnamed: 0" once it has read it."""
+    others = ("", "name", _BENCHMARK, *_MEASURES)
+    columns = [each for each in sheet.headings if each not in others and not each.startswith("unnamed") and row[each]]
+    return tuple((column, sheet.parameter(row, column)) for column in columns)
+
+
+def _run(sheet: Sheet, row: Row, results: Results) -> _Run:
+    rate = sheet.number(row, "bandwidth")
+    if "avg-time" not in sheet.headings:
+        seconds = sheet.seconds(row, "time", "s", results)
+        return seconds, seconds * rate * 1e9 if seconds and rate else None
+    # STREAM gives MB/s, not GB/s, and rounds its times to a microsecond. The bandwidth still has the digits.
+    items = sheet.number(row, "array-size", whole=True) or 0
+    moved = items * _STREAM_ARRAYS.get(row["name"], 0) * _ITEM_BYTES.get(row["dtype"], 0)
+    if moved and rate:
+        exact_s = moved / (rate * 1e6)
+        if abs(exact_s - (sheet.number(row, "time") or 0.0)) <= _STREAM_STEP_S + exact_s / 1000:
+            return exact_s, moved
+    return sheet.seconds(row, "time", "s", results), None
+
+
+def _case(
+    name: str, settings: _Settings, common: set[tuple[str, Parameter]], runs: list[_Run], results: Results
+) -> CaseResult:
+    moved, every = [count for _, count in runs if count], dict(settings)
+    return CaseResult(
+        name=name,
+        params=dict(each for each in settings if each not in common),
+        clock="device" if "cuda_hip" in name and every.get("timers") != "wall" else "host",
+        bytes=round(statistics.median(moved)) if moved else None,
+        notes=results.stand_in("STREAM", "the best of each run's repeats") if name.startswith("stream.") else [],
+        **sampled([seconds for seconds, _ in runs if seconds]),
+    )

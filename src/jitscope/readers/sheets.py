@@ -1,0 +1,188 @@
+"""CSV tables among other output, as their tool wrote them or as a spreadsheet saved them."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from jitscope.model.cases import Parameter
+from jitscope.readers import numbers
+from jitscope.readers.results import Malformed, Results
+from jitscope.readers.text import without_colour
+
+_DELIMITERS = ",;\t|"
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_UNKNOWN = {"", "-", "n/a", "#n/a", "na", "nan", "inf", "null", "none"}
+_MOST_LINES = 50  # of one row
+_EXPORT_AGAIN = "Export the file again with LC_ALL=C, and do not save it from a spreadsheet."
+
+
+@dataclass
+class Row:
+    line: int
+    cells: dict[str, str]  # by the column's `key`; a row that ends early lacks the rest
+    whole: bool  # false if it stops inside a cell, or may have
+    surplus: bool  # it has more cells than the header
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+
+def key(heading: str) -> str:
+    """A heading, whatever its case and spacing."""
+    return " ".join(heading.replace("_", " ").casefold().split())
+
+
+class Sheet:
+    """One header and the rows below it. Call `learn_mark` before reading numbers."""
+
+    def __init__(self, headings: list[str], delimiter: str) -> None:
+        self.headings = {key(heading): heading for heading in headings}
+        self.rows: list[Row] = []
+        self._columns = [key(heading) for heading in headings]
+        self._delimiter = delimiter
+        self._mark: str | None = None
+
+    def add(self, lines: list[str], index: int) -> int:
+        """Take the row that starts at `lines[index]`, and return the index after it."""
+        cells, closed = _split(lines[index], self._delimiter)
+        end = index + 1
+        if not closed and (longer := _continued(lines[index : index + _MOST_LINES], self._delimiter)):
+            cells, closed, end = longer[0], True, index + longer[1]
+        line, number, ended = lines[end - 1], index + 1, end < len(lines)
+        if any(cells):
+            whole = closed and (ended or len(cells) >= len(self._columns))
+            cells = cells if whole or (closed and line.endswith('"')) else cells[:-1]
+            surplus = any(cells[len(self._columns) :])
+            self.rows.append(Row(number, dict(zip(self._columns, cells, strict=False)), whole, surplus))
+        return end
+
+    def records(self, columns: Iterable[str], results: Results) -> Iterator[Row]:
+        """The rows that reach all of `columns`. Prose is passed over, and half a row is noted in `results`."""
+        needed = set(columns)
+        for row in self.rows:
+            filled = [cell for cell in row.cells.values() if cell]
+            has_number = any(map(numbers.readings, filled))
+            if not row.whole and has_number:
+                results.complete = False
+            if not needed <= row.cells.keys():
+                # ncu puts small tables of its own between the rows.
+                results.complete &= len(row.cells) <= len(self._columns) / 2 or not numbers.readings(
+                    filled[0] if filled else ""
+                )
+            elif row.surplus and has_number:
+                raise Malformed(
+                    f"line {row.line} has more cells than the header, so its columns cannot be told apart. "
+                    f"A number or name with {self._delimiter!r} in it must be in quotes. {_EXPORT_AGAIN}"
+                )
+            elif len(filled) > 1:
+                yield row
+
+    def learn_mark(self, cells: Iterable[tuple[Row, str]]) -> None:
+        """Find the decimal mark from the cells that can be read in only one way."""
+        witnesses: dict[str, str] = {}
+        for row, column in cells:
+            # An exponent is never ambiguous, and a spreadsheet may leave such a cell as text.
+            if len(found := numbers.readings(row[column])) == 1 and "e" not in row[column].lower():
+                witnesses.setdefault(next(iter(found)), f"{row[column]!r} on line {row.line}")
+        if len(witnesses) > 1:
+            raise Malformed(
+                f"its numbers are ambiguous: {witnesses['.']} needs a decimal point, and {witnesses[',']} "
+                f"a decimal comma. {_EXPORT_AGAIN}"
+            )
+        self._mark = next(iter(witnesses), None)
+
+    def number(self, row: Row, column: str, whole: bool = False) -> float | None:
+        """A count or a measure; None if the cell is blank. `whole` says that the tool writes no fraction here."""
+        text = row[column]
+        if text.casefold() in _UNKNOWN:
+            return None
+        found = numbers.readings(text)
+        where = f"{text[:40]!r} on line {row.line}, under {self.headings[column]!r},"
+        if not found or min(found.values()) < 0:
+            raise Malformed(f"{where} is not a number of 0 or more. {_EXPORT_AGAIN}")
+        if len(set(found.values())) == 1:
+            return next(iter(found.values()))
+        if self._mark:
+            return found[self._mark]
+        if whole:
+            return max(found.values())
+        if "." in text and self._delimiter == ",":  # the form that every tool writes
+            return found["."]
+        low, high = sorted(found.values())
+        raise Malformed(
+            f"{where} is ambiguous: it may be {low:g} or {high:g}, and no other number shows which. {_EXPORT_AGAIN}"
+        )
+
+    def seconds(self, row: Row, column: str, unit: str, results: Results) -> float | None:
+        """A time that has been rounded to nothing is unknown."""
+        scale = unit_scale(unit, numbers.SECONDS, row)
+        value = self.number(row, column, whole=scale == numbers.SECONDS["ns"])
+        if value is not None and numbers.is_coarse(value) and scale > numbers.SECONDS["ns"]:
+            results.warn(
+                "rounded-values",
+                f"Some times have one digit or none left, such as {row[column]} {unit} on line {row.line}. "
+                "Export them in a smaller unit, or with all their digits.",
+            )
+        return value * scale if value else None
+
+    def parameter(self, row: Row, column: str) -> Parameter:
+        text = row[column]
+        found = numbers.readings(text)
+        if not found or (self._mark and self._mark not in found):
+            return {"true": True, "false": False}.get(text.casefold(), text)
+        value = found[self._mark] if self._mark else found.get(".", found.get(",", 0.0))
+        return int(value) if value.is_integer() else value
+
+
+def unit_scale(unit: str, scales: dict[str, float], row: Row) -> float:
+    if unit.casefold() not in scales:
+        problem = f"the unit {unit[:20]!r} is not one that jitscope knows" if unit else "the unit is missing"
+        raise Malformed(f"for line {row.line}, {problem}, so the value is ambiguous. {_EXPORT_AGAIN}")
+    return scales[unit.casefold()]
+
+
+def find(text: str, word: str, is_header: Callable[[set[str]], bool]) -> list[Sheet]:
+    """The tables whose column keys pass `is_header`. `word` is in each such header, in lower case."""
+    if word not in text.casefold():
+        return []
+    sheets: list[Sheet] = []
+    lines = _LINE_END.split(without_colour(text))
+    index = 0
+    while index < len(lines):
+        if sheet := word in lines[index].casefold() and _header(lines[index], is_header):
+            sheets.append(sheet)
+        index = sheets[-1].add(lines, index) if sheets and not sheet else index + 1
+    return sheets
+
+
+def _header(line: str, is_header: Callable[[set[str]], bool]) -> Sheet | None:
+    for delimiter in filter(line.__contains__, _DELIMITERS):
+        headings, _ = _split(line, delimiter)
+        if is_header(set(map(key, headings))):
+            return Sheet(headings, delimiter)
+    return None
+
+
+def _split(line: str, delimiter: str) -> tuple[list[str], bool]:
+    """The cells, and whether the last one is closed. Lines are read singly: a stray quote must not swallow rows."""
+    try:
+        cells = next(csv.reader([line + "\n"], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        return [], False
+    return _tidy(cells), not (cells and cells[-1].endswith("\n"))
+
+
+def _continued(lines: list[str], delimiter: str) -> tuple[list[str], int] | None:
+    """A row with line breaks in its cells, and how many lines it takes, if its quotes are all in order."""
+    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        return _tidy(next(reader)), reader.line_num
+    except csv.Error:
+        return None
+
+
+def _tidy(cells: list[str]) -> list[str]:
+    return [" ".join(cell.lstrip("\ufeff").split()) for cell in cells]
