@@ -1,0 +1,99 @@
+"""What changed between two recordings."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from jitscope.analysis import diff_builds, diff_cases, diff_context, diff_kernels
+from jitscope.analysis.diff_noise import BROKEN, BUILD_PART, FASTER, GONE, NEW, SAME, SLOWER, Change
+from jitscope.model.recording import Recording
+from jitscope.model.records import Notice
+from jitscope.model.wording import names
+
+
+@dataclass(kw_only=True)
+class Diff:
+    """Each list has the largest change first."""
+
+    building: Change | None
+    builds: list[Change]
+    stages: list[Change]
+    passes: list[Change]
+    kernels: list[Change]
+    cases: list[Change]
+    warnings: list[Notice]
+
+    @property
+    def gated(self) -> list[Change]:
+        """What a threshold applies to."""
+        return [*filter(None, [self.building]), *self.kernels, *self.cases]
+
+    @property
+    def can_judge(self) -> bool:
+        return any(change.verdict in (SLOWER, FASTER, SAME, BROKEN) for change in self.gated)
+
+    def failures(self, threshold: float) -> list[Change]:
+        return [change for change in self.gated if change.verdict == BROKEN or change.grew_past(threshold)]
+
+    def excused(self, threshold: float) -> list[Change]:
+        """Those that read higher than the threshold allows, but not by more than their noise."""
+        return [change for change in self.gated if change.verdict == SAME and (change.ratio or 0) > 1 + threshold]
+
+    def largest(self) -> tuple[str, Change] | None:
+        """The kind and the item to look at first. A pass that explains much of a build's change says more than it."""
+        if cases := [each for each in self.cases if each.verdict in (BROKEN, SLOWER, FASTER)]:
+            return "case", cases[0]
+        build, compiler_pass, kernel = (
+            next(filter(_stands_out, rows), None) for rows in (self.builds, self.passes, self.kernels)
+        )
+        if compiler_pass and not (build and compiler_pass.delta_s / build.delta_s < 1 / 3):
+            build = None
+        found = [("pass", compiler_pass), ("build", build), ("kernel", kernel if self.can_judge else None)]
+        return max(((kind, each) for kind, each in found if each), key=lambda each: abs(each[1].delta_s), default=None)
+
+
+def _stands_out(change: Change) -> bool:
+    if change.verdict in (NEW, GONE):
+        return abs(change.delta_s) > BUILD_PART.floor_s
+    return change.verdict in (SLOWER, FASTER)
+
+
+def compare(old: Recording, new: Recording) -> Diff:
+    old_kernels, new_kernels = old.kernels, new.kernels
+    if old.cases and new.kernels and not new.cases:
+        cases, new_kernels = diff_cases.joined(old.cases, new.kernels, cases_are_old=True)
+    elif new.cases and old.kernels and not old.cases:
+        cases, old_kernels = diff_cases.joined(new.cases, old.kernels, cases_are_old=False)
+    else:
+        cases = list(diff_cases.cases(old.cases, new.cases))
+    kernels = _by_seconds(diff_kernels.kernels(old_kernels, new_kernels))
+    return Diff(
+        building=diff_builds.total(old, new),
+        builds=_by_seconds(diff_builds.builds(old, new)),
+        stages=_by_seconds(diff_builds.stages(old, new)),
+        passes=_by_seconds(diff_builds.passes(old, new)),
+        kernels=kernels,
+        cases=sorted(cases, key=_case_rank),
+        warnings=[*diff_context.warnings(old, new), *_clocks([*cases, *kernels])],
+    )
+
+
+def _by_seconds(changes: Iterable[Change]) -> list[Change]:
+    return sorted(changes, key=lambda change: -abs(change.delta_s))
+
+
+def _case_rank(change: Change) -> tuple[bool, float]:
+    """By ratio: in seconds, the largest size of a sweep would always come first."""
+    return change.verdict != BROKEN, -abs(math.log(change.ratio or 1))
+
+
+def _clocks(changes: list[Change]) -> list[Notice]:
+    found = [change.name for change in changes if any(note.startswith(diff_kernels.CLOCKS) for note in change.notes)]
+    message = (
+        f"The clocks differ for {names(found)}, so the times are shown but not judged. `dispatch` times only the "
+        "enqueue and `host` the whole call; `device` and the profilers time the kernel, and ncu also locks the "
+        "GPU's frequency and flushes its caches."
+    )
+    return [Notice(id="clocks-differ", message=message)] * bool(found)

@@ -1,0 +1,94 @@
+"""Changes in benchmark cases, and cases beside the profiler's rows for their kernels."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from jitscope.analysis import diff_noise
+from jitscope.analysis.diff_kernels import Timing, clock_note
+from jitscope.analysis.diff_matching import symbol_of
+from jitscope.analysis.diff_noise import BROKEN, GONE, NEW, UNJUDGED, Change, judge
+from jitscope.model.cases import CaseResult
+from jitscope.model.records import Kernel
+from jitscope.stats import unpaired
+
+_BAD = ("failed", "wrong")
+_FEWEST_FOR_A_RANGE = 3
+
+
+def cases(old: list[CaseResult], new: list[CaseResult]) -> Iterator[Change]:
+    before, after = _by_identity(old), _by_identity(new)
+    for identity in before | after:
+        yield _change(before.get(identity), after.get(identity))
+
+
+def _by_identity(found: list[CaseResult]) -> dict[object, CaseResult]:
+    """The order of the parameters does not matter. Cases that are alike go together in the order of their files."""
+    seen: Counter[object] = Counter()
+    result: dict[object, CaseResult] = {}
+    for case in found:
+        identity = case.name, frozenset((name, str(value)) for name, value in case.params.items())
+        seen[identity] += 1
+        result[identity, seen[identity]] = case
+    return result
+
+
+def _time(case: CaseResult | None) -> float | None:
+    return case.median_s if case and case.status == "ok" else None
+
+
+def _change(old: CaseResult | None, new: CaseResult | None) -> Change:
+    shown = new or old
+    assert shown
+    change = Change(name=shown.label, old_s=_time(old), new_s=_time(new), verdict=UNJUDGED)
+    if not (old and new):
+        change.verdict = NEW if new else GONE
+        change.notes = [shown.status] * (shown.status != "ok")
+    elif old.status != "ok" or new.status != "ok":
+        change.verdict = BROKEN if old.status == "ok" and new.status in _BAD else UNJUDGED
+        change.notes = [f"{old.status} > {new.status}" if old.status != new.status else f"still {new.status}"]
+        change.notes += (new.message or "").strip().splitlines()[:1] if old.status == "ok" else []
+    elif old.clock != new.clock and old.clock and new.clock:
+        change.notes = [clock_note(old.clock, new.clock)]
+    elif old.median_s and new.median_s:
+        ranges = _range(old), _range(new)
+        bounds = unpaired.bounds(ranges[0] or (old.median_s,) * 2, ranges[1] or (new.median_s,) * 2)
+        allowance = diff_noise.CASE if all(ranges) else diff_noise.LONE_CASE
+        change.verdict, change.ratio = judge(old.median_s, new.median_s, allowance, bounds), new.median_s / old.median_s
+    else:
+        change.notes = ["untimed"]
+    return change
+
+
+def _range(case: CaseResult) -> tuple[float, float] | None:
+    """Where another process's median may lie. The interval alone is too narrow: it shrinks with every sample."""
+    ends = [each for each in (case.low_s, case.high_s) if each is not None]
+    if len(case.samples_s) >= _FEWEST_FOR_A_RANGE:
+        ends += unpaired.Distribution(case.samples_s).middle()
+    return (min(ends), max(ends)) if ends else None
+
+
+def joined(found: list[CaseResult], kernels: list[Kernel], cases_are_old: bool) -> tuple[list[Change], list[Kernel]]:
+    """Each case beside one launch of the kernel that has its symbol, and the kernels that no case has."""
+    by_symbol = defaultdict(list)
+    for kernel in kernels:
+        by_symbol[symbol_of(kernel.name)].append(kernel)
+    changes, taken = [], set()
+    for case in found:
+        rows = by_symbol.get(case.symbol or "", [])
+        if (count := len({row.name for row in rows})) == 1:
+            changes.append(_beside(case, Timing(rows), cases_are_old))
+            taken.add(rows[0].name)
+        else:
+            changes.append(_change(case, None) if cases_are_old else _change(None, case))
+            changes[-1].notes += [f"ambiguous: {count} kernels have its symbol"] * bool(count)
+    return changes, [kernel for kernel in kernels if kernel.name not in taken]
+
+
+def _beside(case: CaseResult, kernel: Timing, case_is_old: bool) -> Change:
+    sides = [(_time(case), case.clock), (kernel.call_s or None, kernel.clock)]
+    (old_s, old_clock), (new_s, new_clock) = sides if case_is_old else sides[::-1]
+    ratio = new_s / old_s if old_s and new_s and "dispatch" not in (old_clock, new_clock) else None
+    notes = [clock_note(old_clock, new_clock)] if case.status == "ok" else [case.status]
+    return Change(name=case.label, old_s=old_s, new_s=new_s, verdict=UNJUDGED, ratio=ratio, notes=notes)
