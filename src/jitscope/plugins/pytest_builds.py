@@ -1,0 +1,105 @@
+"""Finds out which test, fixture or module each build was for."""
+
+from __future__ import annotations
+
+import time
+from bisect import bisect_right
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import pytest
+
+from jitscope.api.live import record
+from jitscope.model.records import Build, Notice
+
+
+class Payer(NamedTuple):
+    name: str
+    shared: bool  # it serves more than one test, or none
+
+
+_OUTSIDE = Payer("start-up, and between tests", True)
+
+
+def _now_s() -> float:
+    """Through a function that libraries which freeze time leave alone."""
+    return time.clock_gettime(time.CLOCK_MONOTONIC)
+
+
+class Timeline:
+    """Notes when pytest moves from one thing to the next. That is all that a test costs."""
+
+    def __init__(self) -> None:
+        self._times, self._payers = [_now_s()], [_OUTSIDE]
+
+    def payer_at(self, moment_s: float) -> Payer:
+        return self._payers[max(bisect_right(self._times, moment_s) - 1, 0)]
+
+    def _switch(self, payer: Payer) -> None:
+        self._times.append(_now_s())
+        self._payers.append(payer)
+
+    def _during(self, payer: Payer) -> Generator[None, Any, Any]:
+        outer = self._payers[-1]
+        self._switch(payer)
+        try:
+            return (yield)
+        finally:
+            self._switch(outer)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        return (yield from self._during(Payer(f"collecting {collector.nodeid or '.'}", True)))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        return (yield from self._during(Payer(item.nodeid, False)))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+        """A shared fixture pays for itself: which test needs it first is chance."""
+        if fixturedef.scope == "function":
+            return (yield)
+        home = f" of {fixturedef.baseid}" if fixturedef.baseid not in ("", ".") else ""
+        return (yield from self._during(Payer(f"{fixturedef.scope} fixture {fixturedef.argname}{home}", True)))
+
+
+class Bill(NamedTuple):
+    builds: list[tuple[Payer, Build]]
+    warnings: list[Notice]
+
+
+@contextmanager
+def billed(timeline: Timeline) -> Iterator[Bill]:
+    """Record a block. The bill is filled in when it ends."""
+    bill = Bill([], [])
+    with record() as recording:
+        start_s = _now_s()
+        yield bill
+    for build in recording.builds:
+        # A build that was entered several times goes to whoever spent the longest in it.
+        begin_s, end_s, _ = max(build._spans, key=lambda span: span[1] - span[0], default=(0.0, 0.0, 0))
+        bill.builds.append((timeline.payer_at(start_s + (begin_s + end_s) / 2), build))
+    bill.warnings.extend(each for each in recording.warnings if each.id not in ("nothing-recorded", "untimed"))
+
+
+def timeline_of(config: pytest.Config) -> Timeline:
+    name = "jitscope-timeline"
+    if not config.pluginmanager.has_plugin(name):
+        config.pluginmanager.register(Timeline(), name)
+    found = config.pluginmanager.get_plugin(name)
+    assert isinstance(found, Timeline)
+    return found
+
+
+class Block:
+    """A `billed` block that one hook opens and another closes."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._stack = ExitStack()
+        self._bill = self._stack.enter_context(billed(timeline_of(config)))
+
+    def close(self) -> Bill:
+        self._stack.close()
+        return self._bill
