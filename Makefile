@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-NATIVE := $(wildcard src/jitscope/recorder/native/*)
+NATIVE := $(wildcard src/jitscope/recorder/native/* src/jitscope/frameworks/cupti/*.c)
 
 .PHONY: demo test lint bench clean
 
@@ -21,7 +21,7 @@ bench: $(VENV)/.bench
 	for each in startup calls builds libraries cache_numba cache_dace; do PATH="$(BIN):$$PATH" python benchmarks/$$each.py || exit; done
 
 clean:
-	rm -rf $(VENV) build dist src/*.egg-info src/jitscope/recorder/*.so
+	rm -rf $(VENV) build dist src/*.egg-info src/jitscope/recorder/*.so src/jitscope/frameworks/cupti/*.so
 
 $(VENV)/.pip:
 	$(PYTHON) -m venv $(VENV)

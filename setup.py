@@ -1,4 +1,4 @@
-"""Declares the C extension. It is optional: without a compiler, its pure-Python twin is used."""
+"""Declares the C parts. Without a compiler, the timer's pure-Python twin is used, and `--cuda` is unavailable."""
 
 from glob import glob
 
@@ -14,6 +14,13 @@ setup(
             depends=sorted(glob(f"{NATIVE}/*.h")),
             extra_compile_args=["-fvisibility=hidden"],
             optional=True,
-        )
+        ),
+        # A plain library, not a module: the CUDA driver loads it.
+        Extension(
+            "jitscope.frameworks.cupti._collector",
+            sources=["src/jitscope/frameworks/cupti/collector.c"],
+            libraries=["dl", "pthread"],
+            optional=True,
+        ),
     ]
 )

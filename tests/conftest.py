@@ -1,11 +1,9 @@
-import ctypes
-
 import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
-from support import Sandbox  # noqa: E402
+from support import Sandbox, has_gpu  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -14,13 +12,6 @@ settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("no NVIDIA GPU")
-
-
-def has_gpu():
-    try:
-        return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
-    except OSError:
-        return False
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,5 +1,6 @@
 """Runs real programs, with and without jitscope."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 import jitscope
 
 JITSCOPE = [sys.executable, "-m", "jitscope"]
+CACHE_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUPY_CACHE_DIR")
 
 
 @dataclass
@@ -23,6 +25,7 @@ class Sandbox:
         inherited = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "FORCE_COLOR")}
         ours = {"XDG_CACHE_HOME": str(self.folder / "cache"), "PYOPENCL_CTX": "portable"}
         ours |= {"XDG_STATE_HOME": str(self.folder / "state")}
+        ours |= {name: str(self.folder / "cache" / name) for name in CACHE_VARIABLES}
         # GT4Py 1.1 needs C++20 for DaCe 2's headers.
         ours |= {"GT4PY_EXTRA_COMPILE_ARGS": "-std=c++20", "GT4PY_COMPILE_OPT_LEVEL": "0"}
         return inherited | ours | {"JITSCOPE_PURE_PYTHON": "1" * self.pure_python} | extra
@@ -71,6 +74,13 @@ class Sandbox:
         profiled = self.call([*JITSCOPE, "run", "-q", "-o", "run.db", *words], stdin)
         assert (profiled.stderr, profiled.stdout, profiled.returncode) == (plain.stderr, plain.stdout, plain.returncode)
         return plain
+
+
+def has_gpu():
+    try:
+        return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+    except OSError:
+        return False
 
 
 def named(rows, name):

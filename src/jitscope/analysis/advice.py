@@ -23,6 +23,17 @@ _REBUILT = {
     ("dace", REDEFINED): "Keep the program or its object, or the result of `sdfg.compile()`, and call that.",
     ("gt4py", REDEFINED): "Build the stencil once, and keep it.",
     ("gt4py", SOURCE): "Pass values that vary as scalar parameters, instead of as externals or globals.",
+    ("jax", ARGUMENTS): "Pad arrays to a few fixed shapes, keep dtypes and trees the same, and make static only what "
+    "rarely changes.",
+    ("jax", REDEFINED): "Call jax.jit once, on a function defined once, and keep the result.",
+    ("jax", SOURCE): "Define and jit it once, and pass what varies as arguments.",
+    (
+        "torch",
+        ARGUMENTS,
+    ): "Pass numbers that vary as tensors, mark sizes that vary with torch._dynamo.mark_dynamic, and "
+    "keep the rest the same.",
+    ("triton", ARGUMENTS): "Make constexpr only what rarely changes, and list integers that vary in do_not_specialize.",
+    ("cupy", REDEFINED): "Keep the kernel object, and reuse it.",
     ("user", REDEFINED): "If it works on the same input each time, keep its result.",
     (_ANY, DECLARED): "Each is compiled whether or not it is used: drop those that you do not need, or cache them.",
     (_ANY, OPTIONS): "Keep to one set of options.",
@@ -43,7 +54,30 @@ _SWITCH_CACHE_ON = {
     "dace": "Run with `jitscope run --cache`. (DaCe's compiler.use_cache loads old code after an edit.)",
     "gt4py": "Remove rebuild=True.",
     "pyopencl": "Unset POCL_KERNEL_CACHE and PYOPENCL_NO_CACHE.",
+    "jax": "Set JAX_COMPILATION_CACHE_DIR, and JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0 to keep quick ones too.",
+    "torch": "Unset TORCHINDUCTOR_FORCE_DISABLE_CACHES, and leave TORCHINDUCTOR_FX_GRAPH_CACHE on.",
+    "triton": "Unset TRITON_ALWAYS_COMPILE.",
+    "cupy": "Unset CUPY_CACHE_IN_MEMORY.",
+    "numba-cuda": "Pass cache=True to cuda.jit. (It misses edits to globals and to other files.)",
 }
+
+# What a framework does on every run, even when its cache hits.
+UNCACHED_STAGES = {"jax": ("parse", "codegen", "load"), "torch": ("parse",)}
+
+FOR_TUNING = "Pass cache_results=True, try fewer configurations, or put a rounded size in the key."
+FOR_THRESHOLD = (
+    "Each compiled in less than its threshold, one second by default. Set JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0."
+)
+
+
+def for_eager(framework: str, reason: str | None) -> str:
+    if framework != "jax":
+        return "Keep the same dtypes and layouts, and keep CuPy's cache folder between runs."
+    if reason == REDEFINED:
+        return "Define the body once, or put the whole loop inside one jitted function."
+    if reason == ARGUMENTS:
+        return "Keep shapes the same, by padding or masking, or do this part in NumPy."
+    return "Put them inside a jitted function, or prepare the data with NumPy."
 
 
 def for_rebuilds(framework: str, name: str, reason: str | None, cause: str) -> str:
@@ -62,6 +96,8 @@ def for_unstable_key(framework: str) -> str:
 def for_no_cache(framework: str, refused: bool, by_us: bool = False) -> str:
     if by_us:
         return "Pass what cannot be tracked as an argument, or work it out before the build."
+    if refused and framework in ("jax", "torch"):
+        return "Take that part out of the function, if it is only there for debugging."
     if refused:
         return "Pass such values as arguments, or move the part that needs them into a function of its own."
     return _SWITCH_CACHE_ON.get(framework, "Switch the framework's cache on.")

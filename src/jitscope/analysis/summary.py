@@ -7,14 +7,14 @@ from functools import partial
 
 from jitscope.analysis import bandwidth, findings, llvm, pass_findings
 from jitscope.model.recording import Recording
-from jitscope.model.records import Capture, Pass
+from jitscope.model.records import Capture, Kernel, Pass
 
 
 def analyse(capture: Capture) -> Recording:
     """Builds that ran side by side count once toward `building_s`. Kernel times are sums: calls have no place."""
     summed = sum(build.total_s for build in capture.builds)
     building = min(summed, _covered(span[:2] for build in capture.builds for span in build._spans))
-    kernels = sum(kernel.total_s or 0.0 for kernel in capture.kernels)
+    kernels = sum(kernel.total_s or 0.0 for kernel in _counted_once(capture.kernels))
     rest = None if capture.wall_s is None else capture.wall_s - building - kernels
     timings = llvm.Timings(map(llvm.Phase, capture.llvm_reports))
     bandwidth.add_shares(capture)
@@ -28,6 +28,12 @@ def analyse(capture: Capture) -> Recording:
         findings=sorted([*findings.find(capture), *pass_findings.find(capture)], key=lambda each: -each.cost_s),
         _overlapping=summed > building * 1.02 or (rest is not None and rest < 0),
     )
+
+
+def _counted_once(kernels: list[Kernel]) -> list[Kernel]:
+    """Where CUPTI has timed a GPU's kernels, the calls that launched them stand for the same work."""
+    timed = {kernel.device for kernel in kernels if kernel.framework == "cuda"}
+    return [each for each in kernels if each.clock == "device" or each.device is None or each.device not in timed]
 
 
 def _all_passes(recorded: list[Pass], timings: llvm.Timings) -> list[Pass]:

@@ -32,10 +32,23 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 def execute(_: argparse.Namespace) -> int:
     print(f"jitscope {__version__} on Python {platform.python_version()} ({sys.executable})")
     print("Call timer: " + ("C" if NATIVE else "pure Python, which is slower; reinstall with a C compiler"))
+    print(f"--cuda: {_cuda()}")
     with ThreadPoolExecutor(2) as pool:
         for lines in pool.map(_examine, FRAMEWORKS):
             print("", *lines, sep="\n", flush=True)
     return 0
+
+
+def _cuda() -> str:
+    from jitscope.frameworks.cupti import collector
+
+    if not collector.library_path():
+        return "unavailable; reinstall with a C compiler"
+    if not collector.driver():
+        return "unavailable; this machine has no NVIDIA driver"
+    return next(
+        (f"ready, with {path}" for path in collector.cupti_paths()), "install nvidia-cuda-cupti, or set CUDA_HOME"
+    )
 
 
 def _examine(framework: Framework) -> list[str]:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from jitscope import __version__
-from jitscope.cli import cache, demo, doctor, report, run
+from jitscope.cli import bench, cache, demo, diff, doctor, report, run
 from jitscope.cli.parsing import Parser
 from jitscope.model.errors import JitscopeError
 
@@ -21,7 +21,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"jitscope {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for command in (run, report, cache, doctor, demo):
+    for command in (run, bench, report, diff, cache, doctor, demo):
         command.add_parser(commands).set_defaults(execute=command.execute)
     return parser
 

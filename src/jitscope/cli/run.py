@@ -20,7 +20,7 @@ from jitscope.model.records import Capture
 from jitscope.recorder import environment
 from jitscope.store import database, merge
 
-_USAGE = """jitscope run [-o FILE] [-q] [--passes] [--hotspots] [--cache] SCRIPT [ARGS]
+_USAGE = """jitscope run [-o FILE] [-q] [--passes] [--hotspots] [--cache] [--wait] [--cuda] SCRIPT [ARGS]
        jitscope run [...] -m MODULE [ARGS]
        jitscope run [...] -- COMMAND [ARGS]"""
 
@@ -38,6 +38,8 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser.add_argument("--passes", action="store_true", help="time each compiler pass, and see what it changed")
     parser.add_argument("--hotspots", action="store_true", help="sample the Python functions that builds spend time in")
     parser.add_argument("--cache", action="store_true", help="skip builds that an earlier run has done")
+    parser.add_argument("--wait", action="store_true", help="wait for each JAX or torch call, to get its true time")
+    parser.add_argument("--cuda", action="store_true", help="time every CUDA kernel and copy on the GPU, through CUPTI")
     parser.add_argument("--program", action="append", default=[], help=argparse.SUPPRESS)
     return parser
 
@@ -55,7 +57,7 @@ def mark_program(argv: Sequence[str]) -> list[str]:
 
 
 def execute(options: argparse.Namespace) -> int:
-    extras = {name: getattr(options, name) for name in ("passes", "hotspots", "cache")}
+    extras = {name: getattr(options, name) for name in ("passes", "hotspots", "cache", "wait", "cuda")}
     return profile(command_of(options), options.output, options.quiet, **extras)
 
 

@@ -135,7 +135,8 @@ class Kernel:
     _activity: tuple[tuple[int, float, float, int, float], ...] = internal(())
 
     def __post_init__(self) -> None:
-        nanoseconds = self.total_s * 1e9 if self.total_s and not self.untimed_calls else None
+        is_whole = not self.untimed_calls and self.clock != "dispatch"
+        nanoseconds = self.total_s * 1e9 if self.total_s and is_whole else None
         self.gflop_per_s = ratio(self.flops, nanoseconds)
         self.gbyte_per_s = ratio(self.bytes, nanoseconds)
         self.flop_per_byte = ratio(self.flops, self.bytes)

@@ -9,7 +9,7 @@ LOGS_VARIABLE = "JITSCOPE_LOGS"
 LOG_SUFFIX = ".log"
 
 # What is recorded only on request. An empty file of that name in the folder of the logs is the request.
-PASSES, HOTSPOTS = "passes", "hotspots"
+PASSES, HOTSPOTS, WAIT, CUDA = "passes", "hotspots", "wait", "cuda"
 CACHE, VERIFY = "cache", "verify"  # the same for the build cache, and for checking its hits
 
 # Distinct problem sizes remembered per kernel; native/tally.c has the same limit.
@@ -24,3 +24,8 @@ SOURCE = "source"  # its code differs from that of the last build
 LAUNCH_SHAPE = "launch-shape"  # the driver specialised it for another work-group size
 STALE_CACHE = "stale-cache"  # a disk cache holds an older version
 UNSTABLE_KEY = "unstable-key"  # a disk cache holds this very code, under another key
+TOO_QUICK = "too-quick"  # a disk cache does not store what took so little time
+TUNING = "tuning"  # it is one of the configurations that an autotuner tries
+
+# The name of all the operations that a framework compiles one at a time, outside any function of the user's.
+EAGER = "eager operations"

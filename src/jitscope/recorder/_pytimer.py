@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 # `warnings` skips frames whose file name has both "importlib" and "_bootstrap" in it.
 HIDDEN = "<jitscope wrapper, skipped like importlib._bootstrap>"
 
+_VECTORCALL = 1 << 11
+
 
 def _hidden(function: Function) -> Function:
     function.__code__ = function.__code__.replace(co_filename=HIDDEN)
@@ -89,12 +91,14 @@ class Tally:
 
 class _Thread(_local):
     claimed = 0
+    busy = False
     call: list[Any] | None = None  # the target, its mark, and whether it counts
 
 
 _thread = _Thread()
 _tallies: dict[int, Tally] = {}
 _replaced: dict[type, Any] = {}
+_had_vectorcall: set[type] = set()
 
 
 def mark() -> int:
@@ -121,11 +125,31 @@ def void_call(target: object) -> None:
         _thread.call[2] = False
 
 
-def time_calls(cls: type, resolve: Callable[[Any], Tally], on_error: OnError, reenters: bool) -> None:
+def current_call() -> Any:
+    """The target of the innermost timed call, or None."""
+    return _thread.call[0] if _thread.call else None
+
+
+def set_busy(busy: bool) -> bool:
+    """While a thread is busy, its calls of `outermost` types are not timed. Returns the earlier setting."""
+    before, _thread.busy = _thread.busy, busy
+    return before
+
+
+def time_calls(
+    cls: type,
+    resolve: Callable[[Any], Tally],
+    on_error: OnError,
+    reenters: bool,
+    outermost: bool = False,
+    wait: Callable[[Any], object] | None = None,
+    /,
+) -> None:
     """Time every call of an instance of `cls`.
 
     `resolve` gives an instance's tally, which is remembered by `id` until `forget`. With `reenters`, a call
-    that comes straight back to the same instance is part of the first.
+    that comes straight back to the same instance is part of the first. With `outermost`, the thread is busy during a
+    call, and a call that is made void leaves its time to its caller. `wait` gets each result before the clock stops.
     """
     original: Any = next(vars(base)["__call__"] for base in cls.__mro__ if "__call__" in vars(base))
     original = getattr(original, "untimed", original)
@@ -133,20 +157,25 @@ def time_calls(cls: type, resolve: Callable[[Any], Tally], on_error: OnError, re
 
     @_hidden
     def timed(target: object, /, *args: object, **kwargs: object) -> object:
-        outer = _thread.call
-        passes = type(target) is not cls or (reenters and outer is not None and outer[0] is target)
+        outer, busy = _thread.call, _thread.busy
+        passes = (
+            type(target) is not cls or (reenters and outer is not None and outer[0] is target) or (outermost and busy)
+        )
         call: list[Any] = [target, mark(), True]
         if not passes:
-            _thread.call = call
+            _thread.call, _thread.busy = call, busy or outermost
         try:
-            return original(target, *args, **kwargs)
+            result = original(target, *args, **kwargs)
+            if wait and call[2] and not passes:
+                _guarded(on_error, wait, (result,), {})
+            return result
         except BaseException as error:
             _hide_frames(error)
             raise
         finally:
             if not passes:
-                own = claim(call[1])
-                _thread.call = outer
+                own = claim(call[1]) if call[2] or not outermost else 0
+                _thread.call, _thread.busy = outer, busy
                 if call[2] and cls in _replaced:
                     count(target, own)
 
@@ -157,7 +186,20 @@ def time_calls(cls: type, resolve: Callable[[Any], Tally], on_error: OnError, re
             on_error(error)
 
     vars(timed)["untimed"] = original
+    if cls.__flags__ & _VECTORCALL:
+        _had_vectorcall.add(cls)
+        _set_flags(cls, cls.__flags__ & ~_VECTORCALL)
     type.__setattr__(cls, "__call__", timed)
+
+
+def _set_flags(cls: type, flags: int) -> None:
+    """Instances of a class with the vectorcall flag pass `__call__` by, and Python has no way to set it."""
+    import ctypes
+
+    field = ctypes.c_ulong.from_address(id(cls) + object.__basicsize__ + 19 * ctypes.sizeof(ctypes.c_void_p))
+    if field.value != cls.__flags__:
+        raise TypeError(f"calls to {cls.__name__} do not go through __call__")
+    field.value = flags
 
 
 def stop_timing() -> None:
@@ -168,6 +210,8 @@ def stop_timing() -> None:
             type.__delattr__(cls, "__call__")
         else:
             type.__setattr__(cls, "__call__", original)
+        if cls in _had_vectorcall:
+            _set_flags(cls, cls.__flags__ | _VECTORCALL)
     _tallies.clear()
 
 

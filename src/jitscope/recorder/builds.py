@@ -77,6 +77,7 @@ class Builds:
 
     def __init__(self, write: Callable[[str], None]) -> None:
         self.on_start: Callable[[list[Frame]], None] | None = None  # a thread starts building
+        self.watchers: list[Callable[[Build, int, bool], None]] = []  # told of time spent, and if by this thread
         self._write = write
         self._stack = _Stack()
         self._ids = iter(range(1, 1 << 62))
@@ -153,6 +154,8 @@ class Builds:
         rows = [[stage, step, ns] for (stage, step), ns in steps.items()]
         span = [start, end, get_native_id() if thread is None else thread]
         self._write(line("build", **build.describe(), steps=rows, span=span, passes=[*map(vars, passes)]))
+        for watcher in self.watchers:
+            watcher(build, sum(steps.values()), thread is None)
         timer.claim(mark)  # or writing the log would count as part of the call that needed the build
 
     def amend(self, build: Build) -> None:

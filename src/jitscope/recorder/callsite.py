@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 _NOT_THE_USER = (
     frozenset({"jitscope", "numba", "pyopencl", "loopy", "pytools", "pytato", "dace", "gt4py"})
+    | {"jax", "jaxlib", "torch", "triton", "cupy", "cupyx"}
     | sys.stdlib_module_names
 )
 
@@ -19,3 +21,9 @@ def callsite() -> tuple[str | None, int | None]:
             return file, frame.f_lineno
         frame = frame.f_back
     return None, None
+
+
+def called_at() -> str:
+    """The end of a cause."""
+    file, line = callsite()
+    return f" (called at {os.path.basename(file)}:{line})" if file else ""

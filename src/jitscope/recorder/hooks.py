@@ -72,6 +72,18 @@ class Hooks:
         """Watch the calls of a function or method. `Hook` describes the two callbacks."""
         self.at(point, measures, lambda parent, name: self.replace(parent, name, before, after), optional)
 
+    def wrap_here(self, point: str, measures: str, before: Callback = None, after: Callback = None) -> None:
+        """As `wrap`, for a function that is only ever reached through its own module. It is quicker to place."""
+
+        def place(parent: Any, name: str) -> None:
+            original = vars(parent)[name]
+            if isinstance(original, (staticmethod, classmethod)):
+                self.set(parent, name, type(original)(self.hook(original.__func__, before, after)))
+            else:
+                self.set(parent, name, self.hook(original, before, after))
+
+        self.at(point, measures, place)
+
     def wrap_overrides(self, point: str, measures: str, methods: Mapping[str, Callback]) -> None:
         """Give `before` callbacks to methods of a class and of all its subclasses, present and future."""
 
@@ -124,8 +136,8 @@ class Hooks:
         while self._undo:
             self._undo.pop()()
 
-    def set(self, cls: type, name: str, hook: Any) -> None:
-        """Give a class an attribute until the hooks are removed."""
+    def set(self, cls: Any, name: str, hook: Any) -> None:
+        """Give a class or a module an attribute until the hooks are removed."""
         previous = vars(cls).get(name, _ABSENT)
         setattr(cls, name, hook)
 

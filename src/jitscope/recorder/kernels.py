@@ -22,6 +22,14 @@ class Work:
         self.footprint = footprint
         self.estimated = estimated
 
+    def times(self, calls: int) -> Totals:
+        totals = Totals(footprint=self.footprint, estimated=self.estimated)
+        if self.flops is not None:
+            totals.flops, totals.flops_calls = self.flops * calls, calls
+        if self.bytes is not None:
+            totals.bytes, totals.bytes_calls = self.bytes * calls, calls
+        return totals
+
 
 class Kernel:
     """One row of the kernel table. Many short-lived objects of a framework may stand for one kernel."""
@@ -31,6 +39,9 @@ class Kernel:
         self.name = str(fields["name"])
         self.tally = timer.Tally(lambda: wake(self))
         self.count_work: Callable[[Size], Work] | None = None
+        self.flat_work: Work | None = None  # that of every call from now on, where sizes are not known
+        self._handed: list[Totals] = []
+        self._wake = wake
         self.woke = 0  # when the first call since the last `take_calls` was counted
         self._fields = fields
         self._uncounted: dict[Size, int] = {}
@@ -44,12 +55,21 @@ class Kernel:
         tally, mark = self.tally, timer.mark()
         return lambda _, __: tally.add(timer.claim(mark), size)
 
+    def add(self, totals: Totals) -> None:
+        """Count calls that something else has added up."""
+        self._handed.append(totals)
+        self._wake(self)
+
     def take_calls(self) -> tuple[Totals, bool]:
         """The calls since last time, and whether some had a size that there is no room to remember."""
         calls, untimed, total, low, high, amount, histogram, sizes = self.tally.take()
         change = Totals(calls=calls, untimed=untimed, total=total, low=low, high=high, histogram=histogram)
         if amount:
             change.bytes, change.bytes_calls = amount, calls
+        while self._handed:
+            change.add(self._handed.pop())
+        if self.flat_work:
+            change.add(self.flat_work.times(calls))
         overflow = len(sizes) >= MAX_SIZES and sum(sizes.values()) < calls
         for size, count in sizes.items():
             if size in self._uncounted or size in self._work or len(self._uncounted) < MAX_SIZES:
@@ -66,14 +86,9 @@ class Kernel:
             work = self._work.get(size) or self.count_work(size)  # type: ignore[misc]
             if len(self._work) < MAX_SIZES:
                 self._work[size] = work
-            part = Totals(footprint=work.footprint, estimated=work.estimated)
-            if work.flops is not None:
-                part.flops, part.flops_calls = work.flops * calls, calls
-            if work.bytes is not None:
-                part.bytes, part.bytes_calls = work.bytes * calls, calls
-            change.add(part)
+            change.add(work.times(calls))
         return change
 
     def forked(self) -> None:
         self.tally.take()
-        self._uncounted = {}
+        self._uncounted, self._handed = {}, []

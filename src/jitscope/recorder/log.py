@@ -8,12 +8,14 @@ import time
 from _json import encode_basestring_ascii
 
 from jitscope.model.totals import Totals
-from jitscope.model.vocabulary import FORMAT, HOTSPOTS, LOG_SUFFIX, PASSES
+from jitscope.model.vocabulary import CUDA, FORMAT, HOTSPOTS, LOG_SUFFIX, PASSES, WAIT
 from jitscope.recorder import environment
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from jitscope.recorder.kernels import Kernel
+
+_EXTRAS = (PASSES, HOTSPOTS, WAIT, CUDA)
 
 
 def encode(value: object) -> str:
@@ -40,7 +42,7 @@ class Log:
         host = os.uname().nodename
         self.folder = folder
         self.path = os.path.join(folder, f"{host}-{os.getpid()}-{os.urandom(4).hex()}{LOG_SUFFIX}")
-        self.extras = {extra for extra in (PASSES, HOTSPOTS) if os.path.exists(os.path.join(folder, extra))}
+        self.extras = {extra for extra in _EXTRAS if os.path.exists(os.path.join(folder, extra))}
         self.started = False
         self.running: dict[Kernel, Totals] = {}  # for `kernel_totals`, which may reset it
         self._broken = False

@@ -84,6 +84,12 @@ class Passes:
 
         return both(finish, give_verdict)
 
+    def add(self, tool: str, name: str, runs: int, ns: int) -> None:
+        """List a pass of the current build that the compiler has timed itself."""
+        if frame := self._builds.frame:
+            row = frame.passes.setdefault((tool, name, None), PassRow(tool, name, "pass"))
+            row.runs, row.total = row.runs + runs, row.total + ns
+
     def tool(self, tool: str, stage: str, step: str) -> Callable[..., Finish | None]:
         """A `before` callback for a step that is listed among the passes too, such as an external compiler."""
         return lambda *_, **__: self.start(tool, step, (stage, step)) if self.wanted else self._builds.step(stage, step)

@@ -9,10 +9,10 @@ from _thread import RLock
 from time import monotonic_ns
 
 from jitscope.model.totals import Totals
-from jitscope.model.vocabulary import HOTSPOTS, MAX_SIZES, PASSES
+from jitscope.model.vocabulary import CUDA, HOTSPOTS, MAX_SIZES, PASSES
 from jitscope.recorder import adapters, lifecycle
 from jitscope.recorder.background import Background
-from jitscope.recorder.builds import Builds
+from jitscope.recorder.builds import Build, Builds
 from jitscope.recorder.imports import ImportWatcher
 from jitscope.recorder.kernels import Kernel
 from jitscope.recorder.log import Log, line
@@ -76,6 +76,19 @@ class Session:
             if key not in self._kernels:
                 self._kernels[key] = Kernel(len(self._kernels), self.wake, {"key": key, **fields})
             return self._kernels[key]
+
+    def wants(self, extra: str) -> bool:
+        return any(extra in log.extras for log in self.logs)
+
+    def list_untimed(self, build: Build, why: str) -> None:
+        """Give what was built a row among the kernels, though its calls cannot be seen."""
+        place = {"name": build.name, "framework": build.framework, "file": build.file, "line": build.line}
+        self.wake(self.kernel(f"{build.unit}:{why}", **place, unit=build.unit, clock=None, unseen=why))
+
+    def list_launched(self, build: Build) -> None:
+        """The same for a CUDA kernel, whose launch path we leave alone."""
+        if not self.wants(CUDA):
+            self.list_untimed(build, "run with --cuda to time kernels on the GPU")
 
     def wake(self, kernel: Kernel) -> None:
         kernel.woke = monotonic_ns()
@@ -183,8 +196,8 @@ class Session:
             adapter.forked()
 
     def _serve_extras(self) -> None:
-        self.passes.wanted = any(PASSES in log.extras for log in self.logs)
-        if not any(HOTSPOTS in log.extras for log in self.logs):
+        self.passes.wanted = self.wants(PASSES)
+        if not self.wants(HOTSPOTS):
             self.builds.on_start = None
             return
         from jitscope.recorder.hotspots import Sampler
@@ -300,6 +313,11 @@ def _before_fork() -> None:
         active.stop_threads()
 
 
+def _in_parent() -> None:
+    if active and active.wants(CUDA):  # no call would start the thread again
+        active.flusher.request()
+
+
 def _in_child() -> None:
     global _guard
     _guard = RLock()
@@ -308,4 +326,4 @@ def _in_child() -> None:
 
 
 atexit.register(_at_exit)
-os.register_at_fork(before=_before_fork, after_in_child=_in_child)
+os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)

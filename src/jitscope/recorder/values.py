@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
+from itertools import zip_longest
 from types import FunctionType
 from typing import Any
 from zlib import crc32
@@ -42,6 +43,15 @@ def differences(old: dict[str, str], new: dict[str, str]) -> str:
     )
 
 
+def first_difference(old_source: str, source: str) -> str:
+    """The two must differ."""
+    lines = zip_longest(old_source.splitlines(), source.splitlines(), fillvalue="")
+    number, old, new = next(((i, *pair) for i, pair in enumerate(lines, 1) if pair[0] != pair[1]), (0, "", ""))
+    shared = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), 0)
+    start = max(shared - 25, 0)
+    return f"source line {number}: `{old[start : start + 60].strip()}` became `{new[start : start + 60].strip()}`"
+
+
 def cells_of(function: Any) -> dict[str, Any]:
     found = {}
     if type(function) is FunctionType:
@@ -51,3 +61,21 @@ def cells_of(function: Any) -> dict[str, Any]:
             except ValueError:  # not assigned yet
                 continue
     return found
+
+
+def parts_of(label: str, value: Any, depth: int = 3) -> dict[str, tuple[str, int]]:
+    """A value that a framework compares with `==`, field by field: the words, and the identity if it counts."""
+    kind: Any = type(value)
+    if value is not None and kind.__eq__ is object.__eq__ and not isinstance(value, (Enum, type)):
+        return {label: (describe_value(value), id(value))}
+    if isinstance(value, tuple):
+        steps = [f".{name}" for name in getattr(kind, "_fields", ())] or [f"[{i}]" for i in range(len(value))]
+        fields = dict(zip(steps, value[:32], strict=False))
+    else:
+        attributes = {} if isinstance(value, (Enum, type)) or not kind.__dictoffset__ else vars(value)
+        fields = {f".{name}": field for name, field in attributes.items()}
+    parts: dict[str, tuple[str, int]] = {}
+    for step, field in fields.items() if depth else ():
+        parts |= parts_of(label + step, field, depth - 1)
+    is_plain = kind is tuple and not any(identity or "." in name[len(label) :] for name, (_, identity) in parts.items())
+    return parts if parts and not is_plain else {label: (describe_value(value), 0)}

@@ -33,8 +33,8 @@ def explain(folder: Path, found: list[ProcessLog], capture: Capture, unseen: lis
         yield Notice(
             id="untimed",
             message=f"{plural(sum(kernel.untimed_calls or 0 for kernel in untimed), 'call')} of "
-            f"{names(kernel.name for kernel in untimed)} gave no device time. Either the queue was made without "
-            "profiling, before the recording began or outside PyOpenCL, or the launch failed or had not finished.",
+            f"{names(kernel.name for kernel in untimed)} gave no device time. Either the launch failed or had not "
+            "finished, or its OpenCL queue was made without profiling, before the recording began or outside PyOpenCL.",
         )
     if not (capture.builds or capture.kernels or failures):
         yield Notice(id="nothing-recorded", message=f"Nothing was recorded: {_why_nothing(found)}")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from jitscope.frameworks.numba import definitions
 from jitscope.frameworks.numba.definitions import Definition
+from jitscope.recorder.calls import Targets
 from jitscope.recorder.timer import timer
 
 if TYPE_CHECKING:
@@ -28,9 +28,8 @@ def of_stencil(stencil: Any) -> Definition:
 class Calls:
     def __init__(self, session: Session, hooks: Hooks) -> None:
         self._session = session
-        self._known: dict[int, tuple[weakref.ref[Any], Kernel]] = {}
+        self._targets = Targets(hooks)
         self._types: set[type] = set()
-        hooks.on_removal(self._known.clear)  # or the callbacks would run during interpreter shutdown
         self._time(hooks, "numba.core.registry:CPUDispatcher", self._of_dispatcher, False)
         # A ufunc hands a pandas or xarray argument the call, and is then called again with the bare array.
         self._time(hooks, "numba.np.ufunc.dufunc:DUFunc", self._of_dufunc, True)
@@ -66,16 +65,11 @@ class Calls:
         return of_ufunc(ufunc._dispatcher, "vectorize")
 
     def _resolve(self, target: Any, define: Callable[[Any], Definition]) -> Kernel:
-        identity = id(target)
-        if identity not in self._known:
+        def make(_: object) -> Kernel:
             definition = define(target)
-            kernel = self._kernel(definition, "a generator works between calls" if definition.generator else None)
-            self._known[identity] = weakref.ref(target, lambda _: self._forget(identity)), kernel
-        return self._known[identity][1]
+            return self._kernel(definition, "a generator works between calls" if definition.generator else None)
 
-    def _forget(self, identity: int) -> None:
-        self._known.pop(identity, None)
-        timer.forget(identity)
+        return self._targets.kernel_of(target, make)
 
     def _kernel(self, definition: Definition, untimed: str | None) -> Kernel:
         return self._session.kernel(

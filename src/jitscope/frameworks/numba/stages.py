@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from numba.core.compiler_machinery import LoweringPass
-
 from jitscope.frameworks.numba.passes import PassWatcher
 
 if TYPE_CHECKING:
@@ -41,9 +39,9 @@ _POINTS = {
 }
 
 
-def _step_of(numba_pass: Any) -> tuple[str, str]:
+def step_of(numba_pass: Any) -> tuple[str, str]:
     name = numba_pass.name()
-    if isinstance(numba_pass, LoweringPass):
+    if any(base.__name__ == "LoweringPass" for base in type(numba_pass).__mro__):  # numba-cuda has its own
         return _LOWERING
     if "type_inference" in name:
         return _TYPING
@@ -58,7 +56,7 @@ def _starter(start: Callable[[str, str], Finish | None], stage: str, step: str) 
 
 def install(hooks: Hooks, builds: Builds, passes: Passes) -> None:
     def run_pass(_: object, __: object, numba_pass: Any, state: Any) -> Finish | None:
-        stage, step = _step_of(numba_pass)
+        stage, step = step_of(numba_pass)
         if passes.wanted:
             return watcher.start(numba_pass, state, stage, step)
         return builds.step(stage, step)

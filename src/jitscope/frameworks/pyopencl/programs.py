@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from hashlib import sha1
-from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jitscope.frameworks.pyopencl import pocl
 from jitscope.model import vocabulary
 from jitscope.recorder.callsite import callsite
+from jitscope.recorder.values import first_difference
 
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Build, Builds, Finish
@@ -136,8 +136,4 @@ def _cache_outcome(program: Any, on_pocl: bool, before: dict[str, int] | None) -
 def _difference(old_source: str, old_flags: str, source: str, flags: str) -> str:
     if old_flags != flags:
         return f"build options `{old_flags}` became `{flags}`"
-    lines = zip_longest(old_source.splitlines(), source.splitlines(), fillvalue="")
-    number, old, new = next(((i, *pair) for i, pair in enumerate(lines, 1) if pair[0] != pair[1]), (0, "", ""))
-    shared = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), 0)
-    start = max(shared - 25, 0)
-    return f"source line {number}: `{old[start : start + 60].strip()}` became `{new[start : start + 60].strip()}`"
+    return first_difference(old_source, source)

@@ -25,11 +25,15 @@ def _start(here):  # type: (str) -> None
             raise RuntimeError("it is Python " + sys.version.split()[0] + ", and jitscope needs 3.11 or later")
         _import_jitscope(os.path.dirname(os.path.dirname(here)))
         from jitscope.frameworks import FRAMEWORKS
-        from jitscope.model.vocabulary import CACHE, VERIFY
+        from jitscope.model.vocabulary import CACHE, CUDA, VERIFY
         from jitscope.recorder.session import join
 
         for folder in folders:
-            join(folder, FRAMEWORKS)
+            session = join(folder, FRAMEWORKS)
+            if session.wants(CUDA):
+                from jitscope.frameworks.cupti.adapter import start
+
+                start(session)
             if os.path.exists(os.path.join(folder, CACHE)):
                 from jitscope.buildcache.start import when_needed
 

@@ -86,6 +86,7 @@ typedef struct {
 
 typedef struct {
     int64_t claimed;
+    int busy;
     Call call; /* by value: greenlets move stacks, so a pointer to a local would dangle */
 } Thread;
 
@@ -123,16 +124,30 @@ static PyObject *py_void_call(PyObject *Py_UNUSED(module), PyObject *target)
     Py_RETURN_NONE;
 }
 
+static PyObject *py_current_call(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return Py_NewRef(this_thread.call.target ? this_thread.call.target : Py_None);
+}
+
+static PyObject *py_set_busy(PyObject *Py_UNUSED(module), PyObject *busy)
+{
+    int before = this_thread.busy;
+    this_thread.busy = busy == Py_True;
+    return PyBool_FromLong(before);
+}
+
 /* ---- Timed types ---- */
 
 #define MAX_TYPES 64
 #define RECENT 512
+#define VECTORCALL Py_TPFLAGS_HAVE_VECTORCALL
 
 typedef struct {
     PyTypeObject *type;
     ternaryfunc original;
     PyObject *resolve, *on_error; /* NULL once the type is no longer timed */
-    int reenters;
+    PyObject *wait;
+    int reenters, outermost, had_vectorcall;
 } TimedType;
 
 static TimedType types[MAX_TYPES];
@@ -196,6 +211,19 @@ static PyObject *finish_slowly(TimedType *timed, PyObject *target, int64_t own, 
     return outcome(status, result, raised);
 }
 
+/* Returns the result, or NULL if the program was interrupted meanwhile. */
+static PyObject *wait_for(TimedType *timed, PyObject *result)
+{
+    PyObject *wait = Py_NewRef(timed->wait), *on_error = Py_NewRef(timed->on_error);
+    PyObject *ignored = PyObject_CallOneArg(wait, result);
+    if (!ignored && report_error(on_error) < 0)
+        Py_CLEAR(result);
+    Py_XDECREF(ignored);
+    Py_DECREF(on_error);
+    Py_DECREF(wait);
+    return result;
+}
+
 static PyObject *timed_call(PyObject *target, PyObject *args, PyObject *kwargs)
 {
     PyTypeObject *type = Py_TYPE(target);
@@ -205,15 +233,20 @@ static PyObject *timed_call(PyObject *target, PyObject *args, PyObject *kwargs)
     Thread *volatile found = &this_thread; /* volatile: look the thread-local address up only once */
     Thread *thread = found;
     Call outer = thread->call;
-    if (timed->reenters && outer.target == target)
+    int busy = thread->busy;
+    if ((timed->reenters && outer.target == target) || (timed->outermost && busy))
         return timed->original(target, args, kwargs);
 
     int64_t mark = now() - thread->claimed;
     thread->call = (Call){target, mark, 1};
+    thread->busy |= timed->outermost;
     PyObject *result = timed->original(target, args, kwargs);
-    int64_t own = claim(thread, mark);
     int counts = thread->call.counts;
+    if (timed->wait && result && counts)
+        result = wait_for(timed, result);
+    int64_t own = counts || !timed->outermost ? claim(thread, mark) : 0;
     thread->call = outer;
+    thread->busy = busy;
 
     if (!counts || !timed->resolve)
         return result;
@@ -227,11 +260,11 @@ static PyObject *timed_call(PyObject *target, PyObject *args, PyObject *kwargs)
 static PyObject *py_time_calls(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyTypeObject *type;
-    PyObject *resolve, *on_error;
-    int reenters;
-    if (!PyArg_ParseTuple(args, "O!OOp", &PyType_Type, &type, &resolve, &on_error, &reenters))
+    PyObject *resolve, *on_error, *wait = Py_None;
+    int reenters, outermost = 0;
+    if (!PyArg_ParseTuple(args, "O!OOp|pO", &PyType_Type, &type, &resolve, &on_error, &reenters, &outermost, &wait))
         return NULL;
-    if (!type->tp_call || PyType_HasFeature(type, Py_TPFLAGS_HAVE_VECTORCALL))
+    if (!type->tp_call || (!PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && PyType_HasFeature(type, VECTORCALL)))
         return PyErr_Format(PyExc_TypeError, "calls to %s do not go through tp_call", type->tp_name);
     if (!tallies && !(tallies = PyDict_New()))
         return NULL;
@@ -249,7 +282,12 @@ static PyObject *py_time_calls(PyObject *Py_UNUSED(module), PyObject *args)
         timed->original = find_type(base) ? find_type(base)->original : NULL;
     Py_XSETREF(timed->resolve, Py_NewRef(resolve));
     Py_XSETREF(timed->on_error, Py_NewRef(on_error));
+    Py_XSETREF(timed->wait, wait == Py_None ? NULL : Py_NewRef(wait));
     timed->reenters = reenters;
+    timed->outermost = outermost;
+    /* Without the flag, Python calls tp_call, as it does from 3.12 on for a class that is given a __call__. */
+    timed->had_vectorcall |= PyType_HasFeature(type, VECTORCALL);
+    type->tp_flags &= ~VECTORCALL;
     type->tp_call = timed_call;
     Py_RETURN_NONE;
 }
@@ -257,8 +295,11 @@ static PyObject *py_time_calls(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *py_stop_timing(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
     for (TimedType *timed = types; timed < types + type_count; timed++) {
-        if (timed->type->tp_call == timed_call)
+        if (timed->type->tp_call == timed_call) {
             timed->type->tp_call = timed->original;
+            timed->type->tp_flags |= timed->had_vectorcall ? VECTORCALL : 0;
+        }
+        Py_CLEAR(timed->wait);
         Py_CLEAR(timed->resolve);
         Py_CLEAR(timed->on_error);
     }
@@ -285,6 +326,8 @@ PyMethodDef call_functions[] = {
     {"claim", py_claim, METH_O, NULL},
     {"call_mark", py_call_mark, METH_O, NULL},
     {"void_call", py_void_call, METH_O, NULL},
+    {"current_call", py_current_call, METH_NOARGS, NULL},
+    {"set_busy", py_set_busy, METH_O, NULL},
     {"time_calls", py_time_calls, METH_VARARGS, NULL},
     {"stop_timing", py_stop_timing, METH_NOARGS, NULL},
     {"forget", py_forget, METH_O, NULL},

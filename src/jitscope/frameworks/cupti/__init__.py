@@ -1,0 +1,1 @@
+"""`--cuda`: the times of kernels and copies on NVIDIA GPUs, whichever library launches them."""

@@ -1,0 +1,101 @@
+"""Arms the collector, and turns its sums into kernel rows. CUPTI starts only if the program initialises CUDA."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from jitscope.frameworks.cupti import collector
+from jitscope.frameworks.cupti.collector import INJECTION, NOT_FOUND, RUNNING, WAITING, Collector
+from jitscope.model.wording import plural
+from jitscope.recorder import adapters
+from jitscope.recorder.hooks import Hooks
+
+if TYPE_CHECKING:
+    from jitscope.recorder.session import Session
+
+_WAIT_S = 5  # for the kernels that are still running at the end
+_TAKEN = 39  # CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED
+_NSIGHT = ("NV_COMPUTE_PROFILER_PERFWORKS_DIR", "NSYS_PROFILING_SESSION_ID")
+_PROFILERS = {
+    "torch.autograd.profiler:profile._prepare_trace": "torch.profiler",
+    "jax._src.profiler:set_metadata": "jax.profiler",
+    "triton.profiler.profile:start": "Proton",
+}
+
+
+def start(session: Session) -> None:
+    path = collector.library_path()
+    if "cuda" in session.adapters:
+        return
+    if path is None:
+        _warn(session, "jitscope was installed without a C compiler. Reinstall it with one")
+    elif "_collector" not in os.environ.get(INJECTION, path) or any(name in os.environ for name in _NSIGHT):
+        _warn(session, "another profiler, such as Nsight, is attached. Run the two one after the other")
+    else:
+        os.environ[INJECTION] = path
+        adapter = session.adapters["cuda"] = Adapter(session, Hooks(session, "a profiler"))
+        adapter.collector = Collector(path)
+        adapter.install()
+
+
+def _warn(session: Session, why: str) -> None:
+    session.warn("no-cuda-times", f"--cuda timed nothing: {why}.")
+
+
+class Adapter(adapters.Adapter):
+    collector: Collector
+
+    def install(self) -> None:
+        self._devices: dict[int, str] = {}
+        self._announced = False
+        for point, tool in _PROFILERS.items():
+            self.hooks.wrap(point, f"making way for {tool}", self._give_way(tool), optional=True)
+        self.session.flusher.request()
+
+    def poll(self) -> bool:
+        library = self.collector.library
+        status = library.jitscope_status()
+        if status == RUNNING and not self._announced:
+            self._announced = True
+            self.session.add_adapter("cuda", f"CUPTI {library.jitscope_version()}", self)
+        library.jitscope_flush(False)
+        for symbol, name, index, totals in self.collector.take():
+            device = self._devices.get(index) or self._devices.setdefault(index, collector.device_name(index))
+            key = f"cuda:{device}:{symbol or name}"
+            self.session.kernel(key, name=name, framework="cuda", clock="device", device=device).add(totals)
+        return status in (WAITING, RUNNING)
+
+    def wait(self) -> None:
+        self.collector.library.jitscope_synchronize(_WAIT_S)
+
+    def settle(self) -> None:
+        self.collector.library.jitscope_flush(True)
+        self.poll()
+        status = self.collector.library.jitscope_status()
+        if self.collector.dropped:
+            lost = plural(self.collector.dropped, "record")
+            self.session.warn("cuda-dropped", f"CUPTI dropped {lost}, so some kernels' counts and totals are too low.")
+        if status == WAITING and not collector.driver():
+            _warn(self.session, "this machine has no NVIDIA driver")
+        elif status == NOT_FOUND:
+            _warn(self.session, "libcupti was not found. Install nvidia-cuda-cupti, or set CUDA_HOME")
+        elif status == _TAKEN:
+            _warn(self.session, "another profiler already holds CUPTI. Run the two one after the other")
+        elif status > 0:
+            _warn(self.session, f"CUPTI failed with error {status}. Check that it is not newer than the driver")
+
+    def forked(self) -> None:
+        self.collector.library.jitscope_forked()
+        self.session.flusher.request()
+
+    def _give_way(self, tool: str) -> Callable[..., None]:
+        def before(*args: object, **_: object) -> None:
+            uses_gpu = tool != "torch.profiler" or getattr(args[0], "use_device", "cuda") == "cuda"
+            if uses_gpu and self.collector.library.jitscope_status() in (WAITING, RUNNING):
+                self.wait()
+                self.collector.library.jitscope_stop()
+                self.session.warn("no-cuda-times", f"--cuda stopped when {tool} started: only one tool can have CUPTI.")
+
+        return before

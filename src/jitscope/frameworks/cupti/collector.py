@@ -1,0 +1,108 @@
+"""Loads collector.c's library, finds CUPTI for it, and reads its sums."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from collections.abc import Iterator
+from glob import escape, glob
+from typing import NamedTuple
+
+from jitscope.model.totals import Totals
+
+RUNNING, WAITING, NOT_FOUND, STOPPED = 0, -1, -2, -3
+INJECTION = "CUDA_INJECTION64_PATH"
+
+_KERNEL, _MEMSET = 10, 2
+_COPIES = {1: "to the GPU", 2: "from the GPU", 3: "to the GPU", 4: "from the GPU", 9: "on the host", 10: "between GPUs"}
+_SONAMES = ("libcupti.so.13", "libcupti.so.12")
+_IN_WHEELS = ("nvidia/cu13/lib", "nvidia/cuda_cupti/lib")
+_IN_TRITON = ("triton/backends/nvidia/lib/cupti",)
+
+
+class Row(NamedTuple):
+    symbol: str  # empty for a copy
+    name: str
+    device: int
+    totals: Totals
+
+
+def library_path() -> str | None:
+    """It does not depend on Python, so one built for any version will do."""
+    return min(glob(os.path.join(escape(os.path.dirname(os.path.abspath(__file__))), "_collector*.so")), default=None)
+
+
+def cupti_paths() -> list[str]:
+    """NVIDIA's wheels come first, since theirs is the one that torch and JAX would load."""
+    toolkits = filter(None, [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"])
+    folders = [os.path.join(entry, part) for entry in sys.path for part in _IN_WHEELS]
+    folders += [os.path.join(toolkit, part) for toolkit in toolkits for part in ("extras/CUPTI/lib64", "lib64")]
+    folders += [os.path.join(entry, part) for entry in sys.path for part in _IN_TRITON]
+    return [path for folder in folders for name in _SONAMES if os.path.exists(path := os.path.join(folder, name))]
+
+
+def driver() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+
+
+def device_name(index: int) -> str:
+    library, name = driver(), ctypes.create_string_buffer(256)
+    is_known = library is not None and library.cuDeviceGetName(name, len(name), index) == 0
+    return name.value.decode(errors="replace") if is_known else f"GPU {index}"
+
+
+class Collector:
+    def __init__(self, path: str) -> None:
+        self.library = ctypes.CDLL(path)
+        self.library.jitscope_take.restype = ctypes.c_void_p
+        self.library.jitscope_free.argtypes = [ctypes.c_void_p]
+        self.library.jitscope_arm(os.fsencode("\n".join([*cupti_paths(), *_SONAMES])))
+        self.dropped = 0
+        self._names: dict[str, str] = {}
+
+    def take(self) -> Iterator[Row]:
+        address = self.library.jitscope_take()
+        text = ctypes.string_at(address).decode(errors="replace") if address else "0"
+        self.library.jitscope_free(address)
+        dropped, *lines = text.rstrip("\n").split("\n")
+        self.dropped += int(dropped)
+        for line in lines:
+            numbers, _, symbol = line.partition("\t")
+            kind, detail, device, calls, untimed, total, low, high, amount, *counts = map(int, numbers.split())
+            histogram = dict(zip(counts[::2], counts[1::2], strict=True))
+            totals = Totals(calls=calls, untimed=untimed, total=total, low=low, high=high, histogram=histogram)
+            if kind == _KERNEL:
+                yield Row(
+                    symbol,
+                    self._names.get(symbol) or self._names.setdefault(symbol, self._name(symbol)),
+                    device,
+                    totals,
+                )
+            else:
+                totals.bytes, totals.bytes_calls = amount, calls
+                yield Row(
+                    "", "memset" if kind == _MEMSET else f"copy {_COPIES.get(detail, 'on the GPU')}", device, totals
+                )
+
+    def _name(self, symbol: str) -> str:
+        """Demangled, without the return type, the parameters or Numba's tags."""
+        try:
+            demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+        except OSError:
+            return symbol
+        demangle.restype = ctypes.c_void_p
+        address = demangle(symbol.encode(), None, None, None) if symbol.startswith("_Z") else None
+        if not address:
+            return symbol
+        name = ctypes.string_at(address).decode(errors="replace").replace("(anonymous namespace)::", "")
+        self.library.jitscope_free(address)
+        depth = 0
+        for position, character in enumerate(name):
+            depth += (character in "<{") - (character in ">}")
+            if not depth and (character == "(" or name.startswith("[abi:", position)):
+                return name[:position].removeprefix("void ")
+        return name

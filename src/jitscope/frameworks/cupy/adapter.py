@@ -1,0 +1,49 @@
+"""CuPy's builds. Every kind of kernel becomes CUDA source, and passes through one function."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from jitscope.frameworks.cupy import causes
+from jitscope.model import vocabulary
+from jitscope.recorder import adapters
+from jitscope.recorder.callsite import callsite
+
+if TYPE_CHECKING:
+    from jitscope.recorder.builds import Finish
+
+_COMPILER = "cupy.cuda.compiler"
+
+
+class Adapter(adapters.Adapter):
+    def install(self) -> None:
+        self._history = causes.History()
+        wrap = self.hooks.wrap_here
+        wrap(f"{_COMPILER}:_compile_module_with_cache", "builds", self._build)
+        wrap(f"{_COMPILER}:_preprocess", "the time for set-up", self.builds.stepper("setup", "starting NVRTC"))
+        for function, tool in (("_compile_using_nvrtc_no_warning", "NVRTC"), ("compile_using_nvcc", "nvcc")):
+            wrap(f"{_COMPILER}:{function}", f"the time in {tool}", self._compiler(tool))
+
+    def _build(self, source: str, options: Any = (), *_: object, **__: object) -> Finish:
+        kernel = causes.Kernel(source, options)
+        file, line = callsite()
+        build = self.builds.new("cupy", vocabulary.EAGER if kernel.is_eager else kernel.name, file, line)
+        build.unit = f"cupy:{build.name}"  # a kernel has no line of its own, only those that first call it
+        build.signature, build.cache = kernel.signature, "hit"
+        if cause := self._history.explain(kernel, (file, line)):
+            build.cause, build.reason = cause
+        if not kernel.is_eager:
+            self.session.list_launched(build)
+        return self.builds.enter(build, "load", "CuPy's cache")
+
+    def _compiler(self, tool: str) -> Any:
+        def start(*_: object, **__: object) -> Finish | None:
+            from cupy.cuda.compiler import _get_bool_env_variable
+
+            frame = self.builds.frame
+            if frame is None or frame.build.framework != "cupy" or frame.stage == "setup":
+                return None
+            frame.build.cache = "off" if _get_bool_env_variable("CUPY_CACHE_IN_MEMORY", False) else "miss"
+            return self.session.passes.tool(tool.lower(), "compile", tool)()
+
+        return start

@@ -1,0 +1,213 @@
+"""Follows a JAX build from its trace, through lowering, to XLA. The three may happen at different moments."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from jax._src import core
+
+from jitscope.frameworks.jax import causes, compiler, functions
+from jitscope.frameworks.jax.calls import Calls
+from jitscope.frameworks.jax.functions import Function
+from jitscope.frameworks.jax.history import History
+from jitscope.model import vocabulary
+from jitscope.recorder import adapters
+from jitscope.recorder.callsite import called_at, callsite
+from jitscope.recorder.timer import timer
+
+if TYPE_CHECKING:
+    from jitscope.recorder.builds import Build, Finish
+
+_PJIT, _PXLA = "jax._src.pjit", "jax._src.interpreters.pxla"
+_SHOWN = 12  # types in a signature
+
+
+@dataclass
+class _Trace:
+    """What is known of a jaxpr."""
+
+    function: Function
+    build: Build | None = None  # until it has been lowered
+    placements: Sequence[Any] | None = None  # of its arguments, when it was last lowered
+
+
+class _Thread(threading.local):
+    """What one hook leaves for the next."""
+
+    key: Sequence[Any] = ()
+    placements: Sequence[Any] = ()
+
+
+class Adapter(adapters.Adapter):
+    """A build's `state` is its `Function`. It is a draft until XLA has it, and void until something was not cached."""
+
+    def install(self) -> None:
+        self._traces: weakref.WeakKeyDictionary[Any, _Trace] = weakref.WeakKeyDictionary()
+        self._lowered: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()
+        self._thread = _Thread()
+        self._calls = Calls(self.session, self.hooks)
+        self._history = History()
+        compiler.install(self.session, self.hooks, self._calls)
+        wrap = self.hooks.wrap_here
+        wrap(f"{_PJIT}:_infer_params_cached", "the causes of builds", after=self._looked_up)
+        wrap(f"{_PJIT}:_infer_params", "rejected calls", self._slow_call)
+        wrap(f"{_PJIT}:_trace_for_jit", "the time for tracing", self._trace)
+        wrap(f"{_PJIT}:_resolve_and_lower", "changes of placement", self._placed)
+        wrap(f"{_PXLA}:lower_sharding_computation", "builds", self._lower)
+        wrap(f"{_PXLA}:MeshComputation.compile", "the time for compiling", self._compile)
+        wrap("jax._src.interpreters.mlir:lower_jaxpr_to_module", "builds that are only lowered", self._really_lower)
+        wrap("jax._src.xla_bridge:_init_backend", "the time for starting JAX", self._start_backend)
+
+    def _in_trace(self) -> bool:
+        frame = self.builds.frame
+        return frame is not None and frame.build.framework == "jax"
+
+    def _slow_call(self, function: Any, *_: object) -> Finish | None:
+        """A call that is only staged, or whose arguments or trace are refused, never reaches the kernel."""
+        target = timer.current_call()
+        if self._in_trace() or getattr(target, "_fun", None) is not function:
+            return None
+        return lambda _, error: timer.void_call(target) if error or _is_staging() else None
+
+    def _looked_up(self, entry: Any, args: Sequence[Any], _: object) -> None:
+        """Every call that misses JAX's fast path comes here."""
+        if self._in_trace():
+            return
+        if entry.pjit_params is None:
+            self._thread.key = args[1:]
+        elif (jaxpr := entry.pjit_params.params["jaxpr"]) not in self._traces:
+            self._traces[jaxpr] = _Trace(functions.of_callable(args[0]))
+
+    def _trace(self, traced: Any, _: object, __: object, debug_info: Any, avals: Any, *___: object) -> Finish | None:
+        if self._in_trace():
+            return None
+        function, key = functions.of_callable(traced), self._thread.key
+        self._thread.key = ()
+        if function.is_eager and _is_staging():
+            return None
+        build = self._new(function, avals)
+        finish = self._enter(build, "parse", "tracing")
+
+        def end(result: Any, error: BaseException | None) -> None:
+            jaxpr = None if error else result.params["jaxpr"]
+            build.void = jaxpr is not None and jaxpr in self._traces  # only the wrapper was new
+            try:
+                if not build.void and jaxpr is not None:
+                    self._traces[jaxpr] = _Trace(function, build)
+                if not build.void and not function.is_eager and key:
+                    names = debug_info.arg_names or ()
+                    self._give(
+                        build, self.session.passes.aside(self._history.explain_trace, function, traced, key, names)
+                    )
+            finally:
+                finish(result, error)
+
+        return end
+
+    def _placed(self, arguments: Any, *_: object, **__: object) -> Finish:
+        self._thread.placements = arguments
+        return lambda _, __: setattr(self._thread, "placements", ())
+
+    def _lower(self, jaxpr: Any, *_: object, **__: object) -> Finish:
+        info = getattr(jaxpr, "jaxpr", jaxpr).debug_info
+        avals, names = jaxpr.in_avals, info.arg_names or ()
+        placements = causes.placements_of(self._thread.placements)
+        known = self._traces.get(jaxpr)
+        trace = known or self._traces.setdefault(jaxpr, _Trace(_derived(jaxpr, info)))
+        build, trace.build = trace.build, None
+        is_first = build is not None or known is None
+        build = build or self._new(trace.function, avals)
+        if trace.function.is_eager:
+            name = trace.function.name if known is None else info.func_name
+            self._give(build, self._history.explain_eager((build.file, build.line), name, avals, names))
+        elif known is None:
+            self._give(build, self._history.explain_derived(trace.function, avals, names or [""]))
+        elif not is_first:
+            self._give(build, causes.of_placement(trace.placements, placements, names))
+        trace.placements = placements
+        finish = self._enter(build, "codegen", "lowering to StableHLO")
+
+        def end(computation: Any, error: BaseException | None) -> None:
+            finish(computation, error)
+            if not error:
+                self._lowered[computation] = build
+
+        return end
+
+    def _really_lower(self, *_: object, **__: object) -> None:
+        if self._in_trace() and self.builds.current:
+            self.builds.current.void = False
+
+    def _compile(self, computation: Any, compiler_options: object = None, **devices: object) -> Finish | None:
+        is_custom = compiler_options is not None or any(each is not None for each in devices.values())
+        if computation._executable is not None and not is_custom:
+            return None
+        build = self._lowered.get(computation)
+        if build is None:  # lowered before the recording began
+            build = self._new(Function(computation._name, *callsite()), ())
+        elif not build.draft:
+            signature, build = build.signature, self._new(build.state, ())
+            build.signature = signature
+            self._give(build, ("it was compiled again with other compiler options", vocabulary.OPTIONS))
+        self._lowered[computation] = build
+        finish = self._enter(build, "load", "preparing the executable")
+
+        def end(executable: Any, error: BaseException | None) -> None:
+            finish(executable, error)
+            if not error:
+                self._calls.executables[executable.unsafe_call] = build.state
+
+        return end
+
+    def _start_backend(self, *_: object) -> Finish:
+        return self.builds.step("setup", "starting JAX's backend") or self.builds.wait()
+
+    def _new(self, function: Function, avals: Sequence[Any]) -> Build:
+        types = ", ".join([aval.str_short() for aval in avals[:_SHOWN]] + ["..."] * (len(avals) > _SHOWN))
+        if function.is_eager:
+            build = self.builds.new("jax", vocabulary.EAGER, *callsite())
+        else:
+            build = self.builds.new("jax", function.name, function.file, function.line)
+        build.signature = f"{function.name * function.is_eager}({types})"
+        build.unit, build.state, build.cache = function.unit, function, None
+        build.draft = build.void = True
+        return build
+
+    @staticmethod
+    def _give(build: Build, cause: causes.Cause | None) -> None:
+        if cause:
+            words, build.reason = cause
+            is_placed = build.state.is_eager or " (called at " in words
+            build.cause = words + ("" if is_placed else called_at())
+
+    def _enter(self, build: Build, stage: str, step: str) -> Finish:
+        """Jitted functions that are called during a build are only traced, so they do not count as calls."""
+        finish, was_busy = self.builds.enter(build, stage, step), timer.set_busy(True)
+
+        def end(result: object, error: BaseException | None) -> None:
+            timer.set_busy(was_busy)
+            build.void &= error is None
+            finish(result, error)
+
+        return end
+
+
+def _is_staging() -> bool:
+    """Whether a call now would only add to some other function's jaxpr."""
+    trace = core.trace_ctx.trace
+    while trace is not None and type(trace).__name__ != "DynamicJaxprTrace":
+        trace = getattr(trace, "parent_trace", None)
+    return trace is not None
+
+
+def _derived(jaxpr: Any, debug_info: Any) -> Function:
+    """A jaxpr that no trace gave. Its size tells a forward pass from a backward one, whatever the shapes."""
+    function = functions.of_trace(debug_info)
+    shape = f"{len(jaxpr.in_avals)},{len(jaxpr.eqns)},{len(jaxpr.out_avals)}"
+    return (
+        function if function.is_eager else function._replace(name=function.name + functions.TRANSFORMED, layers=shape)
+    )

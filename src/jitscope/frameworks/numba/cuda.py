@@ -1,0 +1,75 @@
+"""Builds of `numba.cuda` kernels, by numba-cuda's own copy of Numba's pipeline."""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from numba.core import sigutils
+
+from jitscope.frameworks.numba import causes, stages
+from jitscope.frameworks.numba.definitions import Definition
+from jitscope.model import vocabulary
+
+if TYPE_CHECKING:
+    from jitscope.recorder.builds import Finish
+    from jitscope.recorder.hooks import Hooks
+    from jitscope.recorder.session import Session
+
+FRAMEWORK = "numba-cuda"
+
+_STEPS = {
+    "numba.cuda.cudadrv.nvvm:compile_ir": ("compile", "NVVM"),
+    "numba.cuda.codegen:CUDACodeLibrary.get_cubin": ("compile", "linking to a cubin"),
+    "numba.cuda.dispatcher:_Kernel.bind": ("load", "loading onto the GPU"),
+    "numba.cuda.target:CUDATargetContext.load_additional_registries": ("setup", "loading Numba's registries"),
+    "numba.cuda.target:CUDATypingContext.load_additional_registries": ("setup", "loading Numba's registries"),
+}
+
+
+class Kernels:
+    def __init__(self, session: Session, hooks: Hooks) -> None:
+        self._session, self._builds = session, session.builds
+        self._history: dict[str, tuple[Definition, weakref.ref[Any]]] = {}  # the latest of each unit
+        dispatcher = "numba.cuda.dispatcher:CUDADispatcher"
+        hooks.wrap(f"{dispatcher}.compile", "builds of CUDA kernels", self._kernel)
+        hooks.wrap(f"{dispatcher}.compile_device", "builds of CUDA device functions", self._device_function)
+        hooks.wrap("numba.cuda.core.compiler_machinery:PassManager._runPass", "stages", self._run_pass, optional=True)
+        for point, step in _STEPS.items():
+            hooks.wrap(point, f"the step '{step[1]}'", self._builds.stepper(*step), optional=True)
+
+    def _kernel(self, dispatcher: Any, sig: Any) -> Finish | None:
+        arguments = tuple(sigutils.normalize_signature(sig)[0])
+        return None if dispatcher.specialized else self._start(dispatcher, arguments, True)
+
+    def _device_function(self, dispatcher: Any, args: Any, *_: object, **__: object) -> Finish | None:
+        is_helper = (dispatcher.py_func.__module__ or "").startswith("numba.")
+        return None if is_helper and self._builds.current else self._start(dispatcher, tuple(args), False)
+
+    def _start(self, dispatcher: Any, arguments: tuple[Any, ...], is_kernel: bool) -> Finish | None:
+        if arguments in dispatcher.overloads:
+            return None
+        definition = Definition(dispatcher.py_func, "cuda.jit", dispatcher.targetoptions)
+        build = self._builds.new(FRAMEWORK, definition.name, definition.file, definition.line)
+        build.signature, build.can_cache = f"({', '.join(map(str, arguments))})", is_kernel and definition.can_cache
+        last, owner = self._history.get(build.unit, (None, None))
+        self._history[build.unit] = definition, weakref.ref(dispatcher)
+        if dispatcher.overloads:
+            build.cause = causes.new_arguments(definition.parameters, list(dispatcher.overloads), arguments)
+            build.reason = vocabulary.ARGUMENTS
+        elif last and owner and owner() is not dispatcher:
+            build.cause, build.reason = causes.new_definition(last, definition)
+        hits, finish = dispatcher._cache_hits.total(), self._builds.enter(build, "codegen", "preparing the kernel")
+
+        def end(result: object, error: BaseException | None) -> None:
+            if is_kernel and type(dispatcher._cache).__name__ != "NullCache":
+                build.cache = "hit" if dispatcher._cache_hits.total() > hits else "miss"
+            finish(result, error)
+            if is_kernel and not error:
+                self._session.list_launched(build)
+
+        return end
+
+    def _run_pass(self, _: object, __: object, numba_pass: Any, ___: object) -> Finish | None:
+        step, passes = stages.step_of(numba_pass), self._session.passes
+        return passes.start("numba", numba_pass.name(), step) if passes.wanted else self._builds.step(*step)

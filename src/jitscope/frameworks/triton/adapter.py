@@ -1,0 +1,121 @@
+"""Triton's builds and its autotuner. Nothing here is on the launch path, or in a cache key."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from jitscope.frameworks.triton import causes
+from jitscope.model import vocabulary
+from jitscope.recorder import adapters
+from jitscope.recorder.builds import both
+from jitscope.recorder.callsite import called_at, callsite
+from jitscope.recorder.timer import timer
+
+if TYPE_CHECKING:
+    from jitscope.recorder.builds import Build, Finish
+
+_STAGES = {
+    "ttir": ("optimize", "Triton IR passes"),
+    "ttgir": ("optimize", "Triton GPU IR passes"),
+    "llir": ("codegen", "lowering to LLVM IR"),
+    "ptx": ("compile", "LLVM to PTX"),
+    "cubin": ("compile", "ptxas"),
+}
+_TUNER = "triton.runtime.autotuner:Autotuner"
+
+
+class _Thread(threading.local):
+    latest: Build | None = None
+    requested: Build | None = None  # by a launch, which `compile` then carries out
+
+
+class Adapter(adapters.Adapter):
+    def install(self) -> None:
+        self._thread = _Thread()
+        self._history = causes.History()
+        self._tunings: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()
+        wrap, step = self.hooks.wrap, self.builds.stepper
+        wrap("triton.runtime.jit:JITFunction._do_compile", "builds", self._launched)
+        wrap("triton.compiler.compiler:compile", "builds by triton.compile", self._compile)
+        wrap("triton.compiler.compiler:ASTSource.make_ir", "the time for parsing", step("parse", "Python to Triton IR"))
+        wrap("triton.runtime.cache:triton_key", "the time for set-up", step("setup", "hashing torch and Triton"))
+        wrap("triton.runtime.build:compile_module_from_src", "the time for launchers", self._launcher)
+        wrap(f"{_TUNER}.prune_configs", "autotuning", self._start_tuning)
+        wrap(f"{_TUNER}._bench", "autotuning", self._try_config)
+        self.hooks.wrap_overrides("triton.backends.compiler:BaseBackend", "stages", {"add_stages": self._add_stages})
+
+    def _launched(
+        self, kernel: Any, _: object, signature: Any, device: Any, constants: Any, options: Any, attrs: Any, __: object
+    ) -> Finish | None:
+        now = causes.specialisation(kernel, signature, constants, attrs, vars(options))
+        finish = self._start(kernel, now, kernel.device_caches[device][0])
+        self._thread.requested = self.builds.current if finish else None
+        return finish and both(finish, lambda _, __: setattr(self._thread, "requested", None))
+
+    def _compile(self, src: Any, target: object = None, options: Any = None, *_: object, **__: object) -> Finish | None:
+        if self._thread.requested:
+            return None
+        if not hasattr(src, "fn"):  # a file of IR
+            return self._enter(self.builds.new("triton", str(src), *callsite()))
+        now = causes.specialisation(src.fn, src.signature, src.constants, src.attrs, options or {})
+        return self._start(src.fn, now, {})
+
+    def _start(self, kernel: Any, now: dict[str, str], compiled: dict[Any, Any]) -> Finish | None:
+        outer = self.builds.current
+        if kernel.fn.__module__.startswith("torch._inductor"):  # a part of a torch build, or of its workers' jobs
+            return None
+        build = self._new(kernel, "")
+        build.signature = "(" + ", ".join(f"{name}: {now[name]}" for name in kernel.arg_names if name in now) + ")"
+        if cause := self._history.explain(build.unit, kernel, now, compiled):
+            build.cause, build.reason = cause[0] + called_at(), cause[1]
+        if outer and outer.reason == vocabulary.TUNING:
+            build.cause, build.reason = "a configuration that the autotuner tried", vocabulary.TUNING
+        self._thread.latest = build
+        self.session.list_launched(build)
+        return self._enter(build)
+
+    def _new(self, kernel: Any, suffix: str) -> Build:
+        code = kernel.fn.__code__
+        return self.builds.new("triton", kernel.fn.__name__ + suffix, code.co_filename, code.co_firstlineno)
+
+    def _enter(self, build: Build) -> Finish:
+        build.cache = "hit"  # until a stage is added
+        return self.builds.enter(build, "load", "Triton's cache")
+
+    def _add_stages(self, _: object, stages: dict[str, Any], *__: object, **___: object) -> Finish | None:
+        from triton import knobs
+
+        build = self.builds.current
+        if build is None:
+            return None
+        if build.framework == "triton":
+            build.cache = "off" if knobs.compilation.always_compile else "miss"
+
+        def watch(_: object, __: object) -> None:
+            for name, stage in stages.items():
+                start = self.session.passes.tool("triton", *_STAGES.get(name, ("compile", name)))
+                stages[name] = timer.Hook(stage, self.session.failed, start, None)
+
+        return watch
+
+    def _launcher(self, *args: Any, **kwargs: Any) -> Finish | None:
+        """A small C module, which some versions compile for each signature at its first launch."""
+        build = self.builds.current or self._thread.latest
+        if build is None or "launcher" not in (kwargs.get("name") or args[1]):
+            return self.builds.step("setup", "compiling Triton's driver")
+        return self.builds.enter(build, "compile", "compiling a launcher")
+
+    def _start_tuning(self, tuner: Any, keywords: dict[str, Any]) -> None:
+        kernel = tuner.fn
+        while not hasattr(kernel, "device_caches"):  # heuristics may stand in between
+            kernel = kernel.fn
+        build = self._tunings[tuner] = self._new(kernel, " (autotuning)")
+        build.reason, build.cache = vocabulary.TUNING, "miss" if tuner.cache_results else "off"
+        if cause := causes.of_tuning(tuner, keywords):
+            build.cause = cause + called_at()
+
+    def _try_config(self, tuner: Any, *_: object, **__: object) -> Finish | None:
+        build = self._tunings.get(tuner)
+        return self.builds.enter(build, "optimize", "autotuning") if build else None

@@ -1,0 +1,94 @@
+/* Stands in for libcupti, with the real record types, so that the collector's offsets are checked without a GPU. */
+#include <cupti.h>
+#include <stdlib.h>
+#include <string.h>
+
+static CUpti_BuffersCallbackRequestFunc request;
+static CUpti_BuffersCallbackCompleteFunc complete;
+static uint8_t *buffer;
+static size_t size, used, dropped;
+int subscribed, enabled[64];
+
+#define SLOT 512
+
+CUptiResult cuptiGetVersion(uint32_t *version) { *version = CUPTI_API_VERSION; return CUPTI_SUCCESS; }
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { enabled[kind] = 1; return CUPTI_SUCCESS; }
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { enabled[kind] = 0; return CUPTI_SUCCESS; }
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) { subscribed = 0; return CUPTI_SUCCESS; }
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *data)
+{
+    return subscribed++ ? CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED : CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc asks, CUpti_BuffersCallbackCompleteFunc gives)
+{
+    request = asks, complete = gives;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream, size_t *count)
+{
+    *count = dropped, dropped = 0;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t *start, size_t valid, CUpti_Activity **record)
+{
+    uint8_t *next = *record ? (uint8_t *)*record + SLOT : start;
+    *record = (CUpti_Activity *)next;
+    return next < start + valid ? CUPTI_SUCCESS : CUPTI_ERROR_MAX_LIMIT_REACHED;
+}
+
+static void hand_over(void)
+{
+    if (buffer)
+        complete(NULL, 0, buffer, size, used);
+    buffer = NULL;
+}
+
+/* As in the real one, only a forced flush gives a buffer that is in use. */
+CUptiResult cuptiActivityFlushAll(uint32_t flag)
+{
+    if (flag == CUPTI_ACTIVITY_FLAG_FLUSH_FORCED)
+        hand_over();
+    return CUPTI_SUCCESS;
+}
+
+static void add(CUpti_ActivityKind kind, const void *record, size_t length)
+{
+    size_t most;
+    if (!enabled[kind])
+        return;
+    if (buffer && used + SLOT > size)
+        hand_over();
+    if (!buffer)
+        request(&buffer, &size, &most), used = 0;
+    memcpy(buffer + used, record, length);
+    used += SLOT;
+}
+
+#define ADD(type, ...) do { type record = {__VA_ARGS__}; add(record.kind, &record, sizeof record); } while (0)
+#define KERNEL .kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .name = strdup(name), .deviceId = device, .streamId = 7
+
+void launch(const char *name, int device, int ns)
+{
+    ADD(CUpti_ActivityKernel9, KERNEL, .start = ns ? 1000 : 0, .end = ns ? 1000 + ns : 0);
+}
+
+void launch_in_old_format(const char *name, int device, int ns)
+{
+    ADD(CUpti_ActivityKernel4, KERNEL, .start = 1000, .end = 1000 + ns);
+}
+
+void copy(int bytes, int ns)
+{
+#define SPAN .bytes = bytes, .start = 5, .end = 5 + ns, .deviceId = 0, .contextId = 9
+    ADD(CUpti_ActivityMemcpy5, .kind = CUPTI_ACTIVITY_KIND_MEMCPY, .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_HTOD, SPAN);
+    ADD(CUpti_ActivityMemcpyPtoP4, .kind = CUPTI_ACTIVITY_KIND_MEMCPY2, .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_PTOP, SPAN);
+    ADD(CUpti_ActivityMemset4, .kind = CUPTI_ACTIVITY_KIND_MEMSET, .value = 1, SPAN);
+}
+
+void drop(int count) { dropped += count; }
+
+int serialises(void) { return enabled[CUPTI_ACTIVITY_KIND_KERNEL]; }

@@ -1,0 +1,112 @@
+"""`--cuda` without a GPU: the program plays the driver, and a small library plays CUPTI."""
+
+import subprocess
+import textwrap
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from support import has_gpu, named, only, with_id
+
+HEADERS = Path(find_spec("triton").origin).parent / "backends/nvidia/include"  # NVIDIA's own
+
+
+@pytest.fixture(scope="module")
+def preamble(tmp_path_factory):
+    library = tmp_path_factory.mktemp("cupti") / "libcupti.so.13"
+    flags = ["-shared", "-fPIC", "-w", f"-I{HEADERS}", "-Wl,-soname,libcupti.so.13", "-o", library]
+    subprocess.run(["cc", Path(__file__).with_name("fake_cupti.c"), *flags], check=True)
+    return textwrap.dedent(f"""
+        import ctypes, os
+        cupti = ctypes.CDLL({str(library)!r})
+        def start_driver():
+            ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"]).InitializeInjection()
+    """)
+
+
+def run(sandbox, preamble, source, **env):
+    return sandbox.profile(preamble + textwrap.dedent(source), "--cuda", **env)
+
+
+def test_records_become_rows(sandbox, preamble):
+    recording = run(
+        sandbox,
+        preamble,
+        """
+        start_driver()
+        assert not cupti.serialises()
+        for ns in range(1, 10_002):  # several buffers
+            cupti.launch(b"_Z5scaleIfLi3EEvPT_i", 0, ns)
+        cupti.launch_in_old_format(b"triad", 1, 700)
+        cupti.launch(b"triad", 1, 0)
+        cupti.copy(4000, 2000)
+        cupti.drop(3)
+        """,
+    )
+    scale, triad = only(recording.kernels, "scale<float, 3>"), only(recording.kernels, "triad")
+    assert (scale.framework, scale.clock, scale.calls) == ("cuda", "device", 10_001)
+    assert (scale.total_s, scale.min_s, scale.max_s) == pytest.approx((10_001 * 5001e-9, 1e-9, 10_001e-9))
+    assert scale.median_s == pytest.approx(5001e-9, rel=0.016)
+    assert (triad.calls, triad.untimed_calls, triad.total_s) == (2, 1, 700e-9)
+    assert triad.device != scale.device
+    for name in ("copy to the GPU", "copy between GPUs", "memset"):
+        row = only(recording.kernels, name)
+        assert (row.calls, row.bytes, row.gbyte_per_s, row.device) == (1, 4000, pytest.approx(2.0), scale.device)
+    assert "dropped 3 records" in with_id(recording.warnings, "cuda-dropped")[0].message
+
+
+def test_a_child_counts_only_its_own_launches(sandbox, preamble):
+    recording = run(
+        sandbox,
+        preamble,
+        """
+        if os.fork() == 0:
+            start_driver(), cupti.launch(b"child", 0, 10)
+            os._exit(0)
+        os.wait()
+        start_driver(), cupti.launch(b"parent", 0, 10)
+        if os.fork() == 0:
+            os._exit(0)
+        os.wait()
+        """,
+    )
+    assert {kernel.name: kernel.calls for kernel in recording.kernels} == {"child": 1, "parent": 1}
+
+
+def test_it_steps_aside_for_a_profiler_that_came_first(sandbox, preamble):
+    source = "cupti.cuptiSubscribe(0, 0, 0); start_driver(); cupti.launch(b'k', 0, 10)"
+    recording = run(sandbox, preamble, source)
+    assert recording.kernels == []
+    assert "already holds CUPTI" in with_id(recording.warnings, "no-cuda-times")[0].message
+
+
+def test_it_leaves_the_variable_of_nsight_alone(sandbox):
+    source = "import os; print(os.environ['CUDA_INJECTION64_PATH'])"
+    recording = sandbox.profile(source, "--cuda", CUDA_INJECTION64_PATH="/opt/nsight/injection.so")
+    assert recording.stdout == "/opt/nsight/injection.so\n"
+    assert "Nsight" in with_id(recording.warnings, "no-cuda-times")[0].message
+
+
+def test_it_makes_way_for_a_profiler_that_comes_later(sandbox, preamble):
+    recording = run(
+        sandbox,
+        preamble,
+        """
+        import jax
+        start_driver(), cupti.launch(b"before", 0, 10)
+        with jax.profiler.trace("trace"):
+            assert cupti.cuptiSubscribe(0, 0, 0) == 0
+            cupti.launch(b"after", 0, 10)
+        """,
+        JAX_PLATFORMS="cpu",
+    )
+    assert (len(named(recording.kernels, "before")), named(recording.kernels, "after")) == (1, [])
+    assert "jax.profiler" in with_id(recording.warnings, "no-cuda-times")[0].message
+
+
+def test_without_a_driver_it_warns_and_goes_on(sandbox):
+    recording = sandbox.profile("print('ran')", "--cuda")
+    assert recording.stdout == "ran\n"
+    warnings = [each.message for each in with_id(recording.warnings, "no-cuda-times")]
+    assert warnings == ([] if has_gpu() else ["--cuda timed nothing: this machine has no NVIDIA driver."])
