@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from importlib import metadata
 
 import pytest
@@ -76,8 +77,15 @@ STENCILS = """
     def step(a):
         thirds(a)
 
+    class Storage(np.ndarray):
+        def __descriptor__(self):
+            descriptor = dace.data.create_datadescriptor(np.asarray(self))
+            descriptor.__gt_origin__ = (<<0|0|0|0|1>>, 0, 0)
+            return descriptor
+
     a = np.ones((2, 2, 2))
-    step(a)
+    with dace.config.set_temporary("compiler", "allow_view_arguments", value=True):
+        step(a.view(Storage))
     print(json.dumps(a[0, 0, 0]))
 """
 
@@ -99,7 +107,7 @@ PROGRAMS = """
 
 
 def version(source, index):
-    return re.sub(r"<<(.*?)>>", lambda found: found[1].split("|")[index], source, flags=re.DOTALL)
+    return re.sub(r"<<(.*?)>>", lambda found: found[1].split("|")[: index + 1][-1], source, flags=re.DOTALL)
 
 
 def printed(run):
@@ -126,14 +134,38 @@ def test_a_pipeline_hits_until_a_pass_or_its_program_is_edited(sandbox):
     assert only(sandbox.profile(None, "--cache", "--passes").builds, "scale").cache == "hit"
 
 
+def test_a_pipeline_that_makes_its_own_program_follows_the_type_hints(sandbox):
+    source = """
+        import dace, jitscope
+        import numpy as np
+
+        jitscope.enable_cache()
+
+        def make(size):
+            def fill(a: dace.float64[size]):
+                a[:] = 1
+            return fill
+
+        @jitscope.cached_build
+        def build(function):
+            return dace.program(function).compile()
+
+        for size, outcome in (2, "miss"), (3, "miss"), (2, "hit"):
+            with jitscope.record() as recording:
+                build(make(size))(a := np.zeros(3))
+            assert (a.sum(), recording.builds[0].cache) == (size, outcome)
+    """
+    sandbox.python(source)
+
+
 def test_a_stencil_is_not_stale_where_its_id_is(sandbox):
     source = STENCILS
     if metadata.version("gt4py").startswith("1.1."):  # which cannot take a temporary's type from `dtypes`
         source = source.replace("t: T", "t: <<float64|float64|float32|float32>>")
-    runs = [sandbox.profile(version(source, index), "--cache") for index in range(4)]
-    assert [only(run.builds, "step").cache for run in runs] == ["miss", "hit", "miss", "miss"]
+    runs = [sandbox.profile(version(source, index), "--cache") for index in range(5)]
+    assert [only(run.builds, "step").cache for run in runs] == ["miss", "hit", "miss", "miss", "miss"]
     assert "`the stencil thirds` changed" in only(runs[2].builds, "step").cause
-    assert [printed(run) for run in runs] == [1 / 3, 1 / 3, 0.3333333432674408, 0.1666666716337204]
+    assert [printed(run) for run in runs] == [1 / 3, 1 / 3, 0.3333333432674408, 0.1666666716337204, 1.0]
 
 
 def test_a_stencil_that_is_built_on_its_own_can_be_orchestrated(sandbox):
@@ -152,14 +184,17 @@ def test_what_cannot_be_tracked_is_refused(sandbox):
         return program.compile(np.zeros(len(os.environ.get("ABSENT", "abc"))))
 
     reads_the_environment(outer)(a)
+    inner.compile(a, save=True)(a)
+    read = dace.SDFG.from_file
+    jitscope.cached_build(lambda: read("_dacegraphs/program.sdfgz").compile())()(a)
     inner.to_sdfg(a).compile()(a)
     with dace.config.set_temporary("compiler", "use_cache", value=True):
         inner(a)
-    assert list(a) == [3, 3, 3]
+    assert list(a) == [5, 5, 5]
     """
     builds = sandbox.profile(PROGRAMS + source, "--cache").builds
     assert {build.cache for build in builds} == {"refused"}
-    for build, reason in zip(builds, ("os.environ", "by hand", "use_cache"), strict=True):
+    for build, reason in zip(builds, ("os.environ", "save=True", "from_file", "by hand", "use_cache"), strict=True):
         assert reason in build.cause
 
 
@@ -182,6 +217,44 @@ def test_a_hit_serves_a_later_build_and_survives_damage_and_verification(sandbox
     damaged = sandbox.profile(PROGRAMS + "    inner(a)\n    assert a[0] == 1\n", "--cache")
     assert named(damaged.builds, "inner")[0].cache == "miss"
     assert [each.id for each in damaged.warnings] == ["cache-damaged"]
+
+
+def test_builders_share_a_build_folder_and_outlive_a_killed_one(sandbox):
+    source = """
+        import multiprocessing, os, signal
+        import dace, jitscope
+        import numpy as np
+        from dace.codegen import compiler
+
+        jitscope.enable_cache()
+
+        @dace.program
+        def fill(a, value: dace.compiletime):
+            a[:] = value
+
+        def call(value):
+            with jitscope.record() as recording:
+                fill(a := np.zeros(2), value)
+            return float(a[0]), recording.builds[0].cache
+
+        def die_with_both_leases():
+            os.environ["PATH"] = os.path.abspath("tools") + os.pathsep + os.environ["PATH"]
+            os.environ["BUILDER"] = str(os.getpid())
+            call(1)
+
+        forks = multiprocessing.get_context("fork")
+        victim = forks.Process(target=die_with_both_leases)
+        victim.start(), victim.join()
+        assert victim.exitcode == -signal.SIGKILL and os.path.isdir(".dacecache/fill/jitscope.lease")
+        for expected in [(1, "hit"), (1, "miss"), (2, "miss")], [(1, "hit"), (1, "hit"), (2, "hit")]:
+            with forks.Pool(3, maxtasksperchild=1) as pool:
+                found = sorted(pool.map(call, [1, 2, 1], chunksize=1))
+            assert found == expected, found
+        assert not os.path.exists(".dacecache/fill/jitscope.lease")
+    """
+    # The compiler's assembler, which is found through PATH.
+    sandbox.write(f'#!/bin/sh\nkill -9 $BUILDER\nexec {shutil.which("as")} "$@"\n', "tools/as").chmod(0o700)
+    sandbox.python(source)
 
 
 def test_a_fault_of_ours_means_an_uncached_build(sandbox):

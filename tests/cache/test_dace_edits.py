@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
-from support import Sandbox, named, only
+from support import Sandbox, named
 
 # `<<before|after>>` is an edit.
 FILES = {
@@ -30,14 +30,24 @@ FILES = {
 
         def helper(a):
             a *= <<2|3>>
+
+        def boost(a):
+            pass
+
+        @dace.frontend.common.op_repository.replaces("physics.boost")
+        def _(visitor, sdfg, state, a):
+            item = dace.Memlet(f"{a}[0]")
+            state.add_mapped_tasklet("t", {"i": "0:1"}, {}, "y = <<2|3>>", {"y": item}, external_edges=True)
+            return []
     """,
     "rate.txt": "<<2|5>>",
     "gain.h": "#define HEADER_GAIN <<2|3>>\n",
     "app.py": """
-        import json, os, pathlib, types
+        import json, os, pathlib, shutil, types
         import dace
         import numpy as np
         import physics
+        from physics import boost as renamed
 
         N = dace.symbol("N")
         TABLE = np.full(4, <<1.0|9.0>>)
@@ -50,7 +60,10 @@ FILES = {
         @dace.program
         def comment(a: dace.float64[N]):
             <<|# a comment>>
-            return np.sum(a) * 2
+            hidden = np.sum(a)
+            for i in range(2):
+                a[i] = hidden
+            return hidden * 2
 
         @dace.program
         def body(a):
@@ -115,6 +128,42 @@ FILES = {
         def callback(a):
             outside(a, amount=2)
 
+        @inhibit
+        def double(a):
+            a *= 2
+
+        @inhibit
+        def square(a):
+            a *= a
+
+        BEFORE, AFTER = double, <<double|square>>
+
+        @dace.program
+        def first(a):
+            BEFORE(a)
+
+        @dace.program
+        def second(a):
+            AFTER(a)
+
+        @dace.program
+        def shared_callback(a):
+            first(a)
+            second(a)
+
+        @dace.program
+        def replacement(a):
+            renamed(a)
+
+        level = <<5.0|6.0>>
+        i = hidden = <<1|2>>
+
+        @dace.program
+        def global_over_local(a):
+            level = a[0]
+            for i in dace.map[0:4]:
+                a[i] = level  # which DaCe takes for the global
+
         class Model:
             @property
             def rate(self):
@@ -145,9 +194,13 @@ FILES = {
         def option(a):
             a += 1
 
+        simplify = dace.SDFG.simplify
+
         def with_option(a):
+            dace.SDFG.simplify = lambda sdfg, **options: simplify(sdfg, validate=<<True|False>>)
             with dace.config.set_temporary("optimizer", "automatic_simplification", value=<<True|False>>):
                 option(a)
+            dace.SDFG.simplify = simplify
 
         @dace.program(auto_optimize=True)
         def specialized(a: dace.float64[N]):
@@ -173,13 +226,20 @@ FILES = {
             FOREIGN(a)
 
         calls = {each.name: each for each in (
-            comment, body, constant, nested, default, plain_function, array_contents, array_type, aliasing, local_type,
-            callback, iterator, header, foreign,
+            comment, constant, nested, default, plain_function, array_contents, array_type, aliasing, local_type,
+            callback, iterator, header, foreign, shared_callback, replacement, global_over_local,
         )}
         calls["Model.step"] = Model().step
         calls["compile_time"] = lambda a: compile_time(a, types.SimpleNamespace(factor=<<2|3>>, unused=object()))
         calls["option"] = with_option
         calls["specialized"] = lambda a: (b := np.ones(<<4|6>>), specialized(b), specialized(b))[0]
+
+        def from_the_build_folder(a):
+            body(np.ones(4))
+            shutil.rmtree("copy", ignore_errors=True)
+            dace.codegen.compiler.load_precompiled_sdfg(shutil.copytree(".dacecache/body", "copy"))(a=a)
+
+        calls["body"] = from_the_build_folder
         results = {}
         for name, call in calls.items():
             a = np.arange(1.5, 5)
@@ -209,6 +269,9 @@ EDITS = [
     Edit("compile_time", "miss", "`config.factor` changed from 2 to 3"),
     Edit("array_type", "miss", "`NARROW` changed from float64[4] to float32[4]"),
     Edit("aliasing", "miss", "shared array"),
+    Edit("shared_callback", "miss", "callback"),
+    Edit("replacement", "miss", "`the code of physics._` changed"),
+    Edit("global_over_local", "miss", "`level` changed from 5.0 to 6.0"),
     Edit("local_type", "miss", "`physics.KIND` changed"),
     Edit("Model.step", "miss", "`self.rate` changed from 2 to 5"),
     Edit("iterator", "miss", "computed at compile time"),
@@ -253,18 +316,22 @@ def test_results_are_those_of_an_uncached_run(runs, edit):
 
 @each_edit
 def test_an_edit_has_its_outcome_and_cause(runs, edit):
-    build = only(runs["edited"].builds, edit.program)
+    build = named(runs["edited"].builds, edit.program)[0]
     assert build.cache == edit.outcome
     assert edit.cause in (build.cause or "")
 
 
 @each_edit
 def test_an_undone_edit_and_a_moved_checkout_hit(runs, edit):
-    cold, undone, moved = (only(runs[name].builds, edit.program).cache for name in ("cold", "undone", "moved"))
+    cold, undone, moved = (named(runs[name].builds, edit.program)[0].cache for name in ("cold", "undone", "moved"))
     if edit.outcome == "refused":
         assert {cold, undone, moved} == {"refused"}
     else:  # the moved checkout has a header of its own
         assert (cold, undone, moved) == ("miss", "hit", "miss" if edit.program == "header" else "hit")
+
+
+def test_a_patch_to_dace_is_tracked(runs):
+    assert "`the code of with_option.<lambda>` changed" in named(runs["edited"].builds, "option")[0].cause
 
 
 def test_a_hit_builds_nothing_and_its_calls_are_counted(runs):

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from support import JITSCOPE, only
+from support import named, only
 
 pytestmark = pytest.mark.skipif(find_spec("ndsl") is None, reason="NDSL is not installed")
 
 MODEL = """
+    import ndsl
     from ndsl import orchestrate
     from ndsl.boilerplate import get_factories_single_tile_orchestrated
     from ndsl.constants import I_DIM, J_DIM, K_DIM
@@ -74,15 +75,64 @@ def test_edits_miss_and_an_undone_one_hits(sandbox):
         assert f"result {result}" in recording.stdout
         assert only(recording.kernels, "Model.__call__").calls == 2
 
+    # The hit has replaced the last edit's library in NDSL's own folder.
+    running = MODEL.replace("2, 0)", "2, 0, orchestration_mode=ndsl.DaCeOrchestration.Run)")
+    assert "result 5.0 4.0 2" in sandbox.python(running).stdout
+    building = sandbox.profile(
+        running.replace(".Run)", ".Build)"), "--cache", JITSCOPE_CACHE_DIR=str(sandbox.folder / "entries")
+    )
+    assert ({build.cache for build in named(building.builds, "Model.__call__")}, "result" in building.stdout) == (
+        {"hit"},
+        False,
+    )
 
-def test_several_ranks_are_refused(sandbox):
-    mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
-    sandbox.write(MODEL)
-    # Each rank takes itself for a whole model, so each needs a folder of its own.
-    rank = f"mkdir $$ && cd $$ && exec {sys.executable} ../app.py"
-    command = [*JITSCOPE, "run", "-q", "-o", "run.db", "--cache", "--", mpiexec, "-n", "2", "sh", "-c", rank]
-    # NDSL does not expect DaCe 2 to name its folder after the rank.
-    done = sandbox.call(command, JITSCOPE_CACHE_DIR=str(sandbox.folder / "entries"), DACE_cache_distaware="0")
-    assert done.stdout.count("result 5.0 4.0 2") == 2, done.stderr
-    builds = [build for build in sandbox.load().builds if build.name == "Model.__call__"]
-    assert [(build.cache, "ranks" in build.cause) for build in builds] == [("refused", True)] * 2
+
+# Four corners of a tile, each with a program of its own; or one program, which only rank 0 compiles.
+RANKS = """
+    import os, sys
+    import jitscope
+    import numpy as np
+
+    if os.environ["PMI_RANK"] not in os.environ["UNCACHED"]:
+        jitscope.enable_cache()
+    import ndsl
+    from ndsl.config.backend import backend_cpu
+
+    communicator = ndsl.TileCommunicator(ndsl.MPIComm(), ndsl.TilePartitioner((2, 2)))
+    config = ndsl.DaceConfig(communicator, backend_cpu, 4, 2, single_code_path=sys.argv[1] == "one")
+    rank = communicator.rank
+
+    class Model:
+        def __init__(self, gain):
+            self.gain = gain
+            ndsl.orchestrate(obj=self, config=config)
+
+        def __call__(self, a):
+            a += self.gain
+
+    for gains in sys.argv[2:]:
+        with jitscope.record() as recording:
+            Model(int(gains[rank]))(a := np.zeros(2))
+        with open(f"rank{rank}.txt", "a") as file:
+            print(int(a[0]), recording.builds[0].cache, file=file)
+"""
+
+
+def test_ranks_need_not_agree_on_a_hit(sandbox):
+    def run(*arguments, uncached=""):
+        mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
+        command = [mpiexec, "-n", "4", sys.executable, sandbox.write(RANKS).name, *arguments]
+        # NDSL does not expect DaCe 2 to name its folder after the rank.
+        done = sandbox.call(command, UNCACHED=uncached, DACE_cache_distaware="0", MPIEXEC_TIMEOUT="300")
+        assert done.returncode == 0, done.stderr
+        files = sorted(sandbox.folder.glob("rank?.txt"))
+        found = [" ".join(path.read_text().split()) for path in files]
+        for path in files:
+            path.unlink()
+        return found
+
+    assert run("corners", "1234") == ["1 miss", "2 miss", "3 miss", "4 miss"]
+    assert run("corners", "1564", uncached="3") == ["1 hit", "5 miss", "6 miss", "4 off"]
+    assert run("one", "7777") == ["7 miss", "7 hit", "7 hit", "7 hit"]  # the others load what rank 0 has built
+    assert run("one", "8888")[0] == "8 miss"
+    assert run("one", "7777", "8888", uncached="3") == ["7 hit 8 refused", *["7 hit 8 hit"] * 3]

@@ -65,7 +65,8 @@ def test_the_least_recently_used_go_first(store):
 def test_a_lease_from_another_host_expires_unless_it_is_renewed(store, monkeypatch):
     monkeypatch.setattr(leases, "EXPIRE_S", 0.3)
     path = store.path_for(SLOT, {})
-    (path.with_suffix(".lease") / "elsewhere-0-1").mkdir(parents=True)
+    path.with_suffix(".lease").mkdir(parents=True)
+    (path.with_suffix(".lease") / "elsewhere-0-1").touch()
     start = time.monotonic()
     release = leases.Leases(store).take(path)
     assert time.monotonic() - start >= 0.3

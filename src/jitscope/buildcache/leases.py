@@ -1,6 +1,6 @@
-"""Lets one process build while the others wait. A lease only saves work: nothing goes wrong if two are held.
+"""Lets one process build while the others wait.
 
-It is a folder, because `mkdir` is atomic on cluster file systems, where locks are not to be relied on.
+A lease is a folder, because `mkdir` is atomic on cluster file systems, where locks are not to be relied on.
 """
 
 from __future__ import annotations
@@ -27,20 +27,45 @@ class Leases:
     def take(self, entry: Path) -> Callable[[], None]:
         """Take the lease on an entry's path, or wait until its holder is done or gone. Returns what releases it.
 
-        Look for the entry again afterwards. A process that holds a lease never waits, so there is no deadlock; and
-        nobody waits twice, so a build that cannot be stored is not done in turns.
+        Look for the entry again afterwards. This only saves work: nothing goes wrong if two build. A process that
+        holds a lease never waits here, so there is no deadlock; and nobody waits twice, so a build that cannot be
+        stored is not done in turns.
         """
         lease = entry.with_suffix(".lease")
         try:
-            if not self._create(lease) and (self._held or not _outwait(lease) or not self._create(lease)):
+            if not self._create(lease) and (self._held or not _outwait(lease)):
                 return lambda: None
         except OSError as error:  # a folder that cannot be written to is reported when the entry is
             if error.errno is None:
                 raise
             return lambda: None
+        self._keep(lease)
+        return lambda: self.release(lease)
+
+    def wait_for(self, lease: Path) -> bool:
+        """Take a lease however long that takes; its holder must then wait for no other. Raises OSError.
+
+        Returns whether the last holder had abandoned it.
+        """
+        abandoned = False
+        while not (abandoned or self._create(lease)):
+            abandoned = _outwait(lease)
+        self._keep(lease)
+        return abandoned
+
+    def holds(self, lease: Path) -> bool:
+        """One that has expired may be someone else's now."""
+        return lease in self._held and (lease / _owner(os.getpid())).exists()
+
+    def release(self, lease: Path) -> None:
+        is_ours = self.holds(lease)
+        self._held.discard(lease)
+        if is_ours:
+            remove(lease)
+
+    def _keep(self, lease: Path) -> None:
         self._held.add(lease)
         self.thread.request()
-        return lambda: self._release(lease)
 
     def _create(self, lease: Path) -> bool:
         self._store.make_folder(lease.parent)
@@ -51,12 +76,6 @@ class Leases:
         lease.chmod(lease.parent.stat().st_mode & 0o7777)
         (lease / _owner(os.getpid())).touch()
         return True
-
-    def _release(self, lease: Path) -> None:
-        if lease in self._held:
-            self._held.discard(lease)
-            if (lease / _owner(os.getpid())).exists():  # unless it expired, and is someone else's now
-                remove(lease)
 
     def _renew(self) -> None:
         for lease in list(self._held):
@@ -75,7 +94,7 @@ def _owner(pid: int | str) -> str:
 
 
 def _outwait(lease: Path) -> bool:
-    """Wait until the lease is gone. Return whether we broke it. Hosts' clocks differ, so only changes are read."""
+    """Wait until the lease is gone, or take it over and return True. Hosts' clocks differ, so only changes count."""
     seen, since = None, monotonic()
     while True:
         try:
@@ -85,8 +104,10 @@ def _outwait(lease: Path) -> bool:
         if renewed != seen:
             seen, since = renewed, monotonic()
         if monotonic() - since > EXPIRE_S or any(map(_is_dead, owners)):
-            remove(lease)
-            return True
+            ours = lease / _owner(os.getpid())
+            with contextlib.suppress(FileNotFoundError):  # of several who wait, only one can rename it
+                (lease / owners[0]).rename(ours) if owners else ours.touch()
+                return True
         sleep(_POLL_S)
 
 

@@ -35,7 +35,7 @@ class Runtime:
         self.imports = ImportWatcher(self.failed)
         self.dace: Any = None  # DaCe's cache, for `cached_build` and for NDSL
         self.dace_rules: list[Any] = []  # how the frameworks on top of DaCe describe their objects to it
-        self._leases = Leases(self.store)
+        self.leases = Leases(self.store)
         self._limit = 0
         self._grown = False
         self._warned: set[str] = set()
@@ -105,7 +105,7 @@ class Runtime:
     def lease(self, slot: str, manifest: Manifest) -> Callable[[], None]:
         """See `Leases.take`."""
         with self.step("waiting for another process's build"):
-            return self._leases.take(self.store.path_for(slot, manifest))
+            return self.leases.take(self.store.path_for(slot, manifest))
 
     def publish(
         self, slot: str, name: str, framework: str, manifest: Manifest, payload: bytes, details: dict[str, Any]
@@ -141,12 +141,12 @@ class Runtime:
         )
 
     def _at_exit(self) -> None:
-        self._leases.thread.stop()
+        self.leases.thread.stop()
         if self._grown:
             self.store.prune(self._limit)
 
     def _forked(self) -> None:
-        self._leases = Leases(self.store)
+        self.leases = Leases(self.store)
 
 
 active: Runtime | None = None
@@ -158,7 +158,7 @@ def enable(frameworks: Iterable[Framework], verifying: bool = False) -> None:
     if active is None:
         runtime = active = Runtime(verifying)
         atexit.register(runtime._at_exit)
-        os.register_at_fork(before=lambda: runtime._leases.thread.stop(), after_in_child=runtime._forked)
+        os.register_at_fork(before=lambda: runtime.leases.thread.stop(), after_in_child=runtime._forked)
         for framework in frameworks:
             if framework.cached:
                 runtime.watch(framework)

@@ -19,6 +19,7 @@ from typing import Any
 
 from jitscope.buildcache import bytecode, classes, purity
 from jitscope.buildcache.manifest import Manifest, digest
+from jitscope.recorder.timer import timer
 from jitscope.recorder.values import cells_of, describe_value
 
 ABSENT = object()
@@ -28,6 +29,20 @@ _MAX_DEPTH = 60
 def package_of(thing: Any) -> str:
     module = getattr(thing, "__module__", None)
     return module.partition(".")[0] if isinstance(module, str) else ""
+
+
+def package_of_code(function: Any) -> str:
+    """Not by `__module__`, which `functools.wraps` copies."""
+    return str(getattr(function, "__globals__", {}).get("__name__")).partition(".")[0]
+
+
+def without_hooks(value: Any) -> Any:
+    """The function behind our own hooks and decorators."""
+    while type(value) is timer.Hook or (
+        type(value) is FunctionType and package_of_code(value) == "jitscope" and hasattr(value, "__wrapped__")
+    ):
+        value = value.__wrapped__
+    return value
 
 
 class Walker:
@@ -64,6 +79,17 @@ class Walker:
         if known[0] != digest(token):  # two namespaces with one name
             self.manifest[label] = digest(known[0], token), ""
         return token
+
+    def note(self, label: str, token: str, text: str = "") -> None:
+        """Add an item. Values that share a label, as those of two objects of one class do, are numbered."""
+        item, count, numbered = (digest(token), text[:80]), 1, label
+        while self.manifest.setdefault(numbered, item)[0] != item[0]:
+            count += 1
+            numbered = f"{label} #{count}"
+
+    def know_names(self, names: set[str]) -> None:
+        """Attributes that code outside the walk may look up on a module that is passed around."""
+        self._names |= names
 
     def finish(self) -> None:
         """Follow all that has been reached."""
@@ -130,6 +156,8 @@ class Walker:
             return hex(value)
         if kind in (float, complex):
             return f"{kind.__name__} {struct.pack('dd', value.real, value.imag).hex()}"
+        if (bare := without_hooks(value)) is not value:
+            return self.token(bare)
         if id(value) in self._containers:
             return f"cycle {self._containers.index(id(value))}"
         if len(self._containers) > _MAX_DEPTH:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jitscope.buildcache.manifest import Manifest, UntrackableError, digest, digest_of, explain_miss
-from jitscope.frameworks.dace.caching import headers, libraries
+from jitscope.frameworks.dace.caching import folders, headers, libraries
 from jitscope.frameworks.dace.caching.sources import WHOLE
 
 if TYPE_CHECKING:
@@ -38,6 +37,8 @@ class Attempt:
         self._slots: list[str] = []
         self._nodes: set[str] = set()
         self._compile_began = 0.0
+        self._turn: folders.Turn | None = None
+        self._usual_root = ""
         self._to_verify: Entry | None = None
         self._undo: list[Callable[[], None]] = []
 
@@ -76,6 +77,7 @@ class Attempt:
         """The compiled program and its parsed SDFG, if they need not be built."""
         self._name, self._slots = name, [digest("dace", module, name, str(n)) for n in range(_SLOTS)]
         self._slot = self._slots[int(digest(signature), 16) % _SLOTS]
+        self._usual_root = folders.root()
         entry = self._find()
         if entry is None:
             self._undo.append(self.runtime.lease(self._slot, self.base))
@@ -86,7 +88,7 @@ class Attempt:
             return None
         self.building = False
         try:
-            found = libraries.unpack(payload)
+            found = libraries.unpack(payload, self.runtime)
         except Exception as error:
             self.building = True
             self.runtime.warn("cache-damaged", f"The cache entry of `{name}` did not load ({error}), so it was built.")
@@ -122,10 +124,11 @@ class Attempt:
         with self.guard("recording for the cache"):
             self._nodes.add(libraries.node_name(node))
 
-    def compiling(self, folder: str) -> None:
+    def compiling(self, turn: folders.Turn | None) -> None:
         with self.guard("recording for the cache"):
-            self._compile_began = time.time()
-            headers.forget_objects(Path(folder))
+            self._compile_began, self._turn = time.time(), turn
+            if turn:
+                turn.compiling()
 
     # Storing
 
@@ -138,6 +141,13 @@ class Attempt:
         began, self._compile_began = self._compile_began, 0.0
         included = headers.included(libraries.folder_of(compiled), compiled.sdfg.name, began)
         return {"headers": included, "nodes": sorted(self._nodes), "code": libraries.likeness(compiled)}
+
+    def pack(self, compiled: Any, parsed: bytes | None) -> bytes:
+        payload = libraries.pack(compiled, parsed, folders.place_of(compiled.sdfg.build_folder, self._usual_root))
+        if self._turn is None:
+            raise UntrackableError("its library was not built by `SDFG.compile`")
+        self._turn.check()
+        return payload
 
     def store(self, details: dict[str, Any], payload: bytes) -> None:
         if self._to_verify:
@@ -158,7 +168,7 @@ class Attempt:
             return "its entry could not be used"
         named = [_named(each) for each in stored]
         if any(digest_of(each) == digest_of(_named(manifest)) for each in named):
-            return "a type, a symbol, a shared array or a value computed at compile time changed"
+            return "a type, a symbol, a shared array or callback, or a value computed at compile time changed"
         return explain_miss(named, _named(manifest))
 
 

@@ -14,6 +14,7 @@ from dace.frontend.python.parser import DaceProgram
 from jitscope.buildcache.manifest import digest, digest_of
 from jitscope.frameworks.dace.caching import settings
 from jitscope.frameworks.dace.caching.attempts import Attempt
+from jitscope.frameworks.dace.caching.folders import Turn
 from jitscope.frameworks.dace.caching.pipelines import PipelineAttempt
 from jitscope.frameworks.dace.caching.programs import Hit, ProgramAttempt
 from jitscope.frameworks.dace.caching.reading import Preprocessed
@@ -23,6 +24,7 @@ from jitscope.recorder import session
 
 if TYPE_CHECKING:
     from jitscope.buildcache.runtime import Runtime
+    from jitscope.recorder.builds import Finish
     from jitscope.recorder.hooks import Hooks
 
 _PROGRAM = "dace.frontend.python.parser:DaceProgram"
@@ -34,6 +36,7 @@ _Attempt = TypeVar("_Attempt", bound=Attempt)
 
 class _Current(_local):
     attempt: Attempt | None = None
+    turns: list[Turn] | None = None  # within `SDFG.compile`: the one in its build folder, once that is written to
 
 
 class Cache:
@@ -49,6 +52,7 @@ class Cache:
         hooks.wrap(f"{_MEMORY}.add", _NEEDS, after=self._remembered)
         hooks.wrap("dace.frontend.python.preprocessing:preprocess_dace_program", _NEEDS, after=self._preprocessed)
         hooks.wrap("dace.sdfg.nodes:LibraryNode.expand", _NEEDS, self._expanding)
+        hooks.wrap("dace.sdfg.sdfg:SDFG.compile", _NEEDS, self._taking_turns)
         hooks.wrap("dace.codegen.compiler:generate_program_folder", _NEEDS, self._writing)
         hooks.wrap("dace.codegen.compiler:configure_and_compile", _NEEDS, self._compiling)
         hooks.wrap("dace.codegen.compiler:get_program_handle", _NEEDS, after=self._loaded)
@@ -90,7 +94,8 @@ class Cache:
         if isinstance(self._current.attempt, PipelineAttempt):
             return original(program, *args, **kwargs)
         extras = {"the simplify option of compile()": kwargs.get("simplify")}
-        return self.build(program, extras, lambda: original(program, *args, **kwargs), lambda compiled: compiled)
+        refusal = "`save=True` asks for the parsed SDFG as a file" if kwargs.get("save") else ""
+        return self.build(program, extras, lambda: original(program, *args, **kwargs), lambda found: found, refusal)
 
     def build(
         self,
@@ -134,6 +139,7 @@ class Cache:
         """For GT4Py, whose stored SDFGs depend on DaCe's configuration and on any passes among a stencil's options."""
         values = Values(self._rules)
         values.add("options", options, running=True)
+        values.add_patches()
         values.finish()
         chosen = [f"{name}={value}" for name, value in settings.options().items() if not name.startswith("compiler")]
         return digest(digest_of(values.manifest), *chosen)
@@ -180,16 +186,29 @@ class Cache:
         if attempt := self._building():
             attempt.expanding(node)
 
-    def _writing(self, sdfg: Any, code_objects: list[Any], *_: object, **__: object) -> None:
+    def _taking_turns(self, *_: object, **__: object) -> Finish:
+        turns: list[Turn] = []
+        outer, self._current.turns = self._current.turns, turns
+
+        def finish(_: object, __: object) -> None:
+            self._current.turns = outer
+            for turn in turns:
+                turn.end()
+
+        return finish
+
+    def _writing(self, sdfg: Any, code_objects: list[Any], out_path: str, *_: object, **__: object) -> None:
+        if self._current.turns == []:  # also for a build that is not cached, which could spoil one that is
+            self._current.turns.append(Turn(self._runtime, out_path))
         if attempt := self._building():
             attempt.generated = [each for each in code_objects if each.linkable]
 
-    def _compiling(self, program_folder: str, *_: object, **__: object) -> None:
+    def _compiling(self, *_: object, **__: object) -> None:
         attempt = self._building()
         if attempt is None:
             self._runtime.report("refused", "its SDFG is compiled by hand, outside a `jitscope.cached_build` function")
         elif not attempt.obstacle:
-            attempt.compiling(program_folder)
+            attempt.compiling(self._current.turns[0] if self._current.turns else None)
 
     def _loaded(self, compiled: Any, *_: object) -> None:
         if attempt := self._building():

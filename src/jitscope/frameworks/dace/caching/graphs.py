@@ -43,7 +43,7 @@ def _wake(sdfg: Any) -> Any:
     del sdfg._outline
     reader = _Reader(io.BytesIO(vars(sdfg).pop("_frozen")))
     reader.root = sdfg
-    vars(sdfg).update(reader.load())
+    vars(sdfg).update(reader.load() | vars(sdfg))
     return sdfg
 
 
@@ -59,10 +59,13 @@ def freeze(sdfg: Any, *more: Any) -> bytes:
         raise UntrackableError(f"its SDFG cannot be stored ({error})") from None
 
 
-def thaw(frozen: bytes) -> tuple[Any, ...]:
+def thaw(frozen: bytes, build_folder: str | None = None) -> tuple[Any, ...]:
     """The SDFG, and whatever was frozen with it."""
     outline, whole, more = pickle.loads(frozen)
     sdfg = object.__new__(_Dormant)
+    if build_folder:
+        outline["build_folder"] = build_folder
+        object.__setattr__(sdfg, "_build_folder", build_folder)
     object.__setattr__(sdfg, "_outline", outline)
     object.__setattr__(sdfg, "_frozen", whole)
     return sdfg, *more

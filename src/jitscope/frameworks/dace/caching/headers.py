@@ -20,13 +20,6 @@ _SYSTEM = ("/usr/include/", "/usr/lib", os.path.join(sys.prefix, ""))
 _PATH = re.compile(r"(?:\\.|[^\s\\])+")
 
 
-def forget_objects(folder: Path) -> None:
-    """Ninja and make go by file times, so they could reuse an object that an older header went into."""
-    for path in (folder / "build").rglob("*.o*"):
-        if path.name.endswith((".o", ".o.d")) and not path.name.startswith("dacestub"):
-            path.unlink(missing_ok=True)
-
-
 def included(folder: Path, name: str, since: float) -> list[str]:
     """Also the places where a new file would take a header's place. `since` is when the build began."""
     build = folder / "build"

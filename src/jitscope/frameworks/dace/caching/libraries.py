@@ -11,17 +11,21 @@ import weakref
 import zlib
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dace
 from dace.codegen import compiler
 
 from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
 from jitscope.buildcache.walker import package_of
-from jitscope.frameworks.dace.caching import graphs
+from jitscope.frameworks.dace.caching import folders, graphs
+
+if TYPE_CHECKING:
+    from jitscope.buildcache.runtime import Runtime
 
 _INTERFACE = ["argnames", "_typedict", "_sig", "_free_symbols", "_constants", "_return_args", "_is_single_value_ret"]
 _INTERFACE += ["external_memory_types"]
+_FOR_A_LOAD = ("program.sdfgz", "FOLDER_MODE")  # what else `load_precompiled_sdfg` reads
 _INCIDENTAL = re.compile(r"//.*|(?<=\w)_+\d+")
 
 
@@ -41,23 +45,25 @@ def check(compiled: Any, generated: list[Any]) -> None:
             raise UntrackableError(f"it uses the environment `{name}`, whose libraries are not tracked")
 
 
-def pack(compiled: Any, parsed: bytes | None) -> bytes:
+def pack(compiled: Any, parsed: bytes | None, place: tuple[bool, str]) -> bytes:
     folder, library = folder_of(compiled), Path(compiled.filename)
     paths = library, Path(compiled._lib._stub_filename), _source(compiled)  # `get_state_struct` reads the source
     files = [(str(path.relative_to(folder)), path.read_bytes()) for path in paths]
+    files += [(name, (folder / name).read_bytes()) for name in _FOR_A_LOAD]
     interface = {name: getattr(compiled, name) for name in _INTERFACE}
-    return zlib.compress(pickle.dumps((files, graphs.freeze(compiled.sdfg, interface), parsed)), 1)
+    return zlib.compress(pickle.dumps((files, graphs.freeze(compiled.sdfg, interface), parsed, place)), 1)
 
 
-def unpack(payload: bytes) -> tuple[Any, Any]:
+def unpack(payload: bytes, runtime: Runtime) -> tuple[Any, Any]:
     """The compiled program, and the SDFG as it was parsed. Each load has its own files, and so its own state."""
-    files, frozen, parsed = pickle.loads(zlib.decompress(payload))
+    files, frozen, parsed, place = pickle.loads(zlib.decompress(payload))
+    build_folder = folders.restore(runtime, place, files)
     folder = Path(tempfile.mkdtemp(prefix="jitscope-dace-"))
     try:
         for name, content in files:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
-        compiled = _load(folder / files[0][0], *graphs.thaw(frozen))
+        compiled = _load(folder / files[0][0], *graphs.thaw(frozen, build_folder))
     except BaseException:
         _remove(folder, os.getpid())
         raise

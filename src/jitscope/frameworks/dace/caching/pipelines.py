@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import ast
+import typing
 import weakref
 from collections.abc import Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
+import dace
 from dace.codegen.compiled_sdfg import CompiledSDFG
 
 from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
-from jitscope.frameworks.dace.caching import libraries, settings
+from jitscope.frameworks.dace.caching import settings
 from jitscope.frameworks.dace.caching.attempts import Attempt
 from jitscope.frameworks.dace.caching.sources import Sources
 from jitscope.frameworks.dace.caching.values import Values, name_of, source_digest
@@ -21,9 +23,8 @@ if TYPE_CHECKING:
     from jitscope.frameworks.dace.caching.reading import Preprocessed
     from jitscope.frameworks.dace.caching.values import Rule
 
-# Methods of DaCe and NumPy, which the walk does not enter, that read what is not tracked.
-_READERS = {"from_file", "load_sdfg", "load_precompiled_sdfg", "get_latest_report", "fromfile", "loadtxt", "random"}
-_READERS |= {"global_vars", "methodobj", "__sdfg_closure__", "get_program_handle"}
+# Attributes of DaCe and NumPy, which the walk does not enter, that lead to what is not tracked.
+_READERS = {"random", "global_vars", "methodobj", "__sdfg_closure__"}
 
 
 class _Reach(Values):
@@ -42,8 +43,22 @@ class _Reach(Values):
     def visit_function(self, function: FunctionType, label: str) -> list[str]:
         tokens = super().visit_function(function, label)
         self.words.update(name for code in self.code for name in (*code.co_names, *code.co_freevars))
+        self.words.add(function.__name__)
         self.manifest[f"the code of {label}"] = digest(tokens[0], source_digest(function)), ""
+        if hints := {name: self._hint(each) for name, each in function.__annotations__.items()}:
+            self.add(f"the type hints of {label}", hints)
         return tokens
+
+    def _hint(self, hint: Any) -> Any:
+        """What DaCe would make of it, should the pipeline turn the function into a program."""
+        if parts := (hint if isinstance(hint, tuple) else typing.get_args(hint)):
+            return tuple(map(self._hint, parts))
+        if hint is dace.compiletime or isinstance(hint, str):
+            return str(hint)
+        try:
+            return dace.data.create_datadescriptor(hint)
+        except Exception:  # it is no type of DaCe's
+            return None
 
 
 class PipelineAttempt(Attempt):
@@ -103,13 +118,16 @@ class PipelineAttempt(Attempt):
             if program in self._reach.programs:
                 self._parses.append(self._recipe(program, args, kwargs))
                 self._replay(self._parses[-1], self._sources)
-            elif self._is_walked(source):
+            elif self._is_walked(program, source):
                 return
             if not self._sources.foresaw(source):
                 raise UntrackableError(f"we could not foresee how `{name_of(source.function)}` is parsed")
 
-    def _is_walked(self, source: Preprocessed) -> bool:
-        """As a program that the pipeline defines is. But bytecode leaves out the annotations of local variables."""
+    def _is_walked(self, program: Any, source: Preprocessed) -> bool:
+        """As a program that the pipeline defines is. But bytecode leaves out hints in strings and those of locals."""
+        hints = [] if program.ignore_type_hints else getattr(source.function, "__annotations__", {}).values()
+        if any(map(_is_text, hints)):
+            return False
         nodes = ast.walk(source.tree.preprocessed_ast)
         is_reached = getattr(source.function, "__code__", None) in self._reach.code
         return is_reached and not any(isinstance(node, ast.AnnAssign) for node in nodes)
@@ -130,7 +148,7 @@ class PipelineAttempt(Attempt):
     def loaded(self, compiled: Any) -> None:
         if not self.obstacle:
             with self.guard("storing in the cache"):
-                self._built[compiled] = self.details_of(compiled), libraries.pack(compiled, None)
+                self._built[compiled] = self.details_of(compiled), self.pack(compiled, None)
 
     def returned(self, result: Any) -> None:
         if not self.obstacle:
@@ -144,6 +162,10 @@ class PipelineAttempt(Attempt):
                 details, payload = self._built[result]
                 self.store(details | {"parses": self._parses}, payload)
         self.conclude()
+
+
+def _is_text(hint: Any) -> bool:
+    return isinstance(hint, (str, typing.ForwardRef)) or any(map(_is_text, typing.get_args(hint)))
 
 
 def _is_literal(value: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import dace
 
 from jitscope.buildcache.manifest import UntrackableError, digest, digest_of
-from jitscope.frameworks.dace.caching import graphs, libraries, settings
+from jitscope.frameworks.dace.caching import graphs, settings
 from jitscope.frameworks.dace.caching.attempts import Attempt
 from jitscope.frameworks.dace.caching.sources import ORIGIN, Sources, origins
 from jitscope.frameworks.dace.caching.values import name_of
@@ -92,7 +92,7 @@ class ProgramAttempt(Attempt):
     def loaded(self, compiled: Any) -> None:
         if not self.obstacle:
             with self.guard("storing in the cache"):
-                self.store(self.details_of(compiled), libraries.pack(compiled, self.parsed))
+                self.store(self.details_of(compiled), self.pack(compiled, self.parsed))
         self._sources = None
         self.conclude()
 

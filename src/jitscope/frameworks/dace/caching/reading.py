@@ -16,6 +16,7 @@ import dace
 from dace.frontend.python import astutils
 
 from jitscope.buildcache.manifest import digest
+from jitscope.frameworks.dace.caching import scopes
 from jitscope.frameworks.dace.caching.values import Values, is_convertible, name_of
 from jitscope.recorder.values import describe_value
 
@@ -46,7 +47,7 @@ class Reading:
         self._values, self._source = values, source
         self._globals = source.tree.program_globals
         body = source.tree.preprocessed_ast.body[0].body
-        self._locals = {name for statement in body for name in _assigned(statement)}
+        self._locals = scopes.hiding(body)
         with values.mode(False, name_of(source.function)):
             self.digest = digest(self._dump(body), self._closure())
             found = (self._globals.get(word) for word in sorted(self.words))
@@ -118,6 +119,8 @@ class Reading:
                 value = getattr(value, attribute)
         except Exception as error:
             return f"raises {type(error).__name__}"
+        if callable(value):  # under which a replacement is looked up, whatever it was imported as
+            self.words.add(str(getattr(value, "__name__", "")))
         # The parser goes by the name of a library's function, and does not call it.
         may_run = not callable(value) or (type(value) is FunctionType and not self._values.is_library(value))
         with self._values.mode(may_run, label):
@@ -149,9 +152,3 @@ def _path(node: ast.expr) -> tuple[ast.Name | ast.Constant, list[str]] | None:
         attributes.insert(0, node.attr)
         node = node.value
     return (node, attributes) if isinstance(node, (ast.Name, ast.Constant)) else None
-
-
-def _assigned(statement: ast.AST) -> list[str]:
-    nodes = list(ast.walk(statement))
-    names = [each.id for each in nodes if isinstance(each, ast.Name) and type(getattr(each, "ctx", 0)) is ast.Store]
-    return names + [each.arg for each in nodes if isinstance(each, ast.arg)]

@@ -22,7 +22,7 @@ from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
 from jitscope.buildcache.walker import package_of
 
 # These say where and how talkatively to build.
-_IDLE = ("default_build_folder", "cache", "debugprint", "progress", "compiler.build_jobs")
+_IDLE = ("default_build_folder", "debugprint", "progress", "compiler.build_jobs")
 _IDLE_VARIABLES = {"DACE_CONFIG", "DACE_BUILD_CACHE_DIR", *(f"DACE_{each.replace('.', '_')}" for each in _IDLE)}
 _VARIABLES = re.compile(
     r"DACE_.*|CMAKE_.*|CXX|(CXX|CPP|LD)FLAGS|CPATH|C(PLUS)?_INCLUDE_PATH|(LIBRARY|COMPILER)_PATH|GCC_EXEC_PREFIX"

@@ -19,8 +19,9 @@ from dace.frontend.common.op_repository import Replacements
 from dace.frontend.python import astutils
 
 from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
+from jitscope.buildcache.walker import package_of_code
 from jitscope.frameworks.dace.caching.reading import Call, Preprocessed, Reading, describe_data
-from jitscope.frameworks.dace.caching.values import Rule, Values, name_of, package_of_code, source_digest
+from jitscope.frameworks.dace.caching.values import Rule, Values, name_of, source_digest
 
 WHOLE = "the preprocessed program"  # the exact item. The others are there to say what changed.
 ORIGIN = "jitscope_origin"  # on an entry of DaCe's in-memory cache: the digest of what it was built from
@@ -57,6 +58,7 @@ class Sources:
         self._stack: list[Any] = []
         self._seen: dict[object, tuple[int, object]] = {}
         self._aliases: dict[int, str] = {}
+        self._callbacks: dict[int, tuple[int, object]] = {}  # a number for each, by its identity
 
     def add_root(self, program: Any, source: Preprocessed) -> None:
         self._aliases = source.closure.array_mapping
@@ -91,8 +93,12 @@ class Sources:
 
     def manifest(self) -> Manifest:
         self._add_replacements()
-        self.values._names |= self._words
+        self.values.add_patches()
+        self.values.know_names(self._words)
         self.values.finish()
+        if any("Replacements" in code.co_names for code in self.values.code):  # one may call any other
+            self._add_replacements(every=True)
+            self.values.finish()
         if self.values.refusal:
             raise UntrackableError(self.values.refusal)
         return self.values.manifest | {WHOLE: (digest(*self._parts), "")}
@@ -127,21 +133,24 @@ class Sources:
         self.add_call(program, args, kwargs, scope if hasattr(call.callee, "global_vars") else _NOTHING)
 
     def _aliasing(self, closure: Any) -> str:
-        """An array that is reached by two names is passed once."""
+        """An array or a callback that is reached by two names is passed once."""
         found = [each[2]() for each in closure.closure_arrays.values()]
-        return ascii([self._aliases.get(id(each)) for each in found])
+        known, callbacks = self._callbacks, [each[1] for each in closure.callbacks.values()]
+        numbers = [known.setdefault(id(each), (len(known), each))[0] for each in callbacks]
+        return ascii(([self._aliases.get(id(each)) for each in found], numbers))
 
     def _add_history(self, program: Any, entries: Iterable[Any]) -> None:
         """DaCe may use the SDFG of an earlier call instead of parsing the program again."""
         for origin in origins(program, entries):
             self.values.note(f"an earlier call of {name_of(program.f)}", origin)
 
-    def _add_replacements(self) -> None:
+    def _add_replacements(self, every: bool = False) -> None:
         """The user's `@replaces` functions, which the parser runs."""
         for table in ("_rep", "_oprep", "_ufunc_rep", "_method_rep", "_attr_rep"):
             for key, function in getattr(Replacements, table).items():
                 word = (key if isinstance(key, str) else key[-1]).rpartition(".")[2]
-                if package_of_code(function) != "dace" and (word in self._words or table in ("_oprep", "_ufunc_rep")):
+                may_be_used = every or word in self._words or table in ("_oprep", "_ufunc_rep")
+                if may_be_used and package_of_code(function) != "dace":
                     self.values.add(f"the replacement of {key}", function, running=True)
 
 

@@ -9,22 +9,28 @@ import json
 import textwrap
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import dace
 from dace.frontend.python.parser import DaceProgram
 from dace.symbolic import sympy
 
+from jitscope.buildcache import bytecode
 from jitscope.buildcache.manifest import digest
+from jitscope.buildcache.patches import Patches
 from jitscope.buildcache.walker import Walker, package_of
-from jitscope.recorder.timer import timer
 
 # How another framework explains its objects that have an `__sdfg__`. It returns the program that the object stands
 # for, or the object's token, or None for an object that is not its own.
 Rule = Callable[[Any, "Values"], Any]
 
 _HEAP_TYPE = 1 << 9
+# Functions and methods of DaCe and NumPy, which the walk does not enter, that read files.
+_READERS = {"from_file", "load_sdfg", "load_precompiled_sdfg", "get_latest_report", "get_program_handle"}
+_READERS |= {"fromfile", "loadtxt"}
+
+_patches = Patches(frozenset({"dace", "gt4py", "ndsl"}))
 
 
 def is_convertible(value: Any) -> bool:
@@ -50,12 +56,14 @@ class Values(Walker):
         super().__init__()
         self.rules = rules
 
-    def note(self, label: str, token: str, text: str = "") -> None:
-        """Add an item. Values that share a label, as those of two objects of one class do, are numbered."""
-        item, count, numbered = (digest(token), text[:80]), 1, label
-        while self.manifest.setdefault(numbered, item)[0] != item[0]:
-            count += 1
-            numbered = f"{label} #{count}"
+    def add_patches(self) -> None:
+        for label, patch in _patches.find().items():
+            self.add(label, patch, running=True)
+
+    def visit_function(self, function: FunctionType, label: str) -> list[str]:
+        if self.running and (readers := sorted(bytecode.read(function.__code__).names & _READERS)):
+            self.refuse(f"may use `{readers[0]}`, whose result is not tracked")
+        return super().visit_function(function, label)
 
     def unwrap(self, convertible: Any) -> Any:
         """The program that DaCe will parse in its place, or else its token."""
@@ -70,8 +78,8 @@ class Values(Walker):
 
     def special(self, value: Any) -> str | None:
         kind: Any = type(value)
-        if kind is timer.Hook or (kind is FunctionType and _is_our_wrapper(value)):
-            return self.token(value.__wrapped__)
+        if kind in (FunctionType, MethodType) and self.running and getattr(value, "__name__", "") in _READERS:
+            return self.refuse(f"is `{value.__name__}`, whose result is not tracked")
         if package_of(kind) == "jitscope" and kind.__name__ == "span":
             return "span"
         if isinstance(value, (type, ModuleType, enum.Enum)):
@@ -86,12 +94,17 @@ class Values(Walker):
         if isinstance(value, sympy.Basic):
             return str(sympy.srepr(value)) + self._symbols_of(value)
         if isinstance(value, dace.typeclass):
-            return f"{kind.__name__} {value.ctype} {_json(value)}"
+            return f"{kind.__name__} {value.ctype} {_json(value)} {self._additions(value, {})}"
         if isinstance(value, dace.data.Data):
-            return _json(value) + self._symbols_of(value)
+            return _json(value) + self._symbols_of(value) + self._additions(value, _attached(value))
         if kind.__name__ == "MethodWrapper":
             return self.refuse("holds a dace.method, and we cannot tell how it is called")
         return self._instance(value, kind)
+
+    def _additions(self, value: Any, attached: dict[str, Any]) -> str:
+        """What a type's or a descriptor's JSON leaves out."""
+        with self.mode(True):
+            return self.tokens(type(value), attached if self.is_library(type(value)) else vars(value))
 
     def _symbols_of(self, value: Any) -> str:
         symbols = sorted(value.free_symbols, key=str)
@@ -108,13 +121,9 @@ class Values(Walker):
             return f"object {self.tokens(kind, vars(value))}"
 
 
-def _is_our_wrapper(function: Any) -> bool:
-    return hasattr(function, "__wrapped__") and package_of_code(function) == "jitscope"
-
-
-def package_of_code(function: Any) -> str:
-    """Not by `__module__`, which `functools.wraps` copies."""
-    return str(getattr(function, "__globals__", {}).get("__name__")).partition(".")[0]
+def _attached(data: Any) -> dict[str, Any]:
+    """Such as `__gt_origin__`, which tells a stencil where to begin. DaCe's own begin with one underscore."""
+    return {name: value for name, value in sorted(vars(data).items()) if name[0] != "_" or name.startswith("__")}
 
 
 def _json(value: Any) -> str:

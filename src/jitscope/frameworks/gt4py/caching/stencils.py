@@ -41,7 +41,8 @@ def describe(stencil: Any, values: Any) -> str | None:
     if owner.__name__ == "DaCeLazyStencil":
         return _lazy(stencil.builder, values)
     if owner.__name__ == "DaCeFrozenStencil":
-        return f"frozen {describe(stencil.stencil_object, values)} {values.tokens(stencil.origin, stencil.domain)}"
+        placing = values.tokens(stencil.origin, stencil.domain)  # the program may have transformed its `sdfg`
+        return f"frozen {describe(stencil.stencil_object, values)} {placing} {stencil.sdfg.hash_sdfg()}"
     if owner.__name__ == "DaCeStencilObject":  # it has been built, and its SDFG will be read from this file
         token = digest(toolchain.file_digest(stencil.SDFG_PATH), stencil.backend, repr(stencil.field_info))
         values.note(f"the stencil {stencil.options['name']}", token)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from jitscope.buildcache import toolchain
 from jitscope.frameworks.ndsl.caching import orchestration
 
 if TYPE_CHECKING:
@@ -12,5 +13,6 @@ if TYPE_CHECKING:
 
 
 def install(runtime: Runtime, hooks: Hooks) -> None:
+    toolchain.package("ndsl")  # read as it is imported
     runtime.dace_rules.append(orchestration.describe)
     orchestration.install(runtime, hooks)

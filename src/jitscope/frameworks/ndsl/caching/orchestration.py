@@ -1,4 +1,8 @@
-"""NDSL parses, optimises and compiles a program itself, in the first call of a wrapper."""
+"""NDSL parses, optimises and compiles a program itself, in the first call of a wrapper.
+
+Some ranks compile into NDSL's folders. Then all meet at one barrier, and load from there. A rank with a hit fills its
+folder from the cache and joins them at that same barrier, so ranks need not agree on a hit, or even on using the cache.
+"""
 
 from __future__ import annotations
 
@@ -18,19 +22,29 @@ _TESTED = {
     "_parse_sdfg": ("dace_program", "config", "args", "kwargs"),
     "_build_sdfg": ("dace_program", "sdfg", "config", "args", "kwargs"),
     "_call_sdfg": ("dace_program", "sdfg", "config", "args", "kwargs"),
+    "write_build_info": ("sdfg", "layout", "resolution_per_tile", "memory_report", "backend"),
     "DaceExecutable": ("compiled_sdfg", "arguments", "arguments_hash", "_skip_hash"),
 }
 
 
 def install(runtime: Runtime, hooks: Hooks) -> None:
+    built: set[str] = set()
+
     def place(cls: type, name: str) -> None:
         original = getattr(cls, name)
 
         @functools.wraps(original)
         def call(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
             run = functools.partial(original, wrapper, *args, **kwargs)
-            plan = _plan(runtime, wrapper)
-            return run() if plan is None else _build(runtime.dace, wrapper, run, *plan)
+            plan = _plan(runtime, wrapper, built)
+            if plan is None:
+                return run()
+
+            def use(compiled: Any) -> Any:
+                _adopt(wrapper, compiled, args, kwargs)
+                return run()
+
+            return runtime.dace.build(wrapper.daceprog, plan[0], run, use, plan[1])
 
         hooks.set(cls, name, call)
 
@@ -60,13 +74,16 @@ def _config(wrapper: Any) -> Any:
     return getattr(wrapper, "lazy_method", wrapper).config
 
 
-def _plan(runtime: Runtime, wrapper: Any) -> tuple[dict[str, Any], str] | None:
+def _plan(runtime: Runtime, wrapper: Any, built: set[str]) -> tuple[dict[str, Any], str] | None:
     """What else the build depends on, and why it cannot be cached. None if there is nothing to do."""
     try:
         config = _config(wrapper)
         if wrapper.daceprog in config.loaded_dace_executables or not hasattr(runtime, "dace"):
             return None
-        refusal = _refusal(config)
+        refusal, name = _refusal(config), wrapper.daceprog.name
+        if not refusal and name in built and _has_company():
+            refusal = "other ranks may still be loading an earlier program of that name from NDSL's folder"
+        built.add(name)
         return {} if refusal else _extras(config), refusal
     except Exception as error:
         runtime.failed(error)
@@ -76,11 +93,15 @@ def _plan(runtime: Runtime, wrapper: Any) -> tuple[dict[str, Any], str] | None:
 def _refusal(config: Any) -> str:
     if not _is_tested():
         return "the cache has not been tested with this release of NDSL"
-    if config.rank_size > 1 or sys.modules[_MODULE].MPI.COMM_WORLD.Get_size() > 1:
-        return "NDSL's ranks wait for each other within a build, so a hit on only some of them would hang"
-    if config.get_orchestrate().name != "BuildAndRun":
-        return f"NDSL's mode is {config.get_orchestrate().name}, which uses NDSL's own build folder"
+    if sys.modules[_MODULE].DEACTIVATE_DISTRIBUTED_DACE_COMPILE:
+        return "DEACTIVATE_DISTRIBUTED_DACE_COMPILE is set"
+    if config.get_orchestrate().name not in ("Build", "BuildAndRun"):
+        return f"NDSL's mode is {config.get_orchestrate().name}, which loads what is in NDSL's own build folder"
     return "it runs on a GPU, whose toolchain is not tracked" if config.is_gpu_backend() else ""
+
+
+def _has_company() -> bool:
+    return bool(sys.modules[_MODULE].MPI.COMM_WORLD.Get_size() > 1)
 
 
 @functools.cache
@@ -101,10 +122,16 @@ def _extras(config: Any) -> dict[str, Any]:
     }
 
 
-def _build(cache: Any, wrapper: Any, run: Any, extras: dict[str, Any], refusal: str) -> Any:
-    def use(compiled: Any) -> Any:
-        executable = sys.modules[_MODULE].DaceExecutable(compiled_sdfg=compiled, arguments=None, arguments_hash=0)
-        _config(wrapper).loaded_dace_executables[wrapper.daceprog] = executable
-        return run()
-
-    return cache.build(wrapper.daceprog, extras, run, use, refusal)
+def _adopt(wrapper: Any, compiled: Any, args: Any, kwargs: Any) -> None:
+    """Do what is left of NDSL's build after a hit, which has put the library in the build folder."""
+    module, config, program = sys.modules[_MODULE], _config(wrapper), wrapper.daceprog
+    report = "Not analysed: this program was loaded from jitscope's cache.\n"
+    module.write_build_info(compiled.sdfg, config.layout, config.tile_resolution, report, config.get_backend())
+    if config.get_orchestrate().name == "BuildAndRun" and not _has_company():  # spares reading the SDFG
+        config.loaded_dace_executables[program] = module.DaceExecutable(compiled, arguments=None, arguments_hash=0)
+        return
+    usual, config.do_compile = config.do_compile, False
+    try:
+        module._build_sdfg(program, None, config, args, kwargs)
+    finally:
+        config.do_compile = usual
