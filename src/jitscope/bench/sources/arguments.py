@@ -46,9 +46,8 @@ def check(
         else:
             fault = _value_fault(parameter, value)
         if fault:
-            raise JitscopeError(
-                f"args[{index}] is {_described(value)}, which does not fit `{parameter.declaration}` of {entry}. {fault}"
-            )
+            given = f"args[{index}] is {_described(value)}"
+            raise JitscopeError(f"{given}, which does not fit `{parameter.declaration}` of {entry}. {fault}")
 
 
 def _pointer_fault(parameter: Parameter, memory: Memory | None, kinds: str) -> str | None:

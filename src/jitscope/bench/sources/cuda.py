@@ -52,7 +52,9 @@ def prepare(source: Source, args: tuple[Any, ...], symbol: str) -> Launchable:
 
     weakref.finalize(call, folder.cleanup)
     moved = arguments.on_device(args, cupy.asarray)
-    return Launchable(call=call, args=moved, runtime="cuda", device=devices.cuda_name(), returns=False, code=lambda: code)
+    return Launchable(
+        call=call, args=moved, runtime="cuda", device=devices.cuda_name(), returns=False, code=lambda: code
+    )
 
 
 def _with_c_linkage(text: str, symbol: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import loopy as lp
+from loopy.target.c.c_execution import CExecutor
 from loopy.target.execution import ExecutorBase
 
 from jitscope.bench.case import Skip
@@ -31,7 +32,7 @@ def prepare(kernel: Any, args: tuple[Any, ...], symbol: str) -> Launchable | Non
     with _compiling(entry):
         named = naming.renamed(unit, entry, symbol)
         if isinstance(unit.target, lp.ExecutableCTarget):
-            return _for_c(named, args, by_name)
+            return _for_c(named, args, by_name, getattr(kernel, "compiler", unit.target.compiler))
         if isinstance(unit.target, lp.PyOpenCLTarget):
             return _for_opencl(named, args, by_name, getattr(kernel, "context", None))
     raise JitscopeError(f"Loopy cannot run {type(unit.target).__name__}. Use PyOpenCLTarget or ExecutableCTarget.")
@@ -63,16 +64,14 @@ def _compiling(entry: str) -> Iterator[None]:
         raise JitscopeError(f"Loopy could not compile {entry}: {type(error).__name__}: {error}") from None
 
 
-def _for_c(unit: Any, args: tuple[Any, ...], by_name: Callable[..., dict[str, Any]]) -> Launchable:
-    executor = unit.executor()
+def _for_c(unit: Any, args: tuple[Any, ...], by_name: Callable[..., dict[str, Any]], compiler: Any) -> Launchable:
+    executor = CExecutor(unit, unit.default_entrypoint.name, compiler)
     built = executor.translation_unit_info(executor.arg_to_dtype(by_name(*args))).c_kernels[0]
     code = Code(text=built.code, suffix=".c", binary=Path(built.dll._name).read_bytes(), binary_suffix=".so")
     return Launchable(call=lambda *values: executor(**by_name(*values)), args=args, returns=False, code=lambda: code)
 
 
-def _for_opencl(
-    unit: Any, args: tuple[Any, ...], by_name: Callable[..., dict[str, Any]], context: Any
-) -> Launchable:
+def _for_opencl(unit: Any, args: tuple[Any, ...], by_name: Callable[..., dict[str, Any]], context: Any) -> Launchable:
     cl = devices.pyopencl()
     queue = devices.opencl_queue([*args, *by_name(*args).values(), context])
     moved = arguments.on_device(args, partial(cl.array.to_device, queue))
@@ -92,5 +91,5 @@ def _for_opencl(
         runtime="opencl" if len(kernels) == 1 else None,
         device=devices.opencl_name(queue),
         returns=False,
-        code=lambda: opencl.code_of(program, queue.device, program.source),
+        code=lambda: opencl.code_of(program, queue.device, program.source, unit.default_entrypoint.name),
     )

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import os
 import re
+import sys
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -48,31 +52,47 @@ def prepare(source: Source, args: tuple[Any, ...], symbol: str) -> Launchable:
         runtime="opencl",
         device=devices.opencl_name(queue),
         returns=False,
-        code=lambda: code_of(program, queue.device, text),
+        code=lambda: code_of(program, queue.device, text, symbol),
     )
 
 
-def code_of(program: Any, device: Any, text: str) -> Code:
-    """The binary is in the driver's own format: PTX from NVIDIA's, and an archive of libraries from PoCL."""
+def code_of(program: Any, device: Any, text: str, symbol: str) -> Code:
+    """The binary is in the driver's own format, such as PTX. PoCL's is an archive, with a library for each kernel."""
     binary = bytes(program.binaries[program.devices.index(device)])
     suffix = ".ptx" if binary.startswith(b"//") else ".bin"
+    if library := re.search(rb"/%b\.so(.{4})(?=\x7fELF)" % symbol.encode(), binary, re.DOTALL):
+        binary, suffix = binary[library.end() :][: int.from_bytes(library[1], sys.byteorder)], ".so"
     return Code(text=text, suffix=".cl", binary=binary or None, binary_suffix=suffix)
 
 
 def _build(queue: Any, text: str, source: Source, symbol: str) -> Any:
     cl = devices.pyopencl()
-    lines = "-nv-line-info" if "cl_nv_compiler_options" in queue.device.extensions else "-g"
-    # Other drivers take -g to mean that they should not optimise.
-    wanted = lines != "-g" or "Portable Computing Language" in queue.device.platform.name
-    options = ["-cl-kernel-arg-info", *[lines] * wanted, *source._options]
+    on_pocl = queue.device.platform.name == "Portable Computing Language"
+    # Other drivers may take -g to mean that they should not optimise.
+    lines = ["-g"] if on_pocl else ["-nv-line-info"] * ("cl_nv_compiler_options" in queue.device.extensions)
+    options = ["-cl-kernel-arg-info", *lines, *source._options]
+    quiet = _without_standard_error() if on_pocl else contextlib.nullcontext()
     try:
-        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+        with quiet, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
             # A program that PyOpenCL loads from its own cache has lost the types of its parameters.
             return cl.Program(queue.context, text).build(options, [queue.device], cache_dir=False)
     except cl.Error as error:
         log = re.sub(r"\S+\.cl(?=:\d)|<kernel>", f"{symbol}.cl", str(error))
         log = re.sub(r"(?s)\A.*?Build on <.*?>:|\(options: .*", "", log).strip() or str(error).partition("\n")[0]
         raise JitscopeError(f"{queue.device.platform.name} could not compile the source:\n{log}") from None
+
+
+@contextlib.contextmanager
+def _without_standard_error() -> Iterator[None]:
+    """With -g, PoCL 3 prints complaints about its own built-in functions. Those about the source are in the log."""
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
 
 
 def _parameter(kernel: Any, index: int) -> signatures.Parameter:
@@ -120,4 +140,6 @@ def _check_group(kernel: Any, device: Any, total: tuple[int, ...], group: tuple[
         raise JitscopeError(f"global_size={total} is not a multiple of local_size={group}. Round it up.")
     most = kernel.get_work_group_info(devices.pyopencl().kernel_work_group_info.WORK_GROUP_SIZE, device)
     if math.prod(group) > most:
-        raise JitscopeError(f"local_size={group} is too large. {device.name} allows this kernel {most} threads a group.")
+        raise JitscopeError(
+            f"local_size={group} is too large. {device.name} allows this kernel {most} threads a group."
+        )

@@ -13,9 +13,9 @@ _BY_PACKAGE = {"numba": "numba_kernels", "loopy": "loopy_kernels"}
 
 
 def prepare(kernel: Any, args: tuple[Any, ...], symbol: str) -> Launchable:
-    """Raises `JitscopeError` if the kernel does not compile or the arguments do not fit, and `Skip` if it cannot run here.
+    """The kernel that was given is left as it is. A callable that we cannot name is passed through.
 
-    The kernel that was given is left as it is. Any callable that we cannot name is passed through.
+    Raises `JitscopeError` if the kernel does not compile or the arguments do not fit, and `Skip` if it cannot run here.
     """
     args = tuple(args)
     module = kernel.language if isinstance(kernel, Source) else _BY_PACKAGE.get(type(kernel).__module__.split(".")[0])

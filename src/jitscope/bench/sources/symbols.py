@@ -62,7 +62,13 @@ def _symbol(name: str, params: Mapping[str, Any]) -> str:
         after_text = spelled is None
     whole = "_".join(words)
     symbol = _escaped(whole)
-    if ambiguous or symbol != whole or len(symbol) > LONGEST or _RESERVED.fullmatch(symbol) or keyword.iskeyword(symbol):
+    if (
+        ambiguous
+        or symbol != whole
+        or len(symbol) > LONGEST
+        or _RESERVED.fullmatch(symbol)
+        or keyword.iskeyword(symbol)
+    ):
         return _hashed(symbol, _identity(name, params))
     return symbol
 
@@ -81,9 +87,11 @@ def _number(value: Any) -> str | None:
 
 
 def _text(value: Any) -> str:
-    """Without addresses, which differ from one process to the next."""
+    """Without addresses or the order of a set, which differ from one process to the next."""
     if isinstance(value, str):
         return value
+    if isinstance(value, set | frozenset):
+        return str(sorted(map(_text, value)))
     return getattr(value, "__name__", None) or re.sub(r" at 0x[0-9a-f]+", "", str(value))
 
 

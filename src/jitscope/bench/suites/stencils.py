@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from jitscope.bench.case import Case, benchmark
 from jitscope.bench.suites import common
@@ -13,9 +15,7 @@ RATE = 0.15  # one over the time step of the vertical advection
 _VARIANTS = ["plain", "blocked"]
 _TILE = (32, 8, 1)
 _ROWS = 64  # of a block on the processor
-_PREFETCH_BYTES = 2048
-_LOCALITY = 3
-_COLUMN_BLOCK_BYTES = 256 << 10  # of each of two scratch arrays, which are to stay in the second-level cache
+_COLUMN_BLOCK_BYTES = 128  # of one level of a block of columns
 _SHARED_BYTES = 32 << 10  # what every OpenCL device gives a work-group
 
 _sweep = benchmark(impl=common.IMPLEMENTATIONS, variant=_VARIANTS, nx=[256], ny=[256], nz=[80], dtype=["float64"])
@@ -42,14 +42,21 @@ def hdiff(impl: str, variant: str, nx: int, ny: int, nz: int, dtype: str) -> Cas
 
 @_sweep
 def vadv(impl: str, variant: str, nx: int, ny: int, nz: int, dtype: str) -> Case:
-    """Implicit vertical advection of one wind component, which adds to the `total` tendency in place."""
+    """Implicit vertical advection of one wind component, which adds to the `total` tendency in place.
+
+    Blocking changes the storage: a few neighbouring columns lie together, from the bottom level to the top.
+    """
     _check(impl, variant, nx, ny, nz, dtype)
-    column_bytes = nz * np.dtype(dtype).itemsize
-    group = (max(1, min(32, _SHARED_BYTES // column_bytes)), 1) if variant == "blocked" else (64, 2)
-    columns = max(1, _COLUMN_BLOCK_BYTES // column_bytes // 16 * 16)
-    kernel = _kernel("vadv", impl, variant, nx, ny, nz, dtype, (nx, ny), group, rate=RATE, columns=columns)
-    fields = [common.field((ny, nz, nx), dtype, seed) for seed in range(4)]
-    args = *fields, common.field((ny, nz, nx + 1), dtype, 4, -1 / 8, 1 / 8)
+    size, blocked = np.dtype(dtype).itemsize, variant == "blocked"
+    width = math.gcd(nx, _COLUMN_BLOCK_BYTES // size) if blocked else nx
+    rows = ny * nx // width
+    group = max(1, min(32, _SHARED_BYTES // (nz * size))) if blocked else 128
+    kernel = _kernel("vadv", impl, variant, width, rows, nz, dtype, (nx * ny,), (group,), rate=RATE)
+    fields = [common.field((rows, nz, width), dtype, seed) for seed in range(4)]
+    wind = common.field((ny, nz, nx + 1), dtype, 4, -1 / 8, 1 / 8)
+    # Each block of the wind repeats the first column of the next.
+    blocks = sliding_window_view(wind, width + 1, axis=2)[:, :, ::width].transpose(0, 2, 1, 3)
+    args = *fields, blocks.copy().reshape(rows, nz, width + 1)
     total = fields[0]
     return Case(kernel, args, 23 * total.size, total.nbytes + sum(each.nbytes for each in args), _vadv_reference)
 
@@ -66,7 +73,6 @@ def _kernel(
     if impl == "numba":
         return common.numba_kernel(f"{name}_{variant}")
     values |= {"nx": nx, "ny": ny, "nz": nz, "blocked": variant == "blocked", "rows": _ROWS}
-    values |= {"distance": _PREFETCH_BYTES // np.dtype(dtype).itemsize, "locality": _LOCALITY}
     return common.source(name, name, impl, dtype, threads, group, **values)
 
 

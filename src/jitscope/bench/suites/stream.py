@@ -52,7 +52,9 @@ def _case(name: str, formula: str, reference: Callable[..., None], impl: str, n:
     if impl == "numba":
         kernel = common.numba_kernel(name)
     else:
-        kernel = common.source("stream", name, impl, dtype, (n,), (256,), n=n, formula=formula, inputs=inputs, scaled=scaled)
+        kernel = common.source(
+            "stream", name, impl, dtype, (n,), (256,), n=n, formula=formula, inputs=inputs, scaled=scaled
+        )
     arrays = [common.field((n,), dtype, seed) for seed in range(1 + len(inputs))]
     scalars = [np.dtype(dtype).type(_SCALAR)] * scaled
     flops = n * (len(inputs) - 1 + scaled)
