@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from jitscope.analysis.groups import DISPATCH, known_total
+from jitscope.analysis.summary import _counted_once
 from jitscope.model.fields import ratio
 from jitscope.model.recording import Recording
 from jitscope.model.wording import duration, plural
@@ -50,8 +51,9 @@ def overview(recording: Recording) -> Overview:
 
 def _parts(recording: Recording) -> list[Part]:
     """Time spent enqueueing is kept apart from that of kernels, which is unknown if none of them was timed."""
-    timed = known_total(kernel.total_s for kernel in recording.kernels if kernel.clock != DISPATCH)
-    enqueueing = known_total(kernel.total_s for kernel in recording.kernels if kernel.clock == DISPATCH)
+    counted = _counted_once(recording.kernels)
+    timed = known_total(kernel.total_s for kernel in counted if kernel.clock != DISPATCH)
+    enqueueing = known_total(kernel.total_s for kernel in counted if kernel.clock == DISPATCH)
     parts = {"building": recording.building_s, "kernels": timed if recording.kernels else 0.0}
     parts |= {} if enqueueing is None else {"dispatch": enqueueing}
     parts["the rest"] = recording.rest_s

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from jitscope.analysis import groups
+from jitscope.analysis import groups, sweeps
 from jitscope.model.cases import CaseResult
 from jitscope.model.fields import ratio
 from jitscope.model.machine import HOST
@@ -42,7 +42,8 @@ def points(recording: Recording) -> list[Point]:
         for name, kernel in groups.kernels(recording.kernels)
     ]
     cases = sorted((case for case in recording.cases if case.status == "ok"), key=lambda case: -(case.median_s or 0))
-    found += [Point(case.label, case.name, case.device or HOST, rates(case), False) for case in cases]
+    shared = sweeps.shared_parameters(recording.cases)
+    found += [Point(sweeps.short_label(c, shared), c.name, c.device or HOST, rates(c), False) for c in cases]
     return [point for point in found if point.rates.gbyte_per_s]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from jitscope.analysis.groups import grouped
@@ -19,6 +20,16 @@ class Sweep(NamedTuple):
     axis: str
     scale: str  # "log", "linear" or "category"
     curves: list[Curve]
+
+
+def shared_parameters(cases: list[CaseResult]) -> dict[str, Parameter]:
+    """Those that have one value in all of several cases, and so need naming only once."""
+    first = cases[0].params if len(cases) > 1 else {}
+    return {name: value for name, value in first.items() if all((name, value) in c.params.items() for c in cases)}
+
+
+def short_label(case: CaseResult, shared: dict[str, Parameter]) -> str:
+    return replace(case, params={name: value for name, value in case.params.items() if name not in shared}).label
 
 
 def sweeps(cases: list[CaseResult]) -> list[Sweep]:
@@ -48,6 +59,7 @@ def _sweep(cases: list[CaseResult]) -> Sweep | None:
 
 def _scale(values: set[Parameter]) -> str:
     numbers = [each for each in values if isinstance(each, int | float) and not isinstance(each, bool)]
-    if len(numbers) < len(values) or not all(abs(each) < math.inf for each in numbers):
+    is_switch = values <= {0, 1}  # or the number of a device
+    if is_switch or len(numbers) < len(values) or not all(abs(each) < math.inf for each in numbers):
         return "category"
     return "log" if min(numbers) > 0 and max(numbers) >= 8 * min(numbers) else "linear"

@@ -75,6 +75,7 @@ def _compiled(shell: Any, cell: str) -> tuple[Any, Any]:
 
 
 def _hand_over(shell: Any, recording: Recording, name: str | None, output: Path | None) -> None:
+    recording.command = ["%%jitscope"]  # rather than the kernel's own command line
     if name:
         shell.user_ns[name] = recording
     display(recording)

@@ -30,7 +30,7 @@ RENDERERS: dict[str, Callable[[Recording], str]] = {
 _SUFFIXES = {".json": "json", ".html": "html", ".htm": "html", ".md": "markdown", ".csv": "csv"}
 
 _OPENINGS = [re.escape(module.OPENING) for module in (page, markdown, as_csv, perfetto)]
-_OPENINGS += [r"(\x1b\[1m)?jitscope: ", r'\{\n  "format": \d+,\n  "command": ']
+_OPENINGS += [r"(\x1b\[1m)?jitscope:\s", r'\{\n  "format": \d+,\n  "command": ']
 _EARLIER_REPORT = re.compile("|".join(_OPENINGS).encode())
 
 

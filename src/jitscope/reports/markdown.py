@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from jitscope.analysis import groups
 from jitscope.analysis.overview import overview
 from jitscope.model.recording import Recording
 from jitscope.model.records import Finding
@@ -19,7 +18,7 @@ OPENING = "<!-- jitscope report -->\n"
 
 # With these limits, the report stays within the 65,536 characters of a comment on GitHub.
 ROWS, CASES, MESSAGES = 10, 40, 5
-_NAME, _MESSAGE = 120, 700
+_NAME, _MESSAGE = 120, 500
 
 # Quoted code, and the words that a forge would turn into a mention, a reference, a link or an emoji.
 _LITERAL = re.compile(r"`([^`]+)`|([^\s`]*(?:@|#\d|://|www\.|:\w+:)[^\s`]*)")
@@ -42,20 +41,12 @@ def _blocks(recording: Recording) -> Iterator[str]:
             yield f"And {len(others):,} more, which cost {duration(sum(each.cost_s for each in others))}."
     for sheet in sheets.summary(recording, ROWS, CASES):
         yield _table(sheet)
-        yield from sheet.notes
-    faults = [case for case in recording.cases if case.status in ("wrong", "failed")]
-    if faults:
-        lines = [f"{_code(case.label)} {case.status}: {_prose(case.message or 'no reason given')}" for case in faults]
-        yield from _list("Cases that went wrong", lines, "more case")
+        yield from map(_prose, sheet.notes)
     if recording.warnings:
-        lines = [f"{_code(each.id)}: {_prose(each.message)}" for each in recording.warnings]
-        yield from _list("Warnings", lines, "more warning")
-
-
-def _list(title: str, lines: list[str], more: str) -> Iterator[str]:
-    shown, others = groups.split(lines, MESSAGES)
-    yield f"#### {title}"
-    yield "\n".join(f"- {line}" for line in [*shown, *[f"And {plural(len(others), more)}."] * bool(others)])
+        yield "#### Warnings"
+        yield "\n".join(f"- {_code(each.id)}: {_prose(each.message)}" for each in recording.warnings[:MESSAGES])
+        if hidden := recording.warnings[MESSAGES:]:
+            yield f"And {plural(len(hidden), 'more warning')}."
 
 
 def _finding(finding: Finding) -> str:

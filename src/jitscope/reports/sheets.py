@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from jitscope.analysis import groups
+from jitscope.analysis import groups, sweeps
 from jitscope.analysis.groups import DISPATCH, BuildGroup, PassGroup
 from jitscope.analysis.rates import rates
 from jitscope.model.cases import CaseResult
@@ -16,6 +16,7 @@ from jitscope.model.vocabulary import STAGES
 from jitscope.model.wording import duration, figure, percent, printable, size
 from jitscope.reports.tables import Place
 
+FOOTNOTES = 9
 DISPATCH_NOTE = "A dispatch row times only the enqueue, not the kernel's work."
 
 
@@ -126,7 +127,11 @@ def kernels(rows: list[Kernel], room: int) -> Sheet:
     ranked, others = groups.split(groups.kernels(rows), room)
     lines = [Line(Place(name, each.file, each.line), _kernel_cells(each), each) for name, each in ranked]
     headings = ["calls", "total", "median", "max", "clock"]
-    headings += _known(lines, "rank", "GFLOP/s", "GB/s", "STREAM", "FLOP/B", "footprint")
+    headings += _known(lines, "rank")
+    if any(kernel.bytes is not None for _, kernel in ranked):
+        headings += ["GFLOP/s", "GB/s", *_known(lines, "STREAM"), "FLOP/B", "footprint"]
+    else:
+        headings += _known(lines, "GFLOP/s")
     if others:
         lines.append(_more(others, _kernel_sums([kernel for _, kernel in others])))
     title = "Kernels (~ estimated)" if any(kernel.estimated for _, kernel in ranked) else "Kernels"
@@ -174,19 +179,37 @@ def _known(lines: list[Line], *headings: str) -> list[str]:
 def cases(rows: list[CaseResult], room: int) -> Sheet:
     """In the order in which they ran. Where there is no room for all, those that went wrong are kept first."""
     kept, others = groups.split(sorted(rows, key=lambda case: case.status not in ("wrong", "failed")), room)
-    chosen = set(map(id, kept))
+    chosen, shared = set(map(id, kept)), sweeps.shared_parameters(rows)
     shown = [case for case in rows if id(case) in chosen]
-    lines = [Line(Place(case.label), _case_cells(case), case) for case in shown]
-    headings = ["status"] * any(case.status != "ok" for case in shown) + ["median"] + _known(lines, "interval")
+    marks, footnotes = _footnotes(kept)
+    lines = [
+        Line(Place(sweeps.short_label(case, shared)), _case_cells(case) | {"notes": marks[id(case)]}, case)
+        for case in shown
+    ]
+    headings = ["status"] * any(case.status != "ok" for case in shown) + ["median", *_known(lines, "interval")]
     headings += ["clock"] * any(case.clock not in (None, "host") for case in shown)
-    headings += _known(lines, "GFLOP/s", "GB/s", "STREAM", "build")
+    headings += _known(lines, "GFLOP/s", "GB/s", "STREAM", "build") + ["notes"] * bool(footnotes)
     lines += [_more(others, {})] * bool(others)
-    return Sheet("Cases", headings, lines, [DISPATCH_NOTE] * any(c.clock == DISPATCH for c in shown), len(others))
+    notes = ["All with " + ", ".join(f"{name}={value}" for name, value in shared.items())] * bool(shared)
+    notes += [DISPATCH_NOTE] * any(case.clock == DISPATCH for case in shown)
+    return Sheet("Cases", headings, lines, notes + footnotes, len(others))
+
+
+def _footnotes(rows: Sequence[CaseResult]) -> tuple[dict[int, Cell], list[str]]:
+    """Each case's marks, by its `id`, and what they stand for. A note that many cases have is given once."""
+    said = {id(case): [" ".join(text.split()) for text in (case.message, *case.notes) if text] for case in rows}
+    texts = list(dict.fromkeys(text for each in said.values() for text in each))
+    numbers = {text: str(number) for number, text in enumerate(texts[:FOOTNOTES], 1)}
+    marks = {key: Cell(",".join(sorted({numbers.get(text, "+") for text in each}))) for key, each in said.items()}
+    notes = [f"Note {number}: {text}" for text, number in numbers.items()]
+    return marks, notes + ["Note +: see `--format json`."] * (len(texts) > FOOTNOTES)
 
 
 def _case_cells(case: CaseResult) -> dict[str, Cell]:
     interval = Cell("-")
-    if case.low_s is not None and case.high_s is not None:
-        interval = Cell(f"{duration(case.low_s)} to {duration(case.high_s)}", case.high_s - case.low_s)
+    if case.median_s and case.low_s is not None and case.high_s is not None:
+        below, above = 1 - case.low_s / case.median_s, case.high_s / case.median_s - 1
+        digits = int(max(below, above) < 0.0995)
+        interval = Cell(f"-{max(below, 0):.{digits}%} +{max(above, 0):.{digits}%}", below + above)
     cells = {"status": Cell(case.status), "median": _time(case.median_s), "interval": interval}
-    return cells | {"clock": Cell(case.clock or "-"), "build": _time(case.build_s), **_rate_cells(case)}
+    return cells | {"clock": Cell(case.clock or "-"), "build": _cell(case.build_s, duration, "~"), **_rate_cells(case)}

@@ -19,7 +19,7 @@ PIPE_WIDTH = 120
 def console(stream: IO[str]) -> Console:
     """Nothing that is printed through it is read as markup."""
     width = None if stream.isatty() or "COLUMNS" in os.environ else PIPE_WIDTH
-    return Console(file=stream, width=width, markup=False, highlight=False, emoji=False)
+    return Console(file=stream, width=width, markup=False, highlight=False, emoji=False, force_jupyter=False)
 
 
 def write(parts: Callable[[int], Iterable[RenderableType]], stream: IO[str]) -> None:

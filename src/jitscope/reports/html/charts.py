@@ -129,7 +129,7 @@ def _point(point: rates.Point) -> Data:
     mark = "~" * point.estimated
     moved = f"{mark}{figure(gbytes or 0)} GB/s" + (f", {percent(share, 1)} of STREAM" if share else "")
     computed = f"{mark}{figure(gflops)} GFLOP/s at {mark}{figure(intensity)} FLOP/B" if gflops and intensity else None
-    labels = {"name": _label(point.name, 44), "family": _label(point.family, 30), "text": moved}
+    labels = {"name": _label(point.name, 64), "family": _label(point.family, 30), "text": moved}
     numbers = {"gbytes": _number(gbytes), "gflops": _number(gflops), "intensity": _number(intensity)}
     return labels | numbers | {"estimated": point.estimated, "hover": _hover(point.name, moved, computed)}
 

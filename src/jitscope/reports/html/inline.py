@@ -23,10 +23,10 @@ def recording_text(recording: Recording) -> str:
 
 
 def case_html(case: CaseResult) -> str:
-    return templating.render("case.html.j2", case=case, sheet=sheets.cases([case], 1))
+    return templating.render("case.html.j2", sheet=sheets.cases([case], 1))
 
 
 def case_text(case: CaseResult) -> str:
     sheet = sheets.cases([case], 1)
-    figures = [f"{name} {cell.text}" for name, cell in zip(sheet.headings, sheet.cells(sheet.lines[0]), strict=True)]
+    figures = [f"{name} {sheet.lines[0].cells[name].text}" for name in sheet.headings if name != "notes"]
     return printable("; ".join([f"{case.label}: {', '.join(figures)}", *filter(None, [case.message]), *case.notes]))

@@ -14,7 +14,7 @@ _FULL = {
     "builds of a function": 20,
     "passes of a function": 12,
     "passes": 300,
-    "kernels": 1000,
+    "kernels": 500,
     "cases": 1000,
     "processes": 32,
     "threads of a process": 12,

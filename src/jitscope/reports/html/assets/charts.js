@@ -13,14 +13,34 @@ const dashed = () => ({ color: colour("muted"), width: 1.5, dash: "dash" });
 
 function axis(title, options) {
   const style = { gridcolor: colour("line"), linecolor: colour("line"), zeroline: false, automargin: true };
-  return { title: { text: title, standoff: 8 }, ...style, ...options };
+  return { title: { text: title, standoff: 8, font: { size: 12 } }, ticklabelstandoff: 4, ...style, ...options };
 }
 
-// Plotly's own logarithmic ticks are bare digits between the powers of ten.
-function logAxis(title, values, options) {
-  const decades = Math.log10(Math.max(...values) / Math.min(...values));
-  const ticks = decades > 2.5 ? { dtick: Math.ceil(decades / 8) } : {};
-  return axis(title, { type: "log", minorloglabels: "complete", tickformat: "~r", ...ticks, ...options });
+const plainNumber = (value) => value.toLocaleString("en", { maximumSignificantDigits: 12 });
+
+function plainTime(seconds) {
+  const [unit, scale] = [["s", 1], ["ms", 1e3], ["us", 1e6]].find(([, scale]) => seconds * scale >= 0.999) ?? ["ns", 1e9];
+  return `${plainNumber(seconds * scale)} ${unit}`;
+}
+
+// Ticks at 1, 2 and 5, or only at powers of ten. Plotly's own crowd each other, and drop the unit.
+function logAxis(title, values, label = plainNumber) {
+  const logs = values.filter((value) => value > 0 && value < Infinity).map(Math.log10);
+  const [low, high] = [Math.min(...logs), Math.max(...logs)];
+  const margin = Math.max((high - low) * 0.06, (0.8 - (high - low)) / 2);
+  const tickvals = [];
+  for (let power = Math.floor(low - margin); power <= high + margin; power += Math.ceil((high - low + 0.1) / 7)) {
+    tickvals.push(...(high - low > 2.4 ? [1] : [1, 2, 5]).map((digit) => digit * 10 ** power));
+  }
+  return axis(title, { type: "log", range: [low - margin, high + margin], tickvals, ticktext: tickvals.map(label) });
+}
+
+function linearAxis(title, values, label = plainNumber) {
+  const top = Math.max(...values) * 1.08;
+  const power = 10 ** Math.floor(Math.log10(top / 6));
+  const step = [1, 2, 5, 10].map((digit) => digit * power).find((each) => top / each <= 6);
+  const tickvals = Array.from({ length: 7 }, (_, index) => index * step);
+  return axis(title, { range: [0, top], tickvals, ticktext: tickvals.map((value) => (value ? label(value) : "0")) });
 }
 
 // `figure` gives traces and a layout. It is asked again when the theme or the width changes.
@@ -77,15 +97,15 @@ function bandwidthFigure({ bars, ceilings }) {
 }
 
 function rooflineFigure({ roofline, ceilings, bars }) {
-  const families = [...new Set(pluck(roofline, "family"))];
+  const key = roofline.length <= SERIES.length ? "name" : "family"; // a few points can each have a colour
+  const families = [...new Set(pluck(roofline, key))];
   const traces = families.map((family, index) => {
-    const points = roofline.filter((point) => point.family === family);
+    const points = roofline.filter((point) => point[key] === family);
     const style = marker(index);
     return {
-      type: "scatter", name: family, x: pluck(points, "intensity"), y: pluck(points, "gflops"),
-      mode: roofline.length <= 8 ? "markers+text" : "markers", text: pluck(points, "name"), textposition: "top center",
+      type: "scatter", mode: "markers", name: family, x: pluck(points, "intensity"), y: pluck(points, "gflops"),
       marker: { ...style, size: 9, symbol: points.map((point) => style.symbol + (point.estimated ? "-open" : "")) },
-      showlegend: families.length > 1 && families.length <= 12, cliponaxis: false,
+      showlegend: families.length <= 12, cliponaxis: false,
       ...hovering(points),
     };
   });
@@ -95,9 +115,9 @@ function rooflineFigure({ roofline, ceilings, bars }) {
     traces.push({ type: "scatter", mode: "lines", name, x, y: x.map((each) => each * rate), line: dashed(), hoverinfo: "name" });
   }
   const layout = {
-    height: Math.max(320, Math.min(84 + 32 * bars.length, 480)),
+    height: Math.max(320 + 14 * Math.min(families.length, 12), Math.min(84 + 32 * bars.length, 480)),
     showlegend: true,
-    xaxis: logAxis("FLOP per byte", x, { range: x.map(Math.log10) }),
+    xaxis: logAxis("FLOP per byte", x),
     yaxis: logAxis("GFLOP/s", traces.flatMap((trace) => trace.y)),
   };
   return [traces, layout];
@@ -124,17 +144,16 @@ function sweepFigure(sweep, wanted) {
     };
   });
   const [xs, ys] = [[...new Set(pluck(everyPoint, "x"))], traces.flatMap((trace) => trace.y)];
-  const ticks = !categories && xs.length <= 8 ? { tickvals: xs, ticktext: xs.map((x) => x.toLocaleString("en")) } : {};
-  const seconds = { tickformat: "~s", ticksuffix: "s" };
+  const ticks = !categories && xs.length <= 8 ? { tickvals: xs, ticktext: xs.map(plainNumber) } : {};
+  const ends = everyPoint.flatMap((point) => point.measures[measure] ?? []);
   const spread = Math.max(...ys) > 8 * Math.min(...ys);
-  const linear = (title, options) => axis(title, { rangemode: "tozero", ...options });
   const layout = {
     height: 300 + 10 * sweep.curves.length,
     showlegend: sweep.curves.length > 1,
     scattermode: categories ? "group" : "overlay",
     scattergap: 0.6,
-    xaxis: sweep.scale === "log" ? logAxis(sweep.axis, xs, { tickformat: "~s", ...ticks }) : axis(sweep.axis, { type: sweep.scale, ...ticks }),
-    yaxis: measure !== "time" ? linear(measure) : spread ? logAxis("median time", ys, seconds) : linear("median time", seconds),
+    xaxis: sweep.scale === "log" ? { ...logAxis(sweep.axis, xs), ...ticks } : axis(sweep.axis, { type: sweep.scale, ...ticks }),
+    yaxis: measure === "time" ? (spread ? logAxis : linearAxis)("median time", ends, plainTime) : linearAxis(measure, ends),
   };
   return [traces, layout];
 }

@@ -13,7 +13,13 @@ function bars(rows, options) {
 function timelineFigure({ rows, lives, slices, windows }, range, width) {
   const inView = (bar) => bar.start <= range[1] && bar.start + bar.length >= range[0];
   const pixels = (bar) => (bar.length / (range[1] - range[0])) * width;
-  const [builds, bands] = [slices.filter(inView), windows.filter(inView)];
+  const drawn = (all) => {
+    const taken = new Set(); // of hairlines that would cover each other, one is enough until the view is closer
+    const isNew = (spot) => !taken.has(spot) && taken.add(spot);
+    const spot = (bar) => `${bar.row} ${bar.kind} ${Math.floor(pixels({ length: bar.start }) / 2)}`;
+    return all.filter((bar) => inView(bar) && (pixels(bar) >= 1 || isNew(spot(bar))));
+  };
+  const [builds, bands] = [drawn(slices), drawn(windows)];
   const traces = [
     bars(lives, { width: 0.12, marker: { color: colour("muted"), opacity: 0.5 } }),
     bars(bands, {
