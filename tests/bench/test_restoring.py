@@ -90,6 +90,8 @@ CHANGES = {
     "list": (lambda: [3, 1, 2], lambda x: x.pop()),
     "nested": (lambda: {"u": [np.zeros(3)]}, lambda x: np.add(x["u"][0], 1, out=x["u"][0])[0]),
     "rebound": (lambda: {"u": np.zeros(3)}, lambda x: x.update(u=x["u"] + 1) or x["u"][0]),
+    "several": (lambda: [np.zeros(3), np.zeros(3)], lambda x: sum(np.add(each, 1, out=each)[0] for each in x)),
+    "popped": (lambda: [np.zeros(3)], lambda x: np.add(x[0], 1, out=x[0])[0] + len(x.pop())),
     "swapped": (lambda: [np.zeros(3), np.ones(3)], lambda x: x.reverse() or x[0][0]),
     "namedtuple": (lambda: Pair(np.zeros(3), 1), lambda x: np.add(x.u, x.v, out=x.u)[0]),
     "dataclass": (lambda: State(np.zeros(3)), advance),

@@ -60,7 +60,8 @@ def test_fresh_restored_and_managed_buffers(sandbox):
             ended.synchronize()
             return cupy.cuda.get_elapsed_time(began, ended) / 1e3
 
-        times = {make.__name__: statistics.median(by_hand(make) for _ in range(9)) for make in (fresh, filled_by_the_host)}
+        makers = (fresh, filled_by_the_host)
+        times = {make.__name__: statistics.median(by_hand(make) for _ in range(9)) for make in makers}
         times["restored"] = measure(BUMP, fresh(), n, reference=lambda x, n: x.fill(1)).median_s
         times["managed, restored"] = measure(BUMP, filled_by_the_host(), n).median_s
         print({name: f"{seconds * 1e6:.0f} us" for name, seconds in times.items()})

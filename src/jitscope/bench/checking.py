@@ -40,7 +40,8 @@ class Checker:
             other = _state(expected) or {}
             pairs = [(f"{name}.{key}", state[key], other[key]) for key in state if key in other]
         else:
-            same = actual == expected or (type(actual) is type(expected) and type(actual).__eq__ is object.__eq__)
+            by_identity = not any("__eq__" in vars(kind) for kind in type(actual).__mro__[:-1])
+            same = type(actual) is type(expected) if by_identity else actual == expected
             return None if same else _mismatch(name, actual, expected)
         unequal = (each for each in pairs if type(each[1]) not in (int, float) or not _equal_numbers(*each[1:]))
         return next(filter(None, (self.difference(*each) for each in unequal)), None)

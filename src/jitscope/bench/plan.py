@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -143,7 +143,7 @@ def _label(value: Any) -> Parameter:
     """The value as a recording holds it."""
     value = value.item() if isinstance(value, np.generic) else value
     if value is None or type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value)):
-        return value
+        return cast(Parameter, value)
     name = getattr(value, "__name__", None) or getattr(value, "entry", None)
     return " ".join(re.sub(r" at 0x[0-9a-f]+", "", str(name or value)).split())[:200]
 

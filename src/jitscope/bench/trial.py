@@ -34,7 +34,8 @@ class Trial:
         self._around = {id(value): (name, value) for name, value in reach(case.kernel)}
         for device in self._find_devices([value for _, value in reach(self.launchable.args)]):
             device.wait(None)  # for whatever is still filling the arguments
-        self.workspace = Workspace.of(self.launchable.args, self.names, beside and beside.workspace)
+        shared = beside.workspace if beside else None
+        self.workspace: Workspace = Workspace.of(self.launchable.args, self.names, shared)
         self.devices: list[arrays.Device] = []
         self.may_use_device_clock = False
         self.first_call_s = 0.0
@@ -66,7 +67,9 @@ class Trial:
             arrays.find_devices([*outputs, *contents], self.case.kernel, self.launchable.runtime)
         )
         self.workspace.inspect()
-        if changed := [self._around[key][0] for key, crc in self._outside_checksums().items() if crc != outside[key]]:
+        if changed := [
+            self._around[key][0] for key, crc in self._outside_checksums().items() if crc != outside.get(key)
+        ]:
             self.notes.append(
                 f"The kernel changes {names(changed)}, which is not among its arguments and is not restored. "
                 "Unless it is only an output, pass it in args."

@@ -73,8 +73,8 @@ class Workspace:
         self._changed: set[int] = set()
         self._stand_ins = self._make_stand_ins()
         self.args = template.build(self._stand_ins)
-        self._known = {id(array): key for key, array in self._stand_ins.items()}
-        self._first_stand_ins = list(self._stand_ins.values())  # keeps their ids from being reused
+        self._first_stand_ins = self._stand_ins  # those in the snapshots, whose ids must not be reused
+        self._known = set(map(id, self._stand_ins.values()))
         self._snapshots: list[tuple[bytes | None, set[int]]] = []
 
     @classmethod
@@ -126,7 +126,8 @@ class Workspace:
             if unknown and structures.snapshot(self.args[position], self._known)[0] != fingerprint:
                 self._rebuilt.add(position)
         for block, keys in self._blocks:
-            if not self._holders(keys) <= self._changed and block.copy.changed():
+            known = block.dirty and self._holders(keys) <= self._changed
+            if not known and block.copy.changed():
                 block.dirty = True
                 self._changed |= self._holders(self._written(block, keys))
                 if not block.copy.in_place:
@@ -136,7 +137,7 @@ class Workspace:
 
     def _holders(self, keys: list[int]) -> set[int]:
         """The positions of the arguments that hold these arrays."""
-        ids = {stand_in for stand_in, key in self._known.items() if key in keys}
+        ids = {id(self._first_stand_ins[key]) for key in keys}
         return {position for position, (_, seen) in enumerate(self._snapshots) if seen & ids}
 
     def _written(self, block: Block, keys: list[int]) -> list[int]:
