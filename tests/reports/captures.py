@@ -47,7 +47,7 @@ def kernel(name="f", times_ns=None, clock="host", flops=None, moved=None, activi
     totals |= {"total": sum(ns * number for ns, number in times_ns.items()), "histogram": dict(histogram)}
     totals |= {"flops": flops, "flops_calls": calls} if flops else {}
     totals |= {"bytes": moved, "bytes_calls": calls} if moved else {}
-    description = {"name": name, "framework": "numba", "clock": clock, "unit": name}
+    description = {"name": name, "framework": "numba", "clock": clock, "unit": name, "key": name}
     row = kernel_row(description, Totals(calls=calls, low=min(times_ns), high=max(times_ns), **totals), None)
     row._activity = tuple(activity)
     return row

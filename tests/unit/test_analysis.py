@@ -1,29 +1,20 @@
 """The split of wall time, the findings and the text report, on captures with known figures."""
 
 import io
-from itertools import count
 
 import pytest
+from reports.captures import build
 
 from jitscope.analysis.summary import analyse
-from jitscope.model.records import Build, Capture, Step
+from jitscope.model.records import Capture
 from jitscope.model.totals import Totals
 from jitscope.model.wording import duration
 from jitscope.reports import text
 from jitscope.store.merge import kernel_row
 
-IDS = count(1)
-
-
-def build(name="f", seconds=1.0, start=0.0, **fields):
-    defaults = {"framework": "numba", "file": "app.py", "line": 7, "rank": None, "cache": "hit", "cause": None}
-    defaults |= {"failed": False, "signature": None, "parent": None, "_unit": name}
-    steps = [Step(stage="compile", name="x", total_s=seconds)]
-    return Build(id=next(IDS), name=name, steps=steps, _spans=((start, start + seconds, 1),), **defaults | fields)
-
 
 def kernel(name="f", calls=1, seconds=1.0, **totals):
-    description = {"name": name, "framework": "numba", "clock": "host", "unit": name}
+    description = {"name": name, "framework": "numba", "clock": "host", "unit": name, "key": name}
     return kernel_row(description, Totals(calls=calls, total=int(seconds * 1e9), **totals), None)
 
 
