@@ -37,13 +37,17 @@ def render(recording: Recording) -> str:
 
 def _rows(recording: Recording) -> Iterator[dict[str, Any]]:
     for build in recording.builds:
-        yield vars(build) | {"kind": "build"} | _flattened("stages", build.stages)
+        yield _fields(build) | {"kind": "build"} | _flattened("stages", build.stages)
     for row in recording.passes:
-        yield vars(row) | {"kind": "pass", "pass_kind": row.kind}
+        yield _fields(row) | {"kind": "pass", "pass_kind": row.kind}
     for kernel in recording.kernels:
-        yield vars(kernel) | {"kind": "kernel"} | rates(kernel)._asdict()
+        yield _fields(kernel) | {"kind": "kernel"} | rates(kernel)._asdict()
     for case in recording.cases:
-        yield vars(case) | {"kind": "case"} | rates(case)._asdict() | _flattened("params", case.params)
+        yield _fields(case) | {"kind": "case"} | rates(case)._asdict() | _flattened("params", case.params)
+
+
+def _fields(row: Any) -> dict[str, Any]:
+    return {column: getattr(row, column, None) for column in COLUMNS}
 
 
 def _flattened(key: str, values: dict[str, Any]) -> dict[str, Any]:

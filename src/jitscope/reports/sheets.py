@@ -134,7 +134,8 @@ def kernels(rows: list[Kernel], room: int) -> Sheet:
         headings += _known(lines, "GFLOP/s")
     if others:
         lines.append(_more(others, _kernel_sums([kernel for _, kernel in others])))
-    title = "Kernels (~ estimated)" if any(kernel.estimated for _, kernel in ranked) else "Kernels"
+    marked = any(line.cells[name].text.startswith("~") for line in lines[: len(ranked)] for name in headings)
+    title = "Kernels (~ estimated)" if marked else "Kernels"
     notes = [DISPATCH_NOTE] * any(kernel.clock == DISPATCH for kernel in rows)
     return Sheet(title, headings, lines, notes, len(others))
 

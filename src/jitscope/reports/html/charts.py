@@ -53,7 +53,7 @@ def timeline_of(recording: Recording, limits: Limits) -> Data | None:
             rows += [track.name] + [""] * max(each.depth for each in track.slices)
         for name, found in _kernel_lanes(lifeline):
             windows += [(len(rows), name, window) for window in found]
-            rows.append(_label(name, 24))
+            rows.append(_label(name, 28))
     if not rows:
         return None
     slices.sort(key=lambda each: -_length(each[1]))
@@ -85,7 +85,7 @@ def _busiest(lifelines: list[Lifeline], limits: Limits) -> list[Lifeline]:
 def _kernel_lanes(lifeline: Lifeline) -> Iterator[tuple[str, list[Window]]]:
     shown, others = groups.split(lifeline.activity, KERNEL_LANES)
     for name, kernel, windows in shown:
-        yield f"{name} (dispatch)" if kernel.clock == groups.DISPATCH else name, windows
+        yield f"{clipped(name, 17)} (dispatch)" if kernel.clock == groups.DISPATCH else name, windows
     if others:
         yield plural(len(others), "more kernel"), timeline.joined(each for row in others for each in row.windows)
 
