@@ -3,6 +3,7 @@
 import io
 import random
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -42,7 +43,7 @@ def kernel(times, name="step", clock="host"):
     ns = [round(each * 1e9) for each in times]
     counts = dict(Counter(map(bucket_of, ns)))
     totals = Totals(calls=len(ns), total=sum(ns), low=min(ns), high=max(ns), histogram=counts)
-    return kernel_row({"name": name, "framework": "numba", "clock": clock}, totals, None)
+    return kernel_row({"key": name, "name": name, "framework": "numba", "clock": clock}, totals, None)
 
 
 def case(times, name="sort", **more):
@@ -90,6 +91,23 @@ def test_total_build_time(old_s, new_s, threshold, fails):
     assert failures(old, run(builds=[build("f", new_s)]), threshold) == ["total build time"] * fails
 
 
+def with_setup(setup_s, other_s, call_s, version="0.60"):
+    first = build("f", other_s)
+    first = replace(
+        first, steps=[*first.steps, Step(stage="setup", name="loading Numba's registries", total_s=setup_s)]
+    )
+    return run(version, builds=[first], kernels=[kernel([call_s] * 100)])
+
+
+def test_set_up_shows_how_busy_the_machine_was():
+    old, both = with_setup(0.5, 2, 1e-3), ["total build time", "step"]
+    busy = compare(old, with_setup(0.75, 3, 1.3e-3))
+    assert (busy.failures(0.1), [each.id for each in busy.warnings]) == ([], ["machine-busy"])
+    assert failures(old, with_setup(0.5, 3, 1.5e-3)) == failures(old, with_setup(0.75, 5, 2e-3)) == both
+    assert failures(old, with_setup(0.75, 3, 1.5e-3, version="0.61")) == both
+    assert failures(old, with_setup(5, 20, 1e-2)) == both
+
+
 def test_one_new_pass_comes_first_among_many():
     usual = [compiler_pass(f"pass{n}", 0.05 * n) for n in range(40)]
     wobbly = [compiler_pass(each.name, each.total_s * 1.1) for each in usual]
@@ -104,7 +122,7 @@ def test_passes_that_only_one_run_recorded_are_not_new():
     assert (diff.passes, [each.id for each in diff.warnings]) == ([], ["passes-missing"])
 
 
-def process_times(chance, seconds, count=200):
+def process_times(chance, seconds, count=100):
     """With a bias of its own, jitter, and calls that were interrupted."""
     bias = chance.lognormvariate(0, 0.025)
     return [
@@ -119,18 +137,28 @@ def test_equal_processes_pass_and_slower_ones_fail(make):
     chance = random.Random(1)
 
     def alarms(factor, threshold):
-        pairs = ((make(process_times(chance, 1e-3)), make(process_times(chance, factor * 1e-3))) for _ in range(100))
+        pairs = ((make(process_times(chance, 1e-3)), make(process_times(chance, factor * 1e-3))) for _ in range(60))
         return sum(bool(failures(old, new, threshold)) for old, new in pairs)
 
     assert alarms(1, 0.1) <= 1
-    assert alarms(1, 0.01) <= 5
-    assert alarms(1.25, 0.1) >= 98
+    assert alarms(1, 0.01) <= 3
+    assert alarms(1.25, 0.1) >= 59
 
 
 def test_widely_spread_samples_excuse_a_higher_median():
     old, new = run(cases=[case([1, 1.1, 1.5, 2, 2.2])]), run(cases=[case([1, 1.4, 1.9, 2.1, 2.2])])
     assert failures(old, new) == []
     assert "Past 10%, but within noise: `sort`" in text(old, new)
+
+
+def test_a_neighbour_that_slows_most_samples_is_noise():
+    quiet, shared = [1e-3] * 100, [1e-3] * 12 + [1.4e-3] * 88
+    old = run(kernels=[kernel(quiet)], cases=[case(quiet)])
+    assert failures(old, run(kernels=[kernel(shared)], cases=[case(shared)])) == []
+    assert failures(old, run(kernels=[kernel(shared[12:] + shared[-12:])], cases=[case(shared[12:])])) == [
+        "step",
+        "sort",
+    ]
 
 
 def test_tiny_items_have_a_floor():
@@ -220,6 +248,22 @@ def test_cases_join_the_profilers_kernels_by_symbol():
 
 def test_a_mangled_name_matches_its_plain_one():
     assert failures(profiled(("_Z4fillPf", 1e-3)), profiled(("fill(float *)", 2e-3))) == ["fill"]
+
+
+def test_another_instance_of_a_template_is_another_kernel():
+    diff = compare(profiled(("fill<float>()", 1e-3)), profiled(("fill<double>()", 2e-3)))
+    assert [each.verdict for each in diff.kernels] == ["new", "gone"]
+
+
+def test_a_parameter_that_only_one_file_sweeps():
+    old = run(cases=[case([1] * 9)], machine=Machine(settings={"block": "32"}))
+    new = run(cases=[case([2] * 9, params={"block": block}) for block in (32, 64)])
+    assert failures(old, new) == ["sort[block=32]"]
+
+
+def test_cases_that_were_never_run_are_only_counted():
+    both = run(cases=[case([], f"gpu{n}", status="skipped") for n in range(9)])
+    assert ("gpu" in text(both, both), "not shown: 9 not run" in text(both, both)) == (False, True)
 
 
 def test_what_differs_besides_the_code():

@@ -39,7 +39,8 @@ class Diff:
 
     def excused(self, threshold: float) -> list[Change]:
         """Those that read higher than the threshold allows, but not by more than their noise."""
-        return [change for change in self.gated if change.verdict == SAME and (change.ratio or 0) > 1 + threshold]
+        higher = (change for change in self.gated if change.verdict in (SAME, SLOWER) and change.ratio)
+        return [change for change in higher if (change.ratio or 0) > 1 + threshold and not change.grew_past(threshold)]
 
     def largest(self) -> tuple[str, Change] | None:
         """The kind and the item to look at first. A pass that explains much of a build's change says more than it."""
@@ -67,16 +68,17 @@ def compare(old: Recording, new: Recording) -> Diff:
     elif new.cases and old.kernels and not old.cases:
         cases, old_kernels = diff_cases.joined(new.cases, old.kernels, cases_are_old=False)
     else:
-        cases = list(diff_cases.cases(old.cases, new.cases))
-    kernels = _by_seconds(diff_kernels.kernels(old_kernels, new_kernels))
+        cases = list(diff_cases.cases(old, new))
+    pace = diff_context.pace(old, new)
+    kernels = _by_seconds(diff_kernels.kernels(old_kernels, new_kernels, pace))
     return Diff(
-        building=diff_builds.total(old, new),
-        builds=_by_seconds(diff_builds.builds(old, new)),
-        stages=_by_seconds(diff_builds.stages(old, new)),
-        passes=_by_seconds(diff_builds.passes(old, new)),
+        building=diff_builds.total(old, new, pace),
+        builds=_by_seconds(diff_builds.builds(old, new, pace)),
+        stages=_by_seconds(diff_builds.stages(old, new, pace)),
+        passes=_by_seconds(diff_builds.passes(old, new, pace)),
         kernels=kernels,
         cases=sorted(cases, key=_case_rank),
-        warnings=[*diff_context.warnings(old, new), *_clocks([*cases, *kernels])],
+        warnings=[*diff_context.warnings(old, new, pace), *_clocks([*cases, *kernels])],
     )
 
 

@@ -12,14 +12,14 @@ from jitscope.model.records import Build, Pass
 from jitscope.model.vocabulary import STAGES
 
 
-def total(old: Recording, new: Recording) -> Change | None:
+def total(old: Recording, new: Recording, pace: float) -> Change | None:
     """A run compares with a run, and a compiler's report with another."""
     name = "total build time"
     if old.processes and new.processes and (old.builds or new.builds):
-        return of_totals(name, _sum(old.builds) or 0.0, _sum(new.builds) or 0.0, BUILDING)
+        return of_totals(name, _sum(old.builds) or 0.0, _sum(new.builds) or 0.0, pace, BUILDING)
     if not (old.processes or new.processes) and old.passes and new.passes:
         before, after = (sum(row.total_s for row in each.passes if row.kind == "pass") for each in (old, new))
-        return of_totals(name, before, after, BUILDING)
+        return of_totals(name, before, after, pace, BUILDING)
     return None
 
 
@@ -27,11 +27,11 @@ def _sum(rows: list[Build] | list[Pass]) -> float | None:
     return sum(row.total_s for row in rows) if rows else None
 
 
-def builds(old: Recording, new: Recording) -> Iterator[Change]:
+def builds(old: Recording, new: Recording, pace: float) -> Iterator[Change]:
     """One for each function, however often it was built."""
     for before, after in diff_matching.pairs(old.builds, new.builds):
         shown = (after or before)[0]
-        change = of_totals(shown.name, _sum(before), _sum(after))
+        change = of_totals(shown.name, _sum(before), _sum(after), pace)
         change.file, change.line = shown.file, shown.line
         if before and after:
             change.notes = list(_build_notes(before, after))
@@ -56,12 +56,12 @@ def _state(build: Build) -> str:
     return "failed" if build.failed else build.cache or "-"
 
 
-def stages(old: Recording, new: Recording) -> Iterator[Change]:
+def stages(old: Recording, new: Recording, pace: float) -> Iterator[Change]:
     if old.builds and new.builds:
         for stage in STAGES:
             before, after = (sum(build.stages[stage] for build in each.builds) for each in (old, new))
             if before or after:
-                yield of_totals(stage, before, after)
+                yield of_totals(stage, before, after, pace)
 
 
 def has_passes(recording: Recording) -> bool:
@@ -69,14 +69,14 @@ def has_passes(recording: Recording) -> bool:
     return any(row.tool != "user" for row in recording.passes)
 
 
-def passes(old: Recording, new: Recording) -> Iterator[Change]:
+def passes(old: Recording, new: Recording, pace: float) -> Iterator[Change]:
     """One for each pass, over all builds. If only one run recorded passes, none counts as new or gone."""
     before, after = _by_pass(old), _by_pass(new)
     alike = has_passes(old) == has_passes(new)
     names = [{build.id: build.name for build in each.builds} for each in (old, new)]
     for tool, name in before | after if alike else filter(after.__contains__, before):
         rows = before.get((tool, name), []), after.get((tool, name), [])
-        change = of_totals(name, _sum(rows[0]), _sum(rows[1]))
+        change = of_totals(name, _sum(rows[0]), _sum(rows[1]), pace)
         change.notes = [tool, *_pass_notes(rows, names, change.delta_s)]
         yield change
 

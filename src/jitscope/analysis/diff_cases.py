@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from jitscope.analysis import diff_noise
 from jitscope.analysis.diff_kernels import Timing, clock_note
 from jitscope.analysis.diff_matching import symbol_of
-from jitscope.analysis.diff_noise import BROKEN, GONE, NEW, UNJUDGED, Change, judge
+from jitscope.analysis.diff_noise import BROKEN, GONE, IDLE, NEW, UNJUDGED, Change, judge
 from jitscope.model.cases import CaseResult
+from jitscope.model.recording import Recording
 from jitscope.model.records import Kernel
 from jitscope.stats import unpaired
 
@@ -17,18 +18,25 @@ _BAD = ("failed", "wrong")
 _FEWEST_FOR_A_RANGE = 3
 
 
-def cases(old: list[CaseResult], new: list[CaseResult]) -> Iterator[Change]:
-    before, after = _by_identity(old), _by_identity(new)
+def cases(old: Recording, new: Recording) -> Iterator[Change]:
+    before, after = _by_identity(old.cases, _constants(old, new)), _by_identity(new.cases, _constants(new, old))
     for identity in before | after:
         yield _change(before.get(identity), after.get(identity))
 
 
-def _by_identity(found: list[CaseResult]) -> dict[object, CaseResult]:
+def _constants(recording: Recording, other: Recording) -> dict[str, str]:
+    """A parameter that stencil_benchmarks did not vary is among the settings, while the other file may sweep it."""
+    swept = {name for case in other.cases for name in case.params}
+    settings = recording.machine.settings if recording.machine else {}
+    return {name: value for name, value in settings.items() if name in swept}
+
+
+def _by_identity(found: list[CaseResult], constants: dict[str, str]) -> dict[object, CaseResult]:
     """The order of the parameters does not matter. Cases that are alike go together in the order of their files."""
     seen: Counter[object] = Counter()
     result: dict[object, CaseResult] = {}
     for case in found:
-        identity = case.name, frozenset((name, str(value)) for name, value in case.params.items())
+        identity = case.name, frozenset((name, str(value)) for name, value in {**constants, **case.params}.items())
         seen[identity] += 1
         result[identity, seen[identity]] = case
     return result
@@ -45,6 +53,8 @@ def _change(old: CaseResult | None, new: CaseResult | None) -> Change:
     if not (old and new):
         change.verdict = NEW if new else GONE
         change.notes = [shown.status] * (shown.status != "ok")
+    elif old.status == new.status == "skipped":
+        change.verdict = IDLE
     elif old.status != "ok" or new.status != "ok":
         change.verdict = BROKEN if old.status == "ok" and new.status in _BAD else UNJUDGED
         change.notes = [f"{old.status} > {new.status}" if old.status != new.status else f"still {new.status}"]
@@ -54,8 +64,11 @@ def _change(old: CaseResult | None, new: CaseResult | None) -> Change:
     elif old.median_s and new.median_s:
         ranges = _range(old), _range(new)
         bounds = unpaired.bounds(ranges[0] or (old.median_s,) * 2, ranges[1] or (new.median_s,) * 2)
+        if min(len(old.samples_s), len(new.samples_s)) >= _FEWEST_FOR_A_RANGE:
+            bounds = unpaired.with_fastest(bounds, *(unpaired.Distribution(each.samples_s) for each in (old, new)))
         allowance = diff_noise.CASE if all(ranges) else diff_noise.LONE_CASE
         change.verdict, change.ratio = judge(old.median_s, new.median_s, allowance, bounds), new.median_s / old.median_s
+        change.least = bounds[0]
     else:
         change.notes = ["untimed"]
     return change

@@ -14,13 +14,42 @@ from jitscope.model.wording import size
 _CARRIED = {"incomplete", "damaged-log", "nothing-recorded", "not-started", "hook-failed", "hook-missing"}
 _CARRIED |= {"cut-off-report", "rounded-values", "not-a-median"}
 _MOST_SHOWN = 6
+_FIXED_WORK = ("loading Numba's registries", "starting JAX's backend")  # other set-up has caches of its own
+_LEAST_SETUP_S, _WORST_PACE, _NOTED_PACE = 0.05, 2.0, 1.2
 
 
-def warnings(old: Recording, new: Recording) -> Iterator[Notice]:
+def pace(old: Recording, new: Recording) -> float:
+    """How many times as long the machine took in NEW over the same work: the frameworks' one-off set-up.
+
+    A busy machine slows all of a process's samples alike, so only work that cannot have changed reveals it.
+    """
+    before, after = _setup(old), _setup(new)
+    old_s, new_s = (sum(each[step] for step in before.keys() & after.keys()) for each in (before, after))
+    if min(old_s, new_s) < _LEAST_SETUP_S or _differences(_versions(old), _versions(new)):
+        return 1.0
+    return min(max(new_s / old_s, 1 / _WORST_PACE), _WORST_PACE)
+
+
+def _setup(recording: Recording) -> dict[object, float]:
+    """Seconds per process, by step and by what the cache did: a process that only loads has less to set up."""
+    found: dict[object, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+    for build in recording.builds:
+        for step in (step for step in build.steps if step.stage == "setup" and step.name in _FIXED_WORK):
+            found[step.name, build.cache == "hit"][build._process] += step.total_s
+    return {step: sum(times.values()) / len(times) for step, times in found.items()}
+
+
+def warnings(old: Recording, new: Recording, pace: float) -> Iterator[Notice]:
     if found := _differences(_hardware(old), _hardware(new)) + _differences(*_settings(old, new)):
         yield Notice(id="machines-differ", message=f"The machines or their settings differ: {_listed(found)}.")
     if found := _differences(_versions(old), _versions(new)):
         yield Notice(id="versions-differ", message=f"Versions differ: {_listed(found)}.")
+    if (factor := max(pace, 1 / pace)) > _NOTED_PACE:
+        yield Notice(
+            id="machine-busy",
+            message=f"The same one-off set-up took at least {factor - 1:.0%} longer in {'NEW' if pace > 1 else 'OLD'}, "
+            "so more than usual counts as noise. Record again on a quiet machine, after a run to warm up.",
+        )
     if old.builds and new.builds and has_passes(old) != has_passes(new):
         yield Notice(
             id="passes-missing",

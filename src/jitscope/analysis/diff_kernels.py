@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from jitscope.analysis import diff_matching, diff_noise
-from jitscope.analysis.diff_noise import FASTER, GONE, NEW, SAME, SLOWER, UNJUDGED, Allowance, Change, judge
+from jitscope.analysis.diff_noise import FASTER, GONE, NEW, SLOWER, UNJUDGED, Allowance, Change, judge
 from jitscope.model import histogram
 from jitscope.model.records import Kernel
 from jitscope.model.wording import duration
@@ -15,6 +15,7 @@ from jitscope.stats import unpaired
 
 PROFILERS = ("ncu", "nsys")
 CLOCKS = "clocks: "
+_WORST_PACE = 1.25  # a busy machine slows a typical call much less than it slows a build
 _DOUBLED = Allowance(1.0, 0.1)
 
 
@@ -45,7 +46,7 @@ class Timing:
         return self.total_s / self.calls if self.total_s and self.calls else 0.0
 
 
-def kernels(old: list[Kernel], new: list[Kernel]) -> Iterator[Change]:
+def kernels(old: list[Kernel], new: list[Kernel], pace: float) -> Iterator[Change]:
     found = list(diff_matching.pairs(old, new))
     if any(row.framework in PROFILERS for row in (*old, *new)):
         found = _joined_by_symbol(found)
@@ -55,7 +56,7 @@ def kernels(old: list[Kernel], new: list[Kernel]) -> Iterator[Change]:
         name = diff_matching.symbol_of(shown.name) if shown.framework in PROFILERS else shown.name
         change = Change(name=name, file=shown.file, line=shown.line, old_s=old_s, new_s=new_s, verdict=UNJUDGED)
         if before and after:
-            _judge(change, Timing(before), Timing(after))
+            _judge(change, Timing(before), Timing(after), pace)
         else:
             change.verdict = NEW if after else GONE
         yield change
@@ -68,23 +69,25 @@ def _joined_by_symbol(found: list[tuple[list[Kernel], list[Kernel]]]) -> list[tu
         if not (before and after):
             single[diff_matching.symbol_of((before or after)[0].name)].append((before, after))
     joined = [pair for pair in found if all(pair)]
-    for group in single.values():
+    for symbol, group in single.items():
         old, new = ([pair[side] for pair in group if pair[side]] for side in (0, 1))
-        joined += [(old[0], new[0])] if len(old) == len(new) == 1 else group
+        # One tool spells an instance of a template in one way, so another spelling is another instance.
+        tools = [rows[0].framework for rows in (*old, *new) if f"{symbol}<" in rows[0].name]
+        is_same = len(old) == len(new) == 1 and len(tools) == len(set(tools))
+        joined += [(old[0], new[0])] if is_same else group
     return joined
 
 
-def _judge(change: Change, old: Timing, new: Timing) -> None:
+def _judge(change: Change, old: Timing, new: Timing, pace: float) -> None:
     if not (old.total_s and new.total_s and old.call_s and new.call_s):
         change.notes.append("untimed")
         return
     if old.clock != new.clock:
         change.notes.append(clock_note(old.clock, new.clock))
         return
-    findings = list(_findings(old, new))
-    slower, faster = ([ratio for verdict, ratio in findings if verdict == wanted] for wanted in (SLOWER, FASTER))
-    change.verdict = SLOWER if slower else FASTER if faster else SAME
-    change.ratio = max(slower) if slower else min(faster) if faster else findings[-1][1]
+    findings = list(_findings(old, new, 1.0 if new.clock == "device" else min(max(pace, 1 / _WORST_PACE), _WORST_PACE)))
+    slower, faster = ([each for each in findings if each[0] == wanted] for wanted in (SLOWER, FASTER))
+    change.verdict, change.ratio, change.least = max(slower) if slower else min(faster) if faster else findings[-1]
     change.notes.append(f"per call {duration(old.call_s)} > {duration(new.call_s)}")
     if old.calls != new.calls:
         change.notes.append(f"calls {old.calls:,} > {new.calls:,}")
@@ -92,20 +95,21 @@ def _judge(change: Change, old: Timing, new: Timing) -> None:
         change.notes.append("the total grew in its slowest calls")
 
 
-def _findings(old: Timing, new: Timing) -> Iterator[tuple[str, float]]:
-    """A verdict and a ratio for a typical call, and another for that times the number of calls."""
+def _findings(old: Timing, new: Timing, pace: float) -> Iterator[tuple[str, float, float]]:
+    """A verdict, a ratio and its lower bound for a typical call; then the same for that times the number of calls."""
     if old.spread and new.spread:
         (low, ratio, high), (share, floor_s) = unpaired.shift(old.spread, new.spread), diff_noise.KERNEL
     else:
         low = ratio = high = new.call_s / old.call_s
         share, floor_s = diff_noise.RARE_KERNEL
+    low, high = diff_noise.widened((low, high), pace)
     if new.profiler:
         share, floor_s = diff_noise.PROFILED.share, diff_noise.PROFILED.floor_s * new.calls
     old_s = (old.total_s or 0.0) / old.calls  # only for the floor, which a median of small calls would never reach
     for scale in (1, new.calls / old.calls)[: 1 if new.profiler == "ncu" else 2]:  # ncu profiles only some calls
         base_s = old_s * (new.calls if scale == 1 else old.calls)
         verdict = judge(base_s, base_s * ratio * scale, Allowance(share, floor_s), (low * scale, high * scale))
-        yield verdict, ratio * scale
+        yield verdict, ratio * scale, low * scale
 
 
 def clock_note(old: str | None, new: str | None) -> str:

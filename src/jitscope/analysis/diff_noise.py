@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 SLOWER, FASTER, SAME, NEW, GONE, BROKEN, UNJUDGED = "slower", "faster", "noise", "new", "gone", "broken", "not judged"
+IDLE = "not run"  # a case that was skipped in both runs
 
 
 class Allowance(NamedTuple):
@@ -35,6 +36,7 @@ class Change:
     new_s: float | None
     verdict: str
     ratio: float | None = None  # new / old, of what the verdict is about
+    least: float | None = None  # the lowest ratio that the samples allow
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -42,7 +44,7 @@ class Change:
         return (self.new_s or 0.0) - (self.old_s or 0.0)
 
     def grew_past(self, threshold: float) -> bool:
-        return self.verdict == SLOWER and (self.ratio is None or self.ratio > 1 + threshold)
+        return self.verdict == SLOWER and (self.least is None or self.least > 1 + threshold)
 
 
 def judge(old_s: float, new_s: float, allowance: Allowance, bounds: tuple[float, float] | None = None) -> str:
@@ -55,9 +57,19 @@ def judge(old_s: float, new_s: float, allowance: Allowance, bounds: tuple[float,
     return FASTER if old_s and least_old_s > new_s * (1 + allowance.share) + allowance.floor_s else SAME
 
 
-def of_totals(name: str, old_s: float | None, new_s: float | None, allowance: Allowance = BUILD_PART) -> Change:
+def widened(bounds: tuple[float, float], pace: float) -> tuple[float, float]:
+    """Allow for a machine that took `pace` times as long over work that had not changed."""
+    return bounds[0] / max(pace, 1), bounds[1] / min(pace, 1)
+
+
+def of_totals(
+    name: str, old_s: float | None, new_s: float | None, pace: float, allowance: Allowance = BUILD_PART
+) -> Change:
     """For times that were measured once. None stands for an item that the run does not have."""
     if old_s is None or new_s is None:
         return Change(name=name, old_s=old_s, new_s=new_s, verdict=NEW if old_s is None else GONE)
-    ratio = new_s / old_s if old_s else None
-    return Change(name=name, old_s=old_s, new_s=new_s, verdict=judge(old_s, new_s, allowance), ratio=ratio)
+    if not old_s:
+        return Change(name=name, old_s=old_s, new_s=new_s, verdict=judge(old_s, new_s, allowance))
+    bounds = widened((new_s / old_s,) * 2, pace)
+    verdict = judge(old_s, new_s, allowance, bounds)
+    return Change(name=name, old_s=old_s, new_s=new_s, verdict=verdict, ratio=new_s / old_s, least=bounds[0])

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from jitscope.analysis.diff import Diff
-from jitscope.analysis.diff_noise import BROKEN, FASTER, GONE, NEW, SAME, SLOWER, UNJUDGED, Change
+from jitscope.analysis.diff_noise import BROKEN, FASTER, GONE, IDLE, NEW, SAME, SLOWER, UNJUDGED, Change
 from jitscope.model.wording import duration, names
 from jitscope.reports import terminal
 from jitscope.reports.terminal import location, plain
@@ -72,7 +72,7 @@ def _percent(ratio: float | None) -> str:
 
 def _shown(changes: list[Change], most: int) -> list[Change]:
     """Each verdict has room of its own, so that neither noise nor many large changes hide what came or went."""
-    room = {SAME: QUIET_ROWS, NEW: max(ONE_SIDED_ROWS, most // 2), GONE: max(ONE_SIDED_ROWS, most // 2)}
+    room = {SAME: QUIET_ROWS, IDLE: 0, NEW: max(ONE_SIDED_ROWS, most // 2), GONE: max(ONE_SIDED_ROWS, most // 2)}
     seen: Counter[str] = Counter()
     chosen = []
     for change in changes:
@@ -94,8 +94,10 @@ def _table(heading: str, changes: list[Change], most: int, width: int) -> Table:
         cells = _cells(change)
         table.add_row(name, *(cells[each] for each in figures), *[notes] * has_notes)
     if hidden := Counter(change.verdict for change in changes) - Counter(change.verdict for change in shown):
-        kinds = ", ".join(f"{count:,} {verdict}" for verdict, count in hidden.items())
-        table.add_row(f"more: {kinds}", style="dim")
+        kinds = ", ".join(
+            f"{count:,} {'within noise' if verdict == SAME else verdict}" for verdict, count in hidden.items()
+        )
+        table.add_row(f"not shown: {kinds}", style="dim")
     return table
 
 

@@ -43,6 +43,12 @@ def bounds(old: tuple[float, float], new: tuple[float, float]) -> tuple[float, f
     return (new[0] / old[1] if old[1] > 0 else 1.0), (new[1] / old[0] if old[0] > 0 else math.inf)
 
 
+def with_fastest(found: tuple[float, float], old: Distribution, new: Distribution) -> tuple[float, float]:
+    """Widen bounds to the ratio of the fastest tenths. Other work only adds time, so a real change moves those too."""
+    low, high = bounds((old.quantile(0.1),) * 2, (new.quantile(0.1),) * 2)
+    return min(found[0], low), max(found[1], high)
+
+
 def shift(old: Distribution, new: Distribution) -> tuple[float, float, float]:
     """new / old as two of the three quartiles agree on it: the least that it can be, an estimate, and the most.
 
@@ -51,4 +57,7 @@ def shift(old: Distribution, new: Distribution) -> tuple[float, float, float]:
     each = [bounds(old.interval(q, _MOST_INDEPENDENT), new.interval(q, _MOST_INDEPENDENT)) for q in _QUARTILES]
     lows, highs = map(sorted, zip(*each, strict=True))
     ratios = sorted(bounds((old.quantile(q),) * 2, (new.quantile(q),) * 2)[0] for q in _QUARTILES)
-    return lows[1], ratios[1], highs[1]
+    low, high = lows[1], highs[1]
+    if all(each.quantile(0.75) < 2 * each.quantile(0.1) for each in (old, new)):  # one size
+        low, high = with_fastest((low, high), old, new)
+    return low, ratios[1], high
