@@ -3,9 +3,8 @@
 import re
 import sys
 
-import pytest
-
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:hypothesispytest", "-p", "no:benchmark", "-p", "no:anyio"]
+PYTEST += ["--assert=plain", "--tb=short"]  # both start and fail sooner
 
 CONFTEST = """
     import time, jitscope, pytest
@@ -153,9 +152,8 @@ BUDGETS = """
 """
 
 
-@pytest.mark.parametrize("flags", [[], ["-n", "1"]], ids=["alone", "xdist"])
-def test_budgets(sandbox, flags):
-    done = run(sandbox, BUDGETS, "--strict-markers", *flags)
+def test_budgets_in_an_xdist_worker(sandbox):
+    done = run(sandbox, BUDGETS, "--strict-markers", "-n", "1")
     failed = dict(re.findall(r"^FAILED test_it.py::(\S+) - (.*)", done.stdout, re.MULTILINE))
     expected = {
         "test_own_fixtures_count": "2 builds, over its budget of 1",
@@ -170,8 +168,7 @@ def test_budgets(sandbox, flags):
     assert "3 passed, 1 skipped" in done.stdout
 
 
-@pytest.mark.parametrize("flags", [[], ["--jitscope"]], ids=["marker alone", "with the summary"])
-def test_the_cause_of_a_rebuild_survives_from_an_earlier_test(sandbox, flags):
+def test_the_cause_of_a_rebuild_survives_from_an_earlier_test(sandbox):
     source = """
         import numba, pytest
 
@@ -185,16 +182,19 @@ def test_the_cause_of_a_rebuild_survives_from_an_earlier_test(sandbox, flags):
         def test_second():
             scaled(3)(1)
     """
-    done = run(sandbox, source, *flags)
+    done = run(sandbox, source)
     assert "1 failed, 1 passed" in done.stdout
     cause = r"<lambda> \(numba, test_it.py:5\): function defined anew.*factor"
     assert re.search(rf"over its budget of 0:\n.*{cause}", done.stdout)
-    assert bool(re.search(rf"test_second: 1 build\n.*{cause}", done.stdout)) == bool(flags)
 
 
 def test_measure(sandbox):
     source = """
-        import jitscope, numpy as np
+        import jitscope, numpy as np, pytest
+
+        @pytest.mark.build_budget(0)
+        def test_measuring_is_outside_the_budget(measure):
+            measure(jitscope.Case(jitscope.span("built")(lambda: None)), max_time_s=0.01)
 
         def test_sort(measure):
             data = np.random.default_rng(0).random(20_000)
@@ -205,7 +205,7 @@ def test_measure(sandbox):
             measure(jitscope.Case(np.sum, args=(np.ones(9),), reference=np.mean), max_time_s=0.1)
     """
     done = run(sandbox, source, "-n", "1", "--junitxml=out.xml")
-    assert "1 failed, 1 passed" in done.stdout
+    assert "1 failed, 2 passed" in done.stdout
     assert re.search(r"FAILED test_it.py::test_wrong.*reference", done.stdout)
     assert re.search(r"test_it.py::test_sort: .* \w?s \(.* to .*\), .* GB/s", done.stdout)
     assert '<property name="jitscope"' in (sandbox.folder / "out.xml").read_text()

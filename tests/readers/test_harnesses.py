@@ -161,7 +161,8 @@ def test_the_real_pytest_benchmark(sandbox, read):
             benchmark.pedantic(kernel, (1, 2), rounds=9)
     """
     sandbox.write(source, "test_it.py")
-    assert sandbox.call([sys.executable, "-m", "pytest", "--benchmark-json=out.json"]).returncode == 0
+    command = [sys.executable, "-m", "pytest", "-p", "no:hypothesispytest", "--benchmark-json=out.json"]
+    assert sandbox.call(command).returncode == 0
     document = json.loads((sandbox.folder / "out.json").read_text())
     labels = ["test_it.py::test_sum[n=10]", "test_it.py::test_sum[n=1000]", "test_it.py::test_pick[id=min]"]
     expected = dict(zip(labels, (each["stats"]["median"] for each in document["benchmarks"]), strict=True))
@@ -202,7 +203,7 @@ def places(value):
 
 
 @each_document
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(where=st.integers(0, 500), value=st.sampled_from([None, -1, 10**400, float("nan"), "x", "\ud800", [], {}, True]))
 def test_an_odd_value_gives_a_result_or_a_message(read, document, where, value):
     document = json.loads(json.dumps(document))

@@ -16,7 +16,7 @@ from jitscope.model.records import Build, Notice
 
 class Payer(NamedTuple):
     name: str
-    shared: bool  # it serves more than one test, or none
+    shared: bool  # it is no one test's own, so no budget counts it
 
 
 _OUTSIDE = Payer("start-up, and between tests", True)
@@ -40,21 +40,24 @@ class Timeline:
         self._times.append(_now_s())
         self._payers.append(payer)
 
-    def _during(self, payer: Payer) -> Generator[None, Any, Any]:
+    @contextmanager
+    def charging(self, payer: Payer) -> Iterator[None]:
         outer = self._payers[-1]
         self._switch(payer)
         try:
-            return (yield)
+            yield
         finally:
             self._switch(outer)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
-        return (yield from self._during(Payer(f"collecting {collector.nodeid or '.'}", True)))
+        with self.charging(Payer(f"collecting {collector.nodeid or '.'}", True)):
+            return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
-        return (yield from self._during(Payer(item.nodeid, False)))
+        with self.charging(Payer(item.nodeid, False)):
+            return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
@@ -62,7 +65,8 @@ class Timeline:
         if fixturedef.scope == "function":
             return (yield)
         home = f" of {fixturedef.baseid}" if fixturedef.baseid not in ("", ".") else ""
-        return (yield from self._during(Payer(f"{fixturedef.scope} fixture {fixturedef.argname}{home}", True)))
+        with self.charging(Payer(f"{fixturedef.scope} fixture {fixturedef.argname}{home}", True)):
+            return (yield)
 
 
 class Bill(NamedTuple):

@@ -8,6 +8,7 @@ import pytest
 
 import jitscope
 from jitscope.model.wording import duration, figure, printable
+from jitscope.plugins.pytest_builds import Payer, timeline_of
 
 if TYPE_CHECKING:
     from jitscope.bench.case import Case
@@ -18,7 +19,9 @@ def measured(item: pytest.Item, case: Case, options: dict[str, Any]) -> CaseResu
     """A case that differs from its reference fails the test."""
     __tracebackhide__ = True
     try:
-        result: CaseResult = jitscope.measure(case, **options)
+        # Measuring compiles a copy of some kernels, to give it a name of its own.
+        with timeline_of(item.config).charging(Payer(f"measuring in {item.nodeid}", True)):
+            result: CaseResult = jitscope.measure(case, **options)
     except jitscope.Skip as reason:
         pytest.skip(str(reason))
     if result.status != "ok":
