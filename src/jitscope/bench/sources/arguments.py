@@ -86,7 +86,7 @@ def _value_fault(parameter: Parameter, value: Any) -> str | None:
     if wanted.kind == "f":
         too_large = float(np.finfo(wanted).max) < abs(value if isinstance(value, int) else float(value)) < np.inf
         return f"It is too large for {wanted}." if too_large else None
-    if not isinstance(value, numbers.Integral | np.bool_):
+    if not isinstance(value, numbers.Integral) and not (wanted.kind == "b" and isinstance(value, np.bool_)):
         return "Pass an integer, or declare a double."
     low, high = (0, 1) if wanted.kind == "b" else (np.iinfo(wanted).min, np.iinfo(wanted).max)
     return None if low <= int(value) <= high else f"Pass a value from {low} to {high}, or declare a wider type."

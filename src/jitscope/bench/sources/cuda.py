@@ -60,7 +60,8 @@ def prepare(source: Source, args: tuple[Any, ...], symbol: str) -> Launchable:
 def _with_c_linkage(text: str, symbol: str) -> str:
     """Otherwise C++ would mangle the symbol."""
     code = renaming.code_of(text)
-    pattern = rf"(?:\b(?:extern|static|inline|void|template\s*<[^;{{}}]*>)\s*)*\b__global__\b[^;{{}}]*?\b{symbol}\s*\("
+    leading = r"extern|static|inline|void|__launch_bounds__\s*\([^()]*\)|template\s*<[^;{}]*>"
+    pattern = rf"(?:\b(?:{leading})\s*)*\b__global__\b[^;{{}}]*?\b{symbol}\s*\("
     for found in reversed(list(re.finditer(pattern, code))):
         if not re.search(r"\b(extern|static|template)\b", found[0]):
             text = f'{text[: found.start()]}extern "C" {text[found.start() :]}'

@@ -17,6 +17,7 @@ from jitscope.model.errors import JitscopeError
 
 IMPLEMENTATIONS = ["openmp", "opencl", "cuda", "numba"]
 LINE_BYTES = 64
+_PERIOD = 100_003  # of the random data; a prime, so that a wrong index does not find the same number
 REALS = {"float32": "float", "float64": "double"}
 # The first lets a choice between two numbers be vectorised. Neither changes a result.
 _C_FLAGS = ["-fno-trapping-math", *["-mprefer-vector-width=512"] * (platform.machine() == "x86_64")]
@@ -71,7 +72,8 @@ def field(shape: tuple[int, ...], dtype: str, seed: int, low: float = 1, high: f
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + LINE_BYTES, np.uint8)
     start = -memory.ctypes.data % LINE_BYTES
-    array = memory[start : start + size].view(dtype).reshape(shape)
-    np.multiply(np.random.default_rng(seed).integers(1024, size=shape, dtype=np.uint16), (high - low) / 1024, out=array)
-    array += low
-    return array
+    array = memory[start : start + size].view(dtype)
+    pattern = low + np.random.default_rng(seed).integers(1024, size=min(array.size, _PERIOD)) * (high - low) / 1024
+    for first in range(0, array.size, _PERIOD):
+        array[first : first + _PERIOD] = pattern[: array.size - first]
+    return array.reshape(shape)
