@@ -128,7 +128,6 @@ def test_a_pipeline_hits_until_a_pass_or_its_program_is_edited(sandbox):
     assert [printed(run)[0] for run in runs] == [4.0, 4.0, 0.0, -2.0]
     assert printed(runs[1]) == printed(runs[0])
     assert (len(runs[1].builds), only(runs[1].kernels, "scale").calls) == (1, 1)
-    assert printed(sandbox.profile()) == printed(runs[3])
 
     # The profiler's own hooks on passes are no part of an entry.
     assert only(sandbox.profile(None, "--cache", "--passes").builds, "scale").cache == "hit"

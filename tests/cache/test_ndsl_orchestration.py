@@ -14,6 +14,7 @@ pytestmark = pytest.mark.skipif(find_spec("ndsl") is None, reason="NDSL is not i
 MODEL = """
     import ndsl
     from ndsl import orchestrate
+    from ndsl.performance.timer import Timer
     from ndsl.boilerplate import get_factories_single_tile_orchestrated
     from ndsl.constants import I_DIM, J_DIM, K_DIM
     from ndsl.dsl.dace.orchestration import dace_inhibitor
@@ -48,11 +49,13 @@ MODEL = """
         def __init__(self, factory, quantities):
             orchestrate(obj=self, config=factory.config.dace_config)
             self.child = Child(factory, quantities)
+            self.timer = Timer()
 
         def __call__(self, field: FloatField):
             for _ in range(LOOPS):
                 self.child(field)
-            count()
+            with self.timer.clock("count"):
+                count()
 
     stencils, quantities = get_factories_single_tile_orchestrated(5, 5, 2, 0)
     model, field = Model(stencils, quantities), quantities.ones(DIMS, "m")
@@ -85,6 +88,12 @@ def test_edits_miss_and_an_undone_one_hits(sandbox):
         {"hit"},
         False,
     )
+
+
+def test_with_an_untested_dace_the_program_is_built_as_usual(sandbox):
+    """NDSL's own pin of DaCe calls itself 1.0."""
+    start = "\n    import jitscope, ndsl, dace\n    dace.__version__ = '1.0.0'\n    jitscope.enable_cache()"
+    assert "result 5.0 4.0 2" in sandbox.python(start + MODEL).stdout
 
 
 # Four corners of a tile, each with a program of its own; or one program, which only rank 0 compiles.

@@ -53,6 +53,22 @@ extending.register_model(BoxType)(extending.models.OpaqueModel)
 extending.unbox(BoxType)(lambda typ, obj, c: extending.NativeValue(obj))
 extending.overload_attribute(BoxType, "size")(lambda box: lambda box: <<1|2>>)
 """
+MODEL = """
+class Box:
+    pass
+class BoxType(types.Type):
+    def __init__(self):
+        super().__init__("Box")
+extending.typeof_impl.register(Box)(lambda *_: BoxType())
+@extending.register_model(BoxType)
+class Model(extending.models.StructModel):
+    def __init__(self, models, kind):
+        super().__init__(models, kind, [("size", types.<<int8|uint8>>)])
+extending.make_attribute_wrapper(BoxType, "size", "size")
+@extending.unbox(BoxType)
+def _(kind, obj, c):
+    return extending.NativeValue(c.context.get_value_type(kind)([-1]))
+"""
 STRUCT = """
 from numba.experimental import structref
 @structref.register
@@ -188,8 +204,15 @@ EDITS = {
     "an intrinsic": Edit(CALLS, INTRINSIC % ("<<add|mul>>", 2)),
     "an intrinsic's global": Edit(CALLS, "G = <<1|2>>" + INTRINSIC % ("add", "G")),
     "a low-level lowering": Edit(CALLS, LOWERING),
+    "a patch to Numba": Edit(
+        "return x + 77",
+        "cls = nb.core.cpu.CPUContext\nusual = cls.get_constant_generic\n"
+        "cls.get_constant_generic = lambda c, b, t, v: usual(c, b, t, <<1|2>> if v == 77 else v)",
+    ),
     "a type of the user's": Edit("return x.size", BOX, call="kernel(lib.Box())"),
+    "a model of the user's": Edit("return x.size", MODEL, call="kernel(lib.Box())"),
     # Edits that change nothing
+    "an unused type": Edit("return x", MODEL + "BoxType.where = os.environ", "hit", alters=False),
     "a comment": Edit("return x<<|  # why>>", outcome="hit", alters=False),
     "moved lines": Edit(CALLS, "<<|\n\n>>" + jitted("return x"), "hit", above="<<|\n\n>>", alters=False),
     "an unused global": Edit("return lib.A", "A, B = 1, <<1|2>>", "hit", alters=False),

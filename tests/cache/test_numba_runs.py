@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from numba_jobs import run_jobs
 from support import only, with_id
 
 PROGRAM = """
@@ -115,19 +116,49 @@ def test_what_was_compiled_before_the_cache_came_on_is_refused(sandbox):
     assert entries(sandbox) == []
 
 
-def test_a_helpers_input_that_changes_after_a_hit_is_warned_of_and_exact_next_time(sandbox):
-    source = """
-        import numba as nb
-        G = 1
-        helper = nb.extending.register_jitable(lambda: G)
-        def first(): return helper()
-        def second(): return helper()
-        nb.njit(first)()
-    """
-    cached(sandbox, source)
-    late = cached(sandbox, source + "    G = 2\n        print(nb.njit(second)())")
-    assert with_id(late.warnings, "cache-changed-late")
-    assert cached(sandbox).stdout == sandbox.profile().stdout
+LATE = """
+    G, TABLE, ARRAY = 1, {"k": [1]}, np.ones(1, int)
+
+    class Settings:
+        shared = 1
+
+    settings = Settings()
+    settings.own = 1
+
+    def make(cell):
+        return extending.register_jitable(lambda: cell)
+
+    enclosed = make(1)
+    plain = extending.register_jitable(lambda: (G, lib.G, ARRAY[0], enclosed()))
+
+    def chosen(): pass
+
+    @extending.overload(chosen)
+    def _():
+        values = TABLE["k"][0], settings.shared, settings.own, [lib][0].LOOSE
+        return lambda: values
+
+    def run():
+        global G
+        kernel(1)
+        G = lib.G = lib.LOOSE = ARRAY[0] = TABLE["k"][0] = Settings.shared = settings.own = 2
+        enclosed.__closure__[0].cell_contents = 2
+        return int(jit(lambda x: sum(plain() + chosen()))(1)), G, int(ARRAY[0]), TABLE, settings.own
+"""
+
+
+def test_a_helper_keeps_the_values_that_it_had_at_a_hit_on_its_caller(sandbox):
+    jobs = []
+    for decorator in ("njit", "vectorize"):
+        kernel = (
+            f"    import lib\n    jit = nb.{decorator}\n    @jit\n    def kernel(x): return sum(plain() + chosen())\n"
+        )
+        files = {"case": kernel + LATE, "lib": "G = LOOSE = 1"}
+        jobs += [(cache, files, {}) for cache in (None, decorator, decorator)]
+    outcomes = run_jobs(sandbox, jobs)
+    assert [each["cache"] for each in outcomes] == ["off", "miss", "hit"] * 2
+    assert [each["warnings"] for each in outcomes] == [[]] * 6
+    assert {each["result"] for each in outcomes} == {repr((8, 2, 2, {"k": [2]}, 2))}
 
 
 def test_a_damaged_entry_is_rebuilt_and_verify_finds_it(sandbox):
@@ -146,13 +177,12 @@ def test_a_damaged_entry_is_rebuilt_and_verify_finds_it(sandbox):
 
 
 def test_verify_catches_an_entry_that_differs_from_a_fresh_build(sandbox):
-    # A patch to Numba itself at run time is not tracked, which is the kind of thing that verify is for.
+    # A change to one of Numba's own tables is not tracked, which is the kind of thing that verify is for.
     source = """
         import os, numba as nb
-        from numba.core import cpu
-        usual = cpu.CPUContext.get_constant_generic
-        cpu.CPUContext.get_constant_generic = lambda c, b, t, v: usual(c, b, t, int(os.environ["N"]) if v == 77 else v)
-        print(nb.njit(lambda x: x + 77)(0))
+        import operator
+        nb.core.utils.BINOPS_TO_OPERATORS["+"] = {"1": operator.sub, "2": operator.mul}[os.environ["N"]]
+        print(nb.njit(lambda x: x + 1)(2))
     """
     assert cached(sandbox, source, N="1").stdout == "1\n"
     checked = sandbox.cli("cache", "verify", "app.py", N="2")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from jitscope.buildcache.manifest import digest
 
 _ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD")
+_OPTIMIZED = 1
 _ROOTS = {"LOAD_GLOBAL": "global", "LOAD_NAME": "global", "LOAD_DEREF": "cell", "LOAD_CLASSDEREF": "cell"}
 
 
@@ -63,7 +64,8 @@ def _read(code: CodeType, _: int) -> Reading:
         imports += inner.imports
         nested += inner.nested
     references = [each for each in references if each.scope == "global" or each.name in code.co_freevars]
-    shape = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags, code.co_name
+    flags = code.co_flags | _OPTIMIZED  # which Numba clears when a function is called under cProfile
+    shape = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, flags, code.co_name
     variables = code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
     content = digest(code.co_code, code.co_exceptiontable, ascii((shape, variables)), _constant(code.co_consts))
     return Reading(content, tuple(dict.fromkeys(references)), frozenset(names), tuple(imports), tuple(nested))

@@ -24,6 +24,7 @@ from jitscope.recorder.values import cells_of, describe_value
 
 ABSENT = object()
 _MAX_DEPTH = 60
+_HEAP_TYPE = 1 << 9
 
 
 def package_of(thing: Any) -> str:
@@ -34,6 +35,17 @@ def package_of(thing: Any) -> str:
 def package_of_code(function: Any) -> str:
     """Not by `__module__`, which `functools.wraps` copies."""
     return str(getattr(function, "__globals__", {}).get("__name__")).partition(".")[0]
+
+
+def shortened(name: str) -> str:
+    """A qualified name as the user would write it."""
+    return name.replace("<locals>.", "").replace("__main__.", "")
+
+
+def python_bases(kind: type) -> list[type]:
+    """Its classes, if they keep an instance's state in `__dict__` alone. Otherwise none."""
+    own = [base for base in kind.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
+    return own if all(base.__flags__ & _HEAP_TYPE and not vars(base).get("__slots__") for base in own) else []
 
 
 def without_hooks(value: Any) -> Any:
@@ -128,7 +140,7 @@ class Walker:
     def reach(self, subject: Any, name: str) -> str:
         """Have `visit` called for an object that may refer back to itself. Returns its label."""
         if id(subject) not in self._labels:
-            name = name.replace("<locals>.", "").removeprefix("__main__.")
+            name = shortened(name)
             label = next(
                 each for n in range(1, 1 << 30) if (each := f"{name} #{n}" if n > 1 else name) not in self.objects
             )
@@ -204,10 +216,9 @@ class Walker:
 
     def _is_plain(self, kind: type) -> bool:
         """Whether an instance's state is all in its `__dict__`."""
-        own = [base for base in kind.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
-        is_python = all(base.__flags__ & (1 << 9) and not vars(base).get("__slots__") for base in own)
+        own = python_bases(kind)
         sized = kind.__basicsize__ <= _Plain.__basicsize__ and kind.__dictoffset__ != 0
-        return bool(own) and is_python and sized and not any(map(self.is_library, own))
+        return bool(own) and sized and not any(map(self.is_library, own))
 
     def _numpy(self, value: Any) -> str:
         numpy = sys.modules["numpy"]

@@ -82,9 +82,16 @@ def explain(store: Store, options: argparse.Namespace) -> None:
         for entry, older in pairwise(variants):
             used = time.strftime("%Y-%m-%d %H:%M", time.localtime(older.used))
             lines.append(f"  since the variant last used {used}: {explain_miss([older.manifest], entry.manifest)}")
-        for label, (content, text) in newest.manifest.items() if options.name else ():
-            lines.append(f"    {label} = {text or content[:12]}")
+        lines += _dependencies(newest) if options.name else ()
     print(*map(printable, lines), sep="\n")
+
+
+def _dependencies(entry: Entry) -> list[str]:
+    """Numba's flags and settings run to a hundred. The options that the user gave are items of their own."""
+    shown = {label: item for label, item in entry.manifest.items() if not label.startswith(("flag ", "numba.config."))}
+    lines = [f"    {label} = {text or content[:12]}" for label, (content, text) in shown.items()]
+    hidden = len(entry.manifest) - len(shown)
+    return lines + [f"    and {hidden} of Numba's flags and settings"] * bool(hidden)
 
 
 def verify(store: Store, options: argparse.Namespace) -> int:

@@ -19,13 +19,12 @@ from dace.symbolic import sympy
 from jitscope.buildcache import bytecode
 from jitscope.buildcache.manifest import digest
 from jitscope.buildcache.patches import Patches
-from jitscope.buildcache.walker import Walker, package_of
+from jitscope.buildcache.walker import Walker, package_of, python_bases, shortened
 
 # How another framework explains its objects that have an `__sdfg__`. It returns the program that the object stands
 # for, or the object's token, or None for an object that is not its own.
 Rule = Callable[[Any, "Values"], Any]
 
-_HEAP_TYPE = 1 << 9
 # Functions and methods of DaCe and NumPy, which the walk does not enter, that read files.
 _READERS = {"from_file", "load_sdfg", "load_precompiled_sdfg", "get_latest_report", "get_program_handle"}
 _READERS |= {"fromfile", "loadtxt"}
@@ -38,7 +37,7 @@ def is_convertible(value: Any) -> bool:
 
 
 def name_of(function: Any) -> str:
-    return str(getattr(function, "__qualname__", "program")).replace("<locals>.", "")
+    return shortened(str(getattr(function, "__qualname__", "program")))
 
 
 def source_digest(function: Any) -> str:
@@ -112,10 +111,8 @@ class Values(Walker):
 
     def _instance(self, value: Any, kind: type) -> str | None:
         """An object such as a pass, whose class is, or derives from, one of a compiler's."""
-        bases = [base for base in kind.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
-        is_python = all(base.__flags__ & _HEAP_TYPE and not vars(base).get("__slots__") for base in bases)
-        packages = set(map(package_of, bases))
-        if not (is_python and packages & (self.compilers - {"numpy"}) and hasattr(value, "__dict__")):
+        packages = set(map(package_of, python_bases(kind)))
+        if not (packages & (self.compilers - {"numpy"}) and hasattr(value, "__dict__")):
             return None
         with self.mode(True):
             return f"object {self.tokens(kind, vars(value))}"

@@ -111,7 +111,7 @@ class Names:
 
     def _suffix(self, builder: Any) -> str:
         try:
-            if not builder.backend.name.startswith("dace") or not hasattr(self._runtime, "dace"):
+            if not builder.backend.name.startswith("dace") or self._runtime.dace is None:
                 return ""
             if builder.caching not in self._lacking:  # once, since a name must not change in the middle of a build
                 types = sorted(f"{name}={_type_text(value)}" for name, value in builder._dtypes.items())
@@ -123,7 +123,7 @@ class Names:
             return ""
 
     def _inline(self, stencil: Any, /, *_: object, **__: object) -> Finish | None:
-        cache, builder = getattr(self._runtime, "dace", None), stencil.builder
+        cache, builder = self._runtime.dace, stencil.builder
         if cache is None:
             return None
         try:

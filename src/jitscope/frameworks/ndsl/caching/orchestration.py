@@ -78,7 +78,7 @@ def _plan(runtime: Runtime, wrapper: Any, built: set[str]) -> tuple[dict[str, An
     """What else the build depends on, and why it cannot be cached. None if there is nothing to do."""
     try:
         config = _config(wrapper)
-        if wrapper.daceprog in config.loaded_dace_executables or not hasattr(runtime, "dace"):
+        if wrapper.daceprog in config.loaded_dace_executables or runtime.dace is None:  # as with DaCe 1.0
             return None
         refusal, name = _refusal(config), wrapper.daceprog.name
         if not refusal and name in built and _has_company():

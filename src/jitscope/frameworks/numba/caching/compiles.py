@@ -9,16 +9,14 @@ from typing import TYPE_CHECKING, Any
 from numba.core import sigutils
 from numba.core.targetconfig import ConfigStack
 
-from jitscope.buildcache.store import remove
 from jitscope.frameworks.numba.caching import extensions
 from jitscope.frameworks.numba.caching.attempt import Attempt
 from jitscope.frameworks.numba.caching.inputs import Subject
 from jitscope.frameworks.numba.caching.memory import Callee, Memory, Overload
 from jitscope.frameworks.numba.caching.objects import is_internal
+from jitscope.frameworks.numba.caching.skipped import Skipped
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from jitscope.buildcache.runtime import Runtime
     from jitscope.recorder.builds import Finish
     from jitscope.recorder.hooks import Hooks
@@ -46,7 +44,7 @@ class Compiles:
         self._runtime, self._refusal = runtime, refusal
         self._memory, self._stack = Memory(), _Stack()
         self._made_by_numba: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._loaded: list[tuple[set[int], Path]] = []  # for each hit: the helpers inside it, and its entry
+        self._skipped = Skipped(runtime, self._memory)
         measures = "the build cache"
         hooks.wrap("numba.core.registry:CPUDispatcher.__init__", measures, self._created)
         hooks.wrap("numba.core.registry:CPUDispatcher.compile", measures, self._jit)
@@ -124,9 +122,8 @@ class Compiles:
     def _reading(self, _: object, identity: Any) -> None:
         """A check on the walk: Numba is about to read a function's bytecode, which the manifest must hold."""
         tracked, function = self._tracked(), identity.func
-        package = str(function.__globals__.get("__name__", "numba")).partition(".")[0]
         generated = function.__code__.co_filename == "<string>" or function.__name__.startswith("__numba")
-        is_users = not (generated or extensions.is_own(package))
+        is_users = not (generated or extensions.is_own(extensions.home_of(function)))
         if is_users and tracked and tracked.walker and function.__code__ not in tracked.walker.code:
             self._unforeseen(tracked, function)
 
@@ -144,10 +141,12 @@ class Compiles:
             self._runtime.report("refused", refusal)
             return None
         try:
+            if len(self._stack.attempts) == 1:  # it takes milliseconds, so a caller does it for its callees
+                self._memory.find_patches()
             result = attempt.load(target_context)
-            self._withdraw_outdated()
+            self._catch_up()
             if attempt.entry and attempt.walker:
-                self._loaded.append((attempt.walker.helpers(), attempt.entry.path))
+                self._skipped.add(attempt.subject, attempt.walker, attempt.entry.path)
         except Exception as error:
             self._runtime.failed(error)
             self._runtime.report("refused", self._runtime.refusal)
@@ -162,15 +161,12 @@ class Compiles:
             except Exception as error:
                 self._runtime.failed(error)
 
-    def _withdraw_outdated(self) -> None:
-        """A hit skipped compiling a helper, and its inputs have changed since: plain Numba would have kept the old."""
-        changed, self._memory.changed = {id(each) for each in self._memory.changed}, []
-        for helpers, path in self._loaded if changed else ():
-            if helpers & changed:
-                self._runtime.warn(
-                    "cache-changed-late",
-                    "A value that an overload or a register_jitable function uses changed after a cached caller was "
-                    "loaded. Builds from here on see the new value, where plain Numba may have kept the old one. "
-                    "Those entries are removed, so the next run is exact.",
-                )
-                remove(path)
+    def _catch_up(self) -> None:
+        """What this compiles is no part of the build under way."""
+        if self._memory.changed:
+            outer, self._stack.attempts = self._stack.attempts, [Attempt(self._runtime, self._memory, None)]
+            try:
+                with self._runtime.step("compiling what a hit skipped"):
+                    self._skipped.catch_up()
+            finally:
+                self._stack.attempts = outer

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
+from abc import ABCMeta
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import FunctionType
 from typing import Any
 
@@ -16,7 +17,7 @@ from numba.core.typing import templates
 from numba.core.typing.asnumbatype import as_numba_type
 from numba.core.typing.typeof import typeof_impl
 
-from jitscope.buildcache.walker import is_standard, package_of
+from jitscope.buildcache.walker import is_standard, package_of, package_of_code
 from jitscope.recorder.values import cells_of
 
 _OWN = frozenset({"numba", "llvmlite", "numpy"})
@@ -46,13 +47,18 @@ def is_own(package: str) -> bool:
     return package in _OWN or is_standard(package) or (package in _UNQUALIFIED and package not in sys.modules)
 
 
+def home_of(function: Any) -> str:
+    """Numba makes functions of its own in namespaces without a name."""
+    return package_of_code(function) if "__name__" in function.__globals__ else "numba"
+
+
 def foreign_name(value: Any, depth: int = 6) -> str | None:
     """The name of the first thing in a registration that is not Numba's own."""
     inner: Any = ()
     if type(value) is tuple:
         inner = value
     elif type(value) is FunctionType:
-        if not is_own(str(value.__globals__.get("__name__", "numba")).partition(".")[0]):
+        if not is_own(home_of(value)):
             return f"{value.__module__}.{value.__qualname__}"
         inner = cells_of(value).values()
     elif isinstance(value, type):
@@ -71,14 +77,34 @@ def foreign_name(value: Any, depth: int = 6) -> str | None:
     return None
 
 
+def _foreign_class(keys: Iterable[Any]) -> type | None:
+    """Of the classes and Numba types that a registration is for, one that a build can only meet by reaching it."""
+    for key in keys:
+        cls = type(key) if types.Type in type(key).__mro__ else key
+        if isinstance(cls, type) and not is_own(package_of(cls)):
+            is_matched_by_bases = types.Type in cls.__mro__ or not isinstance(cls, ABCMeta)
+            if is_matched_by_bases and type(cls).__name__ != "JitClassType":
+                return cls
+    return None
+
+
+def _keys(kind: str, item: Any) -> list[Any]:
+    """What a registration is for. A lowering has its function first and its signature last."""
+    if not isinstance(item, tuple):
+        return [getattr(item, "key", None)]
+    return [item[0]] if kind == "globals" else [*item[1:-1], *item[-1]]
+
+
 class Extensions:
-    """Those for a function of the program's matter only to builds that reach it. All others matter to every build.
+    """Those for a function or class of the program's matter only to builds that reach it; all others, to every build.
 
     That covers look-ups that failed too: an overload of `len` that did not exist at the last build is a new item.
     """
 
     def __init__(self) -> None:
         self.of_function: dict[int, list[Any]] = defaultdict(list)  # by id; the registries keep the functions alive
+        self._of_class: dict[int, list[Any]] = defaultdict(list)
+        self._of_class_in_tables: dict[int, list[Any]] = {}
         self._general: list[tuple[str, Any]] = []
         self._scanned: dict[int, int] = {}  # how far each list has been read; they only grow
         self._names: dict[tuple[int, int], tuple[Any, str | None]] = {}
@@ -93,6 +119,9 @@ class Extensions:
                 self._scanned[id(items)] = len(items)
         return [*self._general, *self._in_tables()]
 
+    def of_class(self, cls: type) -> list[Any]:
+        return [*self._of_class.get(id(cls), ()), *self._of_class_in_tables.get(id(cls), ())]
+
     def _add(self, kind: str, item: Any) -> None:
         # An intrinsic registers its code generator under itself, each time it is typed.
         if (isinstance(item, tuple) and item[0] is item[1]) or not (name := foreign_name(item)):
@@ -104,6 +133,8 @@ class Extensions:
             key = item[0]
         if isinstance(key, (FunctionType, _Intrinsic)) and foreign_name(key, 1):
             self.of_function[id(key)].append(item)
+        elif (cls := _foreign_class(_keys(kind, item))) is not None:
+            self._of_class[id(cls)].append(item)
         else:
             self._general.append((name, item))
 
@@ -113,9 +144,13 @@ class Extensions:
         tables = (default_manager._handlers, typeof_impl.registry, as_numba_type.lookup, *boxing)
         items = [item for table in tables for item in table.items()]
         items += [(kind, rewrite) for kind, rewrites in rewrite_registry.rewrites.items() for rewrite in rewrites]
+        self._of_class_in_tables = defaultdict(list)
         for item in items:
             key = id(item[0]), id(item[1])
             if key not in self._names:
                 self._names[key] = item, foreign_name(item)
             if name := self._names[key][1]:
-                yield name, item
+                if (cls := _foreign_class(item[:1])) is not None:
+                    self._of_class_in_tables[id(cls)].append(item)
+                else:
+                    yield name, item

@@ -9,6 +9,7 @@ from numba.core import compiler, config, entrypoints
 
 from jitscope.buildcache import toolchain
 from jitscope.buildcache.manifest import digest
+from jitscope.buildcache.walker import shortened
 from jitscope.frameworks.numba.caching.objects import NumbaWalker, option_text
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Subject(NamedTuple):
     @property
     def name(self) -> str:
         function = self.owner.py_func
-        return f"{function.__module__}.{function.__qualname__}".replace("<locals>.", "").removeprefix("__main__.")
+        return shortened(f"{function.__module__}.{function.__qualname__}")
 
 
 def prepare(subject: Subject) -> None:
@@ -54,9 +55,14 @@ def walk(subject: Subject, memory: Memory) -> tuple[str, NumbaWalker]:
         signature = walker.tokens(subject.arguments, subject.return_type)
     by_name: dict[str, dict[str, None]] = {}
     for name, item in general:
-        label = f"the extension {name}".replace("<locals>.", "").replace("__main__.", "")
+        label = shortened(f"the extension {name}")
         with walker.mode(True, label):
             by_name.setdefault(label, {})[walker.token(item)] = None
+    patches = memory.patches
+    for label, patch in patches.items():
+        walker.add(label, patch, running=True)
+    # Numba's own helpers stay as they were compiled, with a patch or without.
+    memory.check_unchanged(compiler, "patches", ascii([*map(id, patches.values())]), walker, "a patch to Numba")
     walker.finish()
     flags = _flags(subject)
     walker.manifest |= {label: (digest(*tokens), "") for label, tokens in by_name.items()}

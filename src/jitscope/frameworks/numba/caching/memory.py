@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numba.core.dispatcher import Dispatcher
 
+from jitscope.buildcache.patches import Patches
 from jitscope.frameworks.numba.caching.extensions import Extensions
 
 if TYPE_CHECKING:
     from jitscope.buildcache.walker import Walker
+    from jitscope.frameworks.numba.caching.objects import NumbaWalker
 
 Arguments = tuple[Any, ...]
 _CHANGED = "changed"
@@ -37,19 +39,26 @@ class Overload(NamedTuple):
 class Memory:
     def __init__(self) -> None:
         self.extensions = Extensions()
+        self.patches: dict[str, Any] = {}
+        self._patches = Patches(frozenset({"numba", "llvmlite"}))
         self.overloads: weakref.WeakKeyDictionary[Any, dict[Arguments, Overload]] = weakref.WeakKeyDictionary()
         self.changed: list[Any] = []  # found to differ since the last look; for the caller to take
         self._first_seen: dict[int, tuple[weakref.ref[Any], dict[object, str]]] = {}
         self._templates: weakref.WeakKeyDictionary[type, bool] = weakref.WeakKeyDictionary()
 
-    def check_unchanged(self, subject: Any, aspect: object, content: str, walker: Walker, label: str) -> None:
+    def find_patches(self) -> None:
+        self.patches = self._patches.find()
+
+    def check_unchanged(self, subject: Any, aspect: object, content: str, walker: NumbaWalker, label: str) -> None:
         identity, seen = id(subject), self._first_seen
         if identity not in seen:
             seen[identity] = weakref.ref(subject, lambda _: seen.pop(identity, None)), {}
-        first = seen[identity][1].setdefault(aspect, content)
-        if first != content:
-            self.changed += [subject] * (first != _CHANGED)
-            seen[identity][1][aspect] = _CHANGED
+        contents = seen[identity][1]
+        if contents.setdefault(aspect, content) != content:
+            walker.differs = True
+            self.changed.append(subject)
+            contents[_CHANGED, aspect] = content
+        if (_CHANGED, aspect) in contents:  # even if it has changed back
             with walker.mode(False, label):
                 walker.refuse("uses something that has changed since an earlier build in this process")
 

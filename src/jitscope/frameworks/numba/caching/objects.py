@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import cpu_options, types
+from numba.core.datamodel import default_manager
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 from numba.core.typing.templates import Signature
 from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 
+from jitscope.buildcache import snapshots
 from jitscope.buildcache.manifest import digest
-from jitscope.buildcache.walker import ABSENT, Walker, package_of
+from jitscope.buildcache.walker import ABSENT, Walker, package_of, package_of_code
 from jitscope.frameworks.numba.caching import extensions
 from jitscope.recorder.values import cells_of
 
@@ -36,7 +38,7 @@ _OPTIONS = (cpu_options.FastMathOptions, cpu_options.ParallelOptions)
 
 
 def is_internal(function: Any) -> bool:
-    return str(function.__globals__.get("__name__")).partition(".")[0] == "numba"
+    return package_of_code(function) == "numba"
 
 
 def option_text(value: Any) -> str:
@@ -53,17 +55,26 @@ class NumbaWalker(Walker):
         self.compilers = extensions.own_packages()
         self._memory = memory
         self._seen: list[str] = []  # what the subject being visited holds
+        self._subject: Any = None
+        self.differs = False  # whether something is not as it was when this process first saw it
+        self.containers: dict[int, dict[int, Any]] = {}  # those that can be changed, by the id of the subject or None
+        self.loose: list[tuple[ModuleType, str]] = []
 
     def special(self, value: Any) -> str | None:
+        if snapshots.is_container(value):
+            self.containers.setdefault(id(self._subject), {})[id(value)] = value
+            return None
         if why := next(filter(None, (_UNSUPPORTED.get(base.__name__) for base in type(value).__mro__)), None):
             return self.refuse(f"is {why}")
         if isinstance(value, (Dispatcher, DUFunc, GUFunc, _Intrinsic)):
             function = _function_of(value)
-            return self.reach(value, f"jitted {function.__module__}.{function.__qualname__}".replace("__main__.", ""))
+            return self.reach(value, f"jitted {function.__module__}.{function.__qualname__}")
         if isinstance(value, types.Type):
             return self._type(value)
         if extensions.is_template(value) and self.is_library(value) and extensions.foreign_name(value):
             return self._template(value)
+        if value is default_manager:  # whose models are among the extensions
+            return "the data models"
         if isinstance(value, Signature):
             return f"signature {self.tokens(value.return_type, value.args, value.recvr)}"
         if isinstance(value, _OPTIONS):
@@ -101,10 +112,11 @@ class NumbaWalker(Walker):
         with self.mode(not _is_jitable(template)):
             return f"template {self.tokens(template.__bases__, dict(sorted(parts.items())))}"
 
-    def helpers(self) -> set[int]:
-        """The ids of what has been reached, apart from the jitted functions, which have entries of their own."""
+    def helpers(self) -> list[Any]:
+        """What has been reached, apart from the jitted functions, which have entries of their own."""
         jitted = [each for each in self.objects.values() if isinstance(each, Dispatcher)]
-        return set(map(id, self.objects.values())) - {id(part) for each in jitted for part in (each, each.py_func)}
+        own = {id(part) for each in jitted for part in (each, each.py_func)}
+        return [each for each in self.objects.values() if id(each) not in own]
 
     # Subjects
 
@@ -127,10 +139,11 @@ class NumbaWalker(Walker):
         return "itself"
 
     def note_loose(self, module: ModuleType, name: str, token: str) -> None:
+        self.loose.append((module, name))
         self._memory.check_unchanged(module, name, _unnumbered(token), self, f"{module.__name__}.{name}")
 
     def visit(self, subject: Any, label: str) -> None:
-        self._seen = []
+        self._seen, self._subject = [], subject
         if isinstance(subject, type):
             super().visit(subject, label)
         elif isinstance(subject, FunctionType):
@@ -140,6 +153,10 @@ class NumbaWalker(Walker):
         self._memory.check_unchanged(subject, self.running, _unnumbered(*self._seen), self, label)
         if isinstance(subject, FunctionType) and (items := self._memory.extensions.of_function.get(id(subject))):
             self.add(f"the overloads of {label}", tuple(map(self._registration, items)))
+        if isinstance(subject, type) and (items := self._memory.extensions.of_class(subject)):
+            with self.mode(True):
+                self.add(f"the extensions for {label}", list(dict.fromkeys(map(self.token, items))))
+        self._subject = None
 
     def _registration(self, item: Any) -> str:
         """Its key is the function being visited, which must not be taken for one that the compiler runs."""
