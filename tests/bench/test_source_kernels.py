@@ -11,6 +11,7 @@ import pytest
 import jitscope
 from jitscope import Case, JitscopeError, Skip, Source
 from jitscope.bench.sources import compilers, renaming, signatures
+from jitscope.bench.sources.arguments import check, host_memory
 from jitscope.bench.sources.prepare import prepare
 
 SYMBOL = "scale_n8_float64"
@@ -108,8 +109,14 @@ READ_ONLY = np.frombuffer(bytes(64))
 def test_arguments_that_do_not_fit_are_refused(position, value, message):
     args = list(arguments())
     args[position : position + 1] = [value]
+    parameters = signatures.read(C.replace("int64_t", "long"), "scale").parameters
     with pytest.raises(JitscopeError, match=message):
-        prepare(Source(C, entry="scale"), args, SYMBOL)
+        check("scale", parameters, args, host_memory, "a NumPy array")
+
+
+def test_c_is_checked_after_its_headers_and_macros():
+    with pytest.raises(JitscopeError, match="Pass an array of float32"):
+        prepare(Source(C, entry="scale", flags=["-Ddouble=float"]), arguments(), SYMBOL)
 
 
 @pytest.mark.parametrize(
