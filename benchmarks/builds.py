@@ -80,6 +80,41 @@ def gt4py_build() -> None:
     stencil("numpy", diffuse, externals={"RATE": float(next(SERIAL))})
 
 
+def jax_build() -> None:
+    import jax
+    import jax.numpy as jnp
+    import numpy as np
+
+    def heat(u):
+        for _ in range(4):
+            u = u + 0.1 * (jnp.roll(u, 1, 0) + jnp.roll(u, -1, 0) - 2 * jnp.tanh(u))
+        return u.sum()
+
+    jax.jit(jax.grad(heat))(np.ones((8, 8)))
+
+
+def torch_build() -> None:
+    """Through AOT autograd only, which is all Python: a C++ compiler would hide any overhead."""
+    import torch
+
+    torch._dynamo.reset()
+    torch.compile(lambda x: (x.sin() @ x).relu().sum(), backend="aot_eager")(torch.ones(8, 8, requires_grad=True))
+
+
+def triton_build() -> None:
+    import triton
+    import triton.language as tl
+    from triton.backends.compiler import GPUTarget
+
+    @triton.jit
+    def scale(data, factor: tl.constexpr):
+        places = data + tl.arange(0, 64)
+        tl.store(places, tl.load(places) * factor)
+
+    source = triton.compiler.ASTSource(scale, {"data": "*fp32", "factor": "constexpr"}, {"factor": next(SERIAL) + 1})
+    triton.compile(source, target=GPUTarget("cuda", 90, 32))
+
+
 @contextmanager
 def recording_with(extra: str) -> Iterator[None]:
     """`record()` has no argument for hotspots, so this asks as `jitscope run` does."""
@@ -117,12 +152,16 @@ COMPARISONS = {
     "Loopy": (loopy_build, 41),
     "DaCe": (dace_build, 25, "hotspots", "passes"),
     "GT4Py": (gt4py_build, 31, "hotspots", "passes"),
+    "JAX": (jax_build, 101, "passes"),
+    "torch": (torch_build, 101, "passes"),
+    "Triton": (triton_build, 101),
     "Numba-passes": (numba_build, 31, "passes"),
 }
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ |= {"XDG_CACHE_HOME": folder, "PYOPENCL_CTX": "portable", "DACE_BUILD_CACHE_DIR": folder}
+        os.environ["TRITON_CACHE_DIR"] = folder
         os.chdir(folder)
         for name in sys.argv[1:] or COMPARISONS:
             compare(name, *COMPARISONS[name])

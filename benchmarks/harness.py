@@ -21,7 +21,9 @@ PROGRAMS = Path(__file__).with_name("programs")
 def cold_caches() -> Iterator[tuple[Path, dict[str, str]]]:
     """An empty working folder, and an environment that keeps every framework's cache inside it."""
     with tempfile.TemporaryDirectory() as folder:
-        caches = dict.fromkeys(("XDG_CACHE_HOME", "NUMBA_CACHE_DIR", "DACE_BUILD_CACHE_DIR"), folder)
+        caches = dict.fromkeys(
+            ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR", "DACE_BUILD_CACHE_DIR", "TRITON_CACHE_DIR"), folder
+        )
         yield Path(folder), os.environ | caches | {"PYOPENCL_CTX": "portable"}
 
 
@@ -31,7 +33,10 @@ def run(program: str, *arguments: str, flags: Sequence[str] | None = None) -> tu
     with cold_caches() as (folder, env):
         command = [sys.executable, *profiler, str(PROGRAMS / program), *arguments]
         output = subprocess.run(command, cwd=folder, env=env, stdout=subprocess.PIPE, check=True, text=True).stdout
-        return json.loads(output.splitlines()[-1]), None if flags is None else jitscope.load(folder / "run.db")
+        recording = None if flags is None else jitscope.load(folder / "run.db")
+        if recording:
+            recording.file_bytes = (folder / "run.db").stat().st_size
+        return json.loads(output.splitlines()[-1]), recording
 
 
 def rounds(count: int, contenders: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:
@@ -47,11 +52,15 @@ def paired(samples: Mapping[str, list[float]], name: str, combine: Callable[[flo
     return list(map(combine, samples[name], samples["plain"]))
 
 
-def show(label: str, values: Sequence[float], target: float | None = None, unit: str = "") -> float:
-    """Print the median with its 95% bootstrap interval, and return it."""
-    median = statistics.median(values)
+def interval(values: Sequence[float]) -> str:
+    """The 95% bootstrap interval of the median."""
     medians = sorted(statistics.median(random.choices(values, k=len(values))) for _ in range(1000))
-    spread = f" ({medians[25]:.3f} to {medians[974]:.3f})" if len(values) > 1 else ""
+    return f" ({medians[25]:.3f} to {medians[974]:.3f})" if len(values) > 1 else ""
+
+
+def show(label: str, values: Sequence[float], target: float | None = None, unit: str = "") -> float:
+    """Print the median with its interval, and return it."""
+    median = statistics.median(values)
     verdict = "" if target is None else f"  target <= {target:g}: {'met' if median <= target else 'MISSED'}"
-    print(f"{label:<58}{median:9.3f}{unit}{spread}{verdict}", flush=True)
+    print(f"{label:<58}{median:9.3f}{unit}{interval(values)}{verdict}", flush=True)
     return median

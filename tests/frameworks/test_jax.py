@@ -145,7 +145,7 @@ def test_wait_and_passes(twin):
     assert passes["xla", "dce"].runs > 1
     assert {tool for tool, _ in passes} >= {"xla", "llvm"}
     assert sum(row.total_s for row in passes.values() if row.tool == "xla") < build.stages["compile"]
-    assert "jax.profiler" in with_id(recording.warnings, "passes-missing")[0].message
+    assert "jax.profiler" in with_id(recording.warnings, "no-xla-passes")[0].message
     assert list(twin.folder.glob("trace/**/*.xplane.pb"))
 
 

@@ -69,6 +69,7 @@ def test_graph_breaks_and_the_limit(sandbox):
             return x + len(mode)
 
         total = numba.njit(lambda a: a.sum())
+        total(torch.ones(2).numpy())  # Dynamo cannot trace Numba's compiler
 
         @torch.compile(backend="eager")
         def mixed(x):

@@ -70,6 +70,12 @@ FOR_THRESHOLD = (
 )
 
 
+def for_every_rank(framework: str) -> str:
+    if framework in ("numba", "dace", "gt4py"):
+        return "Run with `jitscope run --cache` and a shared JITSCOPE_CACHE_DIR: one rank builds, and the others wait."
+    return "Put the framework's cache on a shared file system, and fill it with a short run on one rank first."
+
+
 def for_eager(framework: str, reason: str | None) -> str:
     if framework != "jax":
         return "Keep the same dtypes and layouts, and keep CuPy's cache folder between runs."

@@ -36,6 +36,7 @@ def find(capture: Capture) -> list[Finding]:
         if series := [each for each in by_process if len(each) >= REPEATED or unit in limits]:
             found.append(_rebuilt(series, calls[unit], len(group), limits.get(unit)))
             blamed.update(build.id for each in series for build in each[1:])
+    found += _on_every_rank([build for build in builds if build.id not in blamed], capture, blamed)
     rest = [build for build in builds if build.id not in blamed and not build.failed]
     found += remarks.graph_breaks(capture, blamed)
     found += _unstable_keys(rest)
@@ -111,6 +112,26 @@ def _eager(builds: list[Build], blamed: set[int]) -> Iterator[Finding]:
             blamed.update(build.id for build in group)
             what = f"{len(group):,} {vocabulary.EAGER} were compiled one by one"
             yield _finding("eager-compiles", group, f"{what}. {advice.for_eager(framework, None)}")
+
+
+def _on_every_rank(builds: list[Build], capture: Capture, blamed: set[int]) -> Iterator[Finding]:
+    """One rank has to build each thing, and the others are the cost. Adds to `blamed`."""
+    ranks = len({process.rank for process in capture.processes if process.frameworks} - {None})
+    made = (build for build in builds if build.rank is not None and build.cache != "hit" and not build.failed)
+    same = _grouped((build for build in made if build.framework != "user"), lambda b: (b._unit, b.signature)).values()
+    extra = [
+        build
+        for group in same
+        if len({build.rank for build in group}) == ranks > 1
+        for build in group
+        if build.rank != group[0].rank
+    ]
+    for framework, group in _grouped(extra, lambda build: build.framework).items():
+        blamed.update(build.id for build in group)
+        group.sort(key=lambda build: -build.total_s)
+        what = f"All {ranks:,} ranks built the same {names(build.name for build in group)}"
+        message = f"{what}; the cost is summed over all ranks but one. {advice.for_every_rank(framework)}"
+        yield _finding("built-on-every-rank", group, message, by_cache=True)
 
 
 def _too_quick(builds: list[Build]) -> Iterator[Finding]:

@@ -8,7 +8,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from jitscope.analysis.groups import DISPATCH, known_total
-from jitscope.analysis.summary import _counted_once
 from jitscope.model.fields import ratio
 from jitscope.model.recording import Recording
 from jitscope.model.wording import duration, plural
@@ -46,12 +45,16 @@ def overview(recording: Recording) -> Overview:
     if headline := _without_a_run(recording):
         return Overview(command, remarks, headline)
     notes = ["Work ran side by side, so the rows below add up to more than their share."] * recording._overlapping
+    if recording._busiest_rank is not None:
+        notes = [
+            f"That is the time of rank {recording._busiest_rank}, the busiest. Builds and findings add up all ranks."
+        ]
     return Overview(command, remarks, f"Wall time {duration(recording.wall_s)}", _parts(recording), notes)
 
 
 def _parts(recording: Recording) -> list[Part]:
     """Time spent enqueueing is kept apart from that of kernels, which is unknown if none of them was timed."""
-    counted = _counted_once(recording.kernels)
+    counted = recording._counted
     timed = known_total(kernel.total_s for kernel in counted if kernel.clock != DISPATCH)
     enqueueing = known_total(kernel.total_s for kernel in counted if kernel.clock == DISPATCH)
     parts = {"building": recording.building_s, "kernels": timed if recording.kernels else 0.0}

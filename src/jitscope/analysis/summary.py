@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 
-from jitscope.analysis import bandwidth, findings, llvm, pass_findings
+from jitscope.analysis import bandwidth, findings, llvm, pass_findings, ranks
 from jitscope.model.recording import Recording
 from jitscope.model.records import Capture, Kernel, Pass
 
 
 def analyse(capture: Capture) -> Recording:
     """Builds that ran side by side count once toward `building_s`. Kernel times are sums: calls have no place."""
-    summed = sum(build.total_s for build in capture.builds)
-    building = min(summed, _covered(span[:2] for build in capture.builds for span in build._spans))
-    kernels = sum(kernel.total_s or 0.0 for kernel in _counted_once(capture.kernels))
+    builds, counted = capture.builds, _counted_once(capture.kernels)
+    if (busiest := ranks.busiest(capture.builds, counted)) is not None:
+        builds, counted = [each for each in builds if each.rank == busiest], [k for k in counted if k.rank == busiest]
+    summed = sum(build.total_s for build in builds)
+    building = min(summed, _covered(span[:2] for build in builds for span in build._spans))
+    kernels = sum(kernel.total_s or 0.0 for kernel in counted)
     rest = None if capture.wall_s is None else capture.wall_s - building - kernels
     timings = llvm.Timings(map(llvm.Phase, capture.llvm_reports))
     bandwidth.add_shares(capture)
@@ -26,6 +29,9 @@ def analyse(capture: Capture) -> Recording:
         kernels_s=float(kernels),
         rest_s=rest if rest is None or rest >= 0 else None,
         findings=sorted([*findings.find(capture), *pass_findings.find(capture)], key=lambda each: -each.cost_s),
+        over_ranks=ranks.spreads(capture),
+        _busiest_rank=busiest,
+        _counted=counted,
         _overlapping=summed > building * 1.02 or (rest is not None and rest < 0),
     )
 

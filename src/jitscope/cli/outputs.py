@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from jitscope.model.errors import JitscopeError
-from jitscope.store import database
+from jitscope.store import database, jobs
 
 DEFAULT_FOLDER = Path(".jitscope")
 
@@ -18,12 +18,14 @@ def new_name(folder: Path) -> Path:
 
 
 def newest() -> Path:
-    found = [path for path in DEFAULT_FOLDER.glob("*.db") if path.is_file()]
+    """A recording, or the logs of a run that was killed or is still going."""
+    found = {path: path.stat().st_mtime_ns for path in DEFAULT_FOLDER.glob("*.db") if path.is_file()}
+    found |= {folder: jobs.started_ns(folder) for folder in jobs.folders_in(DEFAULT_FOLDER)}
     if not found:
         raise JitscopeError(
             f"There is no recording in {DEFAULT_FOLDER}/. Make one with `jitscope run SCRIPT`, or name a file."
         )
-    return max(found, key=lambda path: path.stat().st_mtime_ns)
+    return max(found, key=found.__getitem__)
 
 
 def is_free(path: Path) -> bool:
@@ -32,10 +34,11 @@ def is_free(path: Path) -> bool:
 
 
 def prepare(output: str | None) -> tuple[Path, Path]:
-    """Check the output before the program starts. Return its absolute path, and a new folder for the logs.
+    return check(output), Path(tempfile.mkdtemp())
 
-    The logs lie beside the output, which on a cluster is a place that every host can reach.
-    """
+
+def check(output: str | None) -> Path:
+    """Check the output before the work starts, and return its absolute path."""
     path = new_name(DEFAULT_FOLDER) if output is None else Path(output)
     try:
         if output is None and not DEFAULT_FOLDER.is_dir():
@@ -50,10 +53,12 @@ def prepare(output: str | None) -> tuple[Path, Path]:
         target = path.resolve()
         if not target.parent.is_dir():
             raise JitscopeError(f"Cannot write {path}: there is no folder {path.parent}. Create it, or change -o.")
-        # JITSCOPE_LOGS separates folders as PATH does, so it cannot hold one with the separator in its name.
-        beside = None if os.pathsep in str(target.parent) else target.parent
         tempfile.TemporaryFile(dir=target.parent).close()
-        return target, Path(tempfile.mkdtemp(prefix=".jitscope-logs-", dir=beside))
+        return target
     except (OSError, RuntimeError) as error:  # RuntimeError: a loop of links
-        why = getattr(error, "strerror", error)
-        raise JitscopeError(f"Cannot write {path}: {why}. Use -o to name a file in a writable folder.") from None
+        raise unwritable(path, error) from None
+
+
+def unwritable(path: Path, error: Exception) -> JitscopeError:
+    why = getattr(error, "strerror", error)
+    return JitscopeError(f"Cannot write {path}: {why}. Use -o to name a file in a writable folder.")

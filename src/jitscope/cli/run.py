@@ -5,21 +5,25 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
+import platform
 import shutil
 import sys
+import tempfile
+import time
 from collections.abc import Sequence
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
 from jitscope.analysis.summary import analyse
-from jitscope.cli import outputs, process
+from jitscope.cli import outputs, process, ranks
 from jitscope.cli.parsing import Commands
 from jitscope.model.errors import JitscopeError
 from jitscope.model.records import Capture
 from jitscope.recorder import environment
-from jitscope.store import database, merge
+from jitscope.store import database, jobs, merge
 
+_LATE_START_S = 5
 _USAGE = """jitscope run [-o FILE] [-q] [--passes] [--hotspots] [--cache] [--wait] [--cuda] SCRIPT [ARGS]
        jitscope run [...] -m MODULE [ARGS]
        jitscope run [...] -- COMMAND [ARGS]"""
@@ -62,28 +66,67 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def profile(command: list[str], output: str | None, quiet: bool, **extras: bool) -> int:
-    capture, target = record(command, output, **extras)
-    status = capture.exit_status or 0
+    target = outputs.check(output)
+    status, launcher, capture = _launch(command, target, output is None, ranks.place(), extras)
+    if capture is None:
+        if status and sys.stderr and not quiet:  # the job's launcher may now kill the rank that would have merged
+            with contextlib.suppress(OSError):
+                print(
+                    f"jitscope: rank {launcher.rank} failed. `jitscope report {output or ''}".rstrip()
+                    + "` shows the job so far.",
+                    file=sys.stderr,
+                    flush=True,
+                )
+        return process.end_like(status)
     saved = _save(capture, target)
+    if saved and launcher.counts()[0] in (0, launcher.ranks):  # or the missing ranks may yet come, and merge again
+        jobs.clear(launcher, target)
     if sys.stderr and not (quiet and saved == target):
         with contextlib.suppress(OSError):  # a closed standard error must not change the program's status
-            _summarise(capture, target, saved, quiet)
-    return process.end_like(status or (0 if saved else 2))
+            _summarise(capture, target, saved, launcher.folder, quiet)
+    return process.end_like(status)
 
 
-def record(command: list[str], output: str | None, **extras: bool) -> tuple[Capture, Path]:
-    """Run the program. Return what was measured, and where it should be saved."""
-    target, logs = outputs.prepare(output)
+def record(command: list[str], output: str, **extras: bool) -> tuple[Capture, Path]:
+    """Run the program by itself, and return what was measured."""
+    target = outputs.check(output)
+    _, launcher, capture = _launch(command, target, False, ranks.alone(), extras)
+    jobs.clear(launcher, target)
+    assert capture
+    return capture, target
+
+
+def _launch(
+    command: list[str], target: Path, is_unnamed: bool, place: ranks.Place, extras: dict[str, bool]
+) -> tuple[int, jobs.Launcher, Capture | None]:
+    """The program's status, and the whole job's capture unless another launcher will make it."""
+    try:  # the logs lie beside the output, which on a cluster is a place that every host can reach
+        launcher = jobs.sign_in(target.with_name("run") if is_unnamed else target, *place, command)
+        environment.request(str(launcher.folder), **extras)
+    except OSError as error:
+        raise outputs.unwritable(target, error) from None
     environ = dict(os.environ)
-    environment.request(str(logs), **extras)
-    environment.follow(environ, str(logs))
+    environment.follow(environ, str(launcher.folder))
     try:
         status, started, wall = process.run(command, environ)
-        capture = merge.merge(logs, started, wall)
-    finally:
-        shutil.rmtree(logs, ignore_errors=True)
+    except JitscopeError:
+        shutil.rmtree(launcher.folder, ignore_errors=True)
+        raise
+    if place.ranks > 1:
+        launcher.sign_out(status, started, wall)
+        return status, launcher, jobs.read(launcher.folder) if _is_last(launcher, wall / 1e9) else None
+    capture = merge.merge(launcher.folder, started, wall, platform.node())
     capture.command, capture.exit_status = command, status
-    return capture, target
+    launcher.sign_out(status, started, wall)
+    return status, launcher, capture
+
+
+def _is_last(launcher: jobs.Launcher, elapsed_s: float) -> bool:
+    """A rank that has not signed in after a while is taken to run without us, or with another output."""
+    deadline = time.monotonic() + _LATE_START_S - elapsed_s
+    while (counts := launcher.counts())[0] == counts[1] < launcher.ranks and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return counts[0] == counts[1] and launcher.claim(counts[0])
 
 
 def command_of(options: argparse.Namespace) -> list[str]:
@@ -113,9 +156,10 @@ def _is_importable(module: str) -> bool:
 
 
 def _save(capture: Capture, target: Path) -> Path | None:
-    """If the program has removed the folder or taken the name meanwhile, keep the recording some other way."""
-    for path in (target, outputs.new_name(target.parent), outputs.new_name(Path.cwd())):
+    """If the disk is full, or the program has taken the name meanwhile, keep the recording some other way."""
+    for folder in (None, lambda: target.parent, Path.cwd, tempfile.gettempdir):
         with contextlib.suppress(OSError):
+            path = outputs.new_name(Path(folder())) if folder else target
             path.parent.mkdir(parents=True, exist_ok=True)
             if outputs.is_free(path):
                 database.save(capture, path)
@@ -123,7 +167,7 @@ def _save(capture: Capture, target: Path) -> Path | None:
     return None
 
 
-def _summarise(capture: Capture, target: Path, saved: Path | None, quiet: bool) -> None:
+def _summarise(capture: Capture, target: Path, saved: Path | None, logs: Path, quiet: bool) -> None:
     from jitscope.reports import (
         terminal,
         text,
@@ -136,4 +180,6 @@ def _summarise(capture: Capture, target: Path, saved: Path | None, quiet: bool) 
         print(f"jitscope: {target} could not be written, or now holds another file.", file=sys.stderr)
     if saved:
         print(f"\nRecording: {terminal.location(str(saved), None)}", file=sys.stderr)
+    elif jobs.is_folder(logs):
+        print(f"\nThe logs are kept: `jitscope report {terminal.location(str(logs), None)}`", file=sys.stderr)
     sys.stderr.flush()

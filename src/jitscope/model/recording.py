@@ -10,7 +10,7 @@ from typing import Any
 from jitscope.model.cases import CaseResult, shown
 from jitscope.model.fields import internal
 from jitscope.model.machine import Machine
-from jitscope.model.records import Build, Finding, Hotspot, Kernel, Notice, Pass, Process
+from jitscope.model.records import Build, Finding, Hotspot, Kernel, Notice, Pass, Process, Spread
 from jitscope.model.vocabulary import FORMAT
 
 
@@ -28,12 +28,15 @@ class Recording:
     builds: list[Build]
     hotspots: list[Hotspot]
     kernels: list[Kernel]
+    over_ranks: list[Spread]
     cases: list[CaseResult]
     findings: list[Finding]
     warnings: list[Notice]
     llvm_timings: Any = internal()  # an `analysis.llvm.Timings`; public, but too large for the JSON
     _read_passes: Callable[[], list[Pass]] = internal(list)
     _overlapping: bool = internal(False)
+    _busiest_rank: int | None = internal()  # whose time `building_s` and `kernels_s` are, in a job of several
+    _counted: list[Kernel] = internal(())  # the kernels that make up `kernels_s`
 
     @cached_property
     def passes(self) -> list[Pass]:

@@ -22,7 +22,7 @@ class Process:
     _end_s: float | None = internal()
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class Step:
     """A named part of a stage, such as LLVM's share of `optimize`."""
 
@@ -59,7 +59,9 @@ class Build:
     _chains: tuple[tuple[str, int, int, int, float], ...] = internal(())
 
     def __post_init__(self) -> None:
-        self.stages = {stage: sum((s.total_s for s in self.steps if s.stage == stage), 0.0) for stage in STAGES}
+        self.stages = dict.fromkeys(STAGES, 0.0)
+        for step in self.steps:
+            self.stages[step.stage] += step.total_s
         self.total_s = sum(self.stages.values())
 
 
@@ -130,6 +132,7 @@ class Kernel:
     flop_per_byte: float | None = field(init=False)
     stream_share: float | None = field(init=False, default=None)
     _unit: str | None = internal()
+    _key: str | None = internal()  # equal for the same kernel on every rank
     _histogram: tuple[tuple[int, int], ...] = internal(())
     # When it ran: a process, the start and end of a stretch of the run, and the calls and seconds counted in it.
     _activity: tuple[tuple[int, float, float, int, float], ...] = internal(())
@@ -140,6 +143,23 @@ class Kernel:
         self.gflop_per_s = ratio(self.flops, nanoseconds)
         self.gbyte_per_s = ratio(self.bytes, nanoseconds)
         self.flop_per_byte = ratio(self.flops, self.bytes)
+
+
+@dataclass(kw_only=True)
+class Spread:
+    """The total time of one function's builds, or of one kernel, over the ranks that have any."""
+
+    kind: str  # "build" or "kernel"
+    name: str
+    framework: str
+    file: str | None
+    line: int | None
+    clock: str | None
+    ranks: int
+    min_s: float
+    median_s: float
+    max_s: float
+    slowest_rank: int
 
 
 @dataclass(kw_only=True)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from jitscope.model.errors import JitscopeError
 from jitscope.model.records import Capture, Notice
-from jitscope.model.wording import printable
+from jitscope.model.wording import printable, size
 from jitscope.readers import (
     futhark,
     gcc,
@@ -25,6 +25,8 @@ from jitscope.readers import (
 from jitscope.readers.reading import Reading, add_up
 from jitscope.readers.results import Malformed, Results
 from jitscope.readers.text import decode
+
+MAX_BYTES = 1 << 28
 
 _Found = TypeVar("_Found")
 
@@ -99,9 +101,20 @@ def _text_of(path: Path) -> str:
     if export := _BINARY_FORMS.get(path.suffix):
         raise JitscopeError(f"{path} is in Nsight's own format. Export it first: `{export.format(path)}`.")
     try:
-        return decode(path.read_bytes())
+        return decode(_bytes_of(path))
     except OSError as error:
         raise JitscopeError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
+
+
+def _bytes_of(path: Path) -> bytes:
+    """It may be a pipe, whose length is not known in advance."""
+    data = bytearray()
+    with path.open("rb") as file:
+        while max(len(data), path.stat().st_size) <= MAX_BYTES:
+            if not (part := file.read(1 << 20)):
+                return bytes(data)
+            data += part
+    raise JitscopeError(f"{path} is too large: another tool's file may have at most {size(MAX_BYTES)}. Split it.")
 
 
 def _unrecognised(path: Path, reason: str) -> JitscopeError:

@@ -299,9 +299,11 @@ class DeviceTimer:
         classify(tag, args, kwargs)        give the note for an unknown shape
         noted(note, event, previous_end)   a launch with any other note has finished
         wake(), collect()                  there is one event waiting; there are many
+
+    `get_times` is the address of `clGetEventProfilingInfo`, which only the C version calls.
     """
 
-    def __init__(self, owner: Any) -> None:
+    def __init__(self, owner: Any, get_times: int = 0, /) -> None:
         self._owner = owner
         self._pending: list[tuple[Tally, Any, Any, Any]] = []
         self._limit = _BATCH

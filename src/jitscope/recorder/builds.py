@@ -106,7 +106,7 @@ class Builds:
         frames.append(frame)
         if not outer:
             start = monotonic_ns() - (timer.mark() - mark)
-            self._write(line("building", id=build.id, name=build.name))
+            self._write(line("building", id=build.id, name=build.name, time=start))
             if self.on_start and not depth:
                 self.on_start(frames)
 

@@ -22,15 +22,20 @@ def request(folder: str, **extras: bool) -> None:
         open(os.path.join(folder, extra), "w").close()
 
 
+def _entries(folder: str) -> tuple[tuple[str, str], ...]:
+    """boot/sitecustomize.py undoes the escaping."""
+    return (LOGS_VARIABLE, folder.replace("%", "%25").replace(os.pathsep, "%3A")), ("PYTHONPATH", BOOT)
+
+
 def follow(environ: MutableMapping[str, str], folder: str) -> None:
     """Make processes started with `environ` log to `folder`."""
-    for name, entry in ((LOGS_VARIABLE, folder), ("PYTHONPATH", BOOT)):
+    for name, entry in _entries(folder):
         environ[name] = os.pathsep.join(filter(None, [entry, environ.get(name)]))
 
 
 def unfollow(environ: MutableMapping[str, str], folder: str) -> None:
     """Undo `follow`, keeping whatever else the program has added since."""
-    for name, entry in ((LOGS_VARIABLE, folder), ("PYTHONPATH", BOOT)):
+    for name, entry in _entries(folder):
         entries = environ.get(name, "").split(os.pathsep)
         if entries == [entry]:
             del environ[name]

@@ -35,6 +35,12 @@ def line(event: str, **fields: object) -> str:
     return encode({"event": event, **fields}) + "\n"
 
 
+def _write_all(descriptor: int, text: str) -> None:
+    data = text.encode("ascii")
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
 class Log:
     """Nothing is written before the first event, so a fork that only starts another program leaves no file."""
 
@@ -65,14 +71,16 @@ class Log:
         """Append whole lines. A failure ends this log, and the program never hears of it."""
         if self._broken:
             return
-        data = (text if self.started else self._header + text).encode("ascii")
-        self.started = True
+        is_first, self.started = not self.started, True
         try:
             # Opened for each write: a descriptor left open could be closed by the program, and its number reused.
             descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_CLOEXEC, 0o666)
             try:
-                while data:
-                    data = data[os.write(descriptor, data) :]
+                if is_first:
+                    _write_all(descriptor, self._header)
+                    written = os.fstat(descriptor).st_mtime_ns  # on a clock that all hosts share; see store/clocks.py
+                    text = line("clock", behind=written - time.time_ns(), whole_seconds=written % 10**9 == 0) + text
+                _write_all(descriptor, text)
             finally:
                 os.close(descriptor)
         except OSError as error:

@@ -124,9 +124,10 @@ class Session:
     def checkpoint(self, final: bool = False) -> None:
         """Write every finished call, with its FLOPs and bytes."""
         with self.lock:
-            self._collect()
+            self._guarded(self._collect)
             kernels, self._uncounted = self._uncounted, {}
-            self._hand_on([(kernel, self._guarded(kernel.take_work) or Totals()) for kernel in kernels], final)
+            changes = [(kernel, self._guarded(kernel.take_work) or Totals()) for kernel in kernels]
+            self._guarded(lambda: self._hand_on(changes, final))
 
     def settle(self) -> None:
         """Write all there is to know, however long that takes."""

@@ -11,7 +11,7 @@ from jitscope.analysis.groups import DISPATCH, BuildGroup, PassGroup
 from jitscope.analysis.rates import rates
 from jitscope.model.cases import CaseResult
 from jitscope.model.recording import Recording
-from jitscope.model.records import Hotspot, Kernel
+from jitscope.model.records import Hotspot, Kernel, Spread
 from jitscope.model.vocabulary import STAGES
 from jitscope.model.wording import duration, figure, percent, printable, size
 from jitscope.reports.tables import Place
@@ -69,6 +69,8 @@ def summary(recording: Recording, room: int, room_for_cases: int) -> Iterator[Sh
         yield hotspots(recording.hotspots)
     if recording.kernels:
         yield kernels(recording.kernels, room)
+    if recording.over_ranks:
+        yield over_ranks(recording.over_ranks, room)
     if recording.cases:
         yield cases(recording.cases, room_for_cases)
 
@@ -138,6 +140,23 @@ def kernels(rows: list[Kernel], room: int) -> Sheet:
     title = "Kernels (~ estimated)" if marked else "Kernels"
     notes = [DISPATCH_NOTE] * any(kernel.clock == DISPATCH for kernel in rows)
     return Sheet(title, headings, lines, notes, len(others))
+
+
+def over_ranks(spreads: list[Spread], room: int) -> Sheet:
+    """The costliest of each kind, so that slow builds do not crowd the kernels out."""
+
+    def line(spread: Spread) -> Line:
+        cells = {"of": Cell(DISPATCH if spread.clock == DISPATCH else spread.kind), "ranks": _cell(spread.ranks)}
+        cells |= {"min": _time(spread.min_s), "median": _time(spread.median_s), "max": _time(spread.max_s)}
+        slowest = Cell(f"rank {spread.slowest_rank}", spread.slowest_rank)
+        return Line(Place(spread.name, spread.file, spread.line), cells | {"slowest": slowest}, spread)
+
+    kernels, builds = ([each for each in spreads if each.kind == kind] for kind in ("kernel", "build"))
+    kernels = kernels[: room - min(len(builds), room // 3)]
+    lines = list(map(line, kernels + builds[: room - len(kernels)]))
+    others = spreads[len(lines) :]
+    lines += [_more(others, {})] * bool(others)
+    return Sheet("Over ranks", ["of", "ranks", "min", "median", "max", "slowest"], lines, hidden=len(others))
 
 
 def _kernel_cells(kernel: Kernel) -> dict[str, Cell]:

@@ -43,6 +43,8 @@ def _parts(recording: Recording, width: int) -> Iterator[RenderableType]:
         kernels = sheets.kernels(recording.kernels, ROWS if recording.builds or recording.processes else 4 * ROWS)
         # Without its clock, a dispatch row would pass for a kernel's time.
         yield _table(kernels, width, [each for each in _OPTIONAL_RATES if each != "clock" or not kernels.notes])
+    if recording.over_ranks:
+        yield _table(sheets.over_ranks(recording.over_ranks, ROWS), width, ["ranks", "min"])
     if recording.cases:
         yield cases.table(recording.cases, width)
     if recording.findings:

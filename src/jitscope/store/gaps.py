@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jitscope.model.records import Capture, Notice
-from jitscope.model.wording import names, plural
+from jitscope.model.wording import duration, names, plural
 from jitscope.store.logs import ProcessLog
 
 
@@ -18,8 +18,22 @@ def unseen(kernels: list[tuple[str, str]]) -> list[Notice]:
     ]
 
 
-def explain(folder: Path, found: list[ProcessLog], capture: Capture, unseen: list[Notice]) -> Iterator[Notice]:
-    failures = [path.read_text(errors="replace") for path in sorted(folder.glob("*.failed"))]
+def explain(
+    folder: Path, found: list[ProcessLog], unread: list[Path], capture: Capture, unseen: list[Notice]
+) -> Iterator[Notice]:
+    failures = [_opening(path) for path in sorted(folder.glob("*.failed")) if path.is_file()]
+    if not folder.is_dir():
+        yield Notice(
+            id="logs-lost",
+            message=f"The folder of logs, {folder}, was removed during the run. "
+            "Put the recording somewhere that the program does not clear.",
+        )
+        return
+    if unread:
+        yield Notice(
+            id="damaged-log",
+            message=f"{plural(len(unread), 'log')} could not be read at all: {names(path.name for path in unread)}.",
+        )
     for failure in failures:
         yield Notice(id="not-started", message=f"The recorder could not start in {failure}.")
     for log in found:
@@ -40,17 +54,25 @@ def explain(folder: Path, found: list[ProcessLog], capture: Capture, unseen: lis
         yield Notice(id="nothing-recorded", message=f"Nothing was recorded: {_why_nothing(found)}")
 
 
+def _opening(path: Path) -> str:
+    with path.open(errors="replace") as file:
+        return file.read(1000)
+
+
 def _cut_off(found: list[ProcessLog]) -> Iterator[Notice]:
     # A pool's workers are killed as a matter of course, and have written each task's calls by then.
     lost = [log for log in found if log.under_way or not (log.end or log.is_pool_worker)]
-    lost = [log for log in lost if log.frameworks or log.builds or log.kernels or log.under_way]
+    lost = [log for log in lost if log.has_worked]
     if lost:
-        who = f"Process {lost[0].header['pid']} was" if len(lost) == 1 else f"{len(lost)} processes were"
-        building = names(name for log in lost for name in log.under_way.values())
+        rank = "" if lost[0].header.get("rank") is None else f" (rank {lost[0].header['rank']})"
+        who = f"Process {lost[0].header['pid']}{rank} was" if len(lost) == 1 else f"{len(lost):,} processes were"
+        begun = [(event["time"] + log.offset, event["name"]) for log in lost for event in log.under_way.values()]
+        since = duration(max(min(begun)[0], 0) / 1e9) if begun else None
+        building = f", while building {names(name for _, name in begun)} (begun {since} into the run)" if begun else ""
         yield Notice(
             id="incomplete",
-            message=f"{who} killed, or still running at the end{f', while building {building}' * bool(building)}. "
-            "Finished builds are all here; calls in the last second may be missing.",
+            message=f"{who} killed, still running, or left without disk space{building}. "
+            "Everything up to the last second before that is here.",
         )
 
 

@@ -1,89 +1,124 @@
-"""Reads the log of one process."""
+"""Reads the log of one process. Its process may still be writing, or may have died in the middle of a line."""
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
+from jitscope.model.errors import JitscopeError
 from jitscope.model.records import Notice
 from jitscope.model.totals import Totals
-from jitscope.model.vocabulary import PASSES
+from jitscope.model.vocabulary import FORMAT, PASSES
+from jitscope.store import shapes
+from jitscope.store.events import PASS_SUMS, SHAPES, Event
 
-Event = dict[str, Any]
-
+MAX_LINE = 1 << 26
 _MAX_WINDOWS = 200  # per kernel
-_PASS_SUMS = ("total", "skippable", "runs", "judged", "unchanged", "sized", "size_before", "size_after")
+_TOTALS = frozenset(vars(Totals()))
+
+
+@dataclass
+class Builds:
+    """Nearly all of a log's size, which can go once it has been merged."""
+
+    latest: dict[int, Event] = field(default_factory=dict)  # the last description of each
+    steps: dict[int, dict[tuple[str, str], int]] = field(default_factory=lambda: defaultdict(dict))
+    spans: dict[int, list[list[int]]] = field(default_factory=lambda: defaultdict(list))
+    passes: dict[int, dict[tuple[str, str], Event]] = field(default_factory=lambda: defaultdict(dict))
+    llvm: list[Event] = field(default_factory=list)
+    remarks: list[Event] = field(default_factory=list)
 
 
 @dataclass
 class ProcessLog:
     """The events of one process, added up. Times are nanoseconds on its monotonic clock."""
 
+    path: Path
     header: Event
+    clock: Event | None = None
+    offset: int = 0  # to add to its times, for the time since the run began
     frameworks: dict[str, str] = field(default_factory=dict)
-    builds: dict[int, Event] = field(default_factory=dict)  # the last description of each
-    steps: dict[int, dict[tuple[str, str], int]] = field(default_factory=lambda: defaultdict(dict))
-    spans: dict[int, list[list[int]]] = field(default_factory=lambda: defaultdict(list))
-    passes: dict[int, dict[tuple[str, str], Event]] = field(default_factory=lambda: defaultdict(dict))
-    llvm: list[Event] = field(default_factory=list)
+    builds: Builds = field(default_factory=Builds)
+    has_worked: bool = False
     hotspots: list[list[Any]] = field(default_factory=list)
-    under_way: dict[int, str] = field(default_factory=dict)
+    under_way: dict[int, Event] = field(default_factory=dict)
     kernels: dict[int, Event] = field(default_factory=dict)
     totals: dict[int, Totals] = field(default_factory=lambda: defaultdict(Totals))
     activity: dict[int, list[list[int]]] = field(default_factory=lambda: defaultdict(list))
-    remarks: list[Event] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
     is_pool_worker: bool = False
     end: Event | None = None  # set if nothing came after it
+    last_seen: int = 0
     damaged_lines: int = 0
 
-    def add(self, event: Event) -> None:
-        self.end = None
-        match event.pop("event"):
+    def read(self) -> None:
+        """Add up all that follows the header."""
+        for event in islice(_events(self.path), 1, None):
+            if event is None:
+                self.damaged_lines += 1
+            else:
+                self._add(event)
+
+    def _add(self, event: Event) -> None:
+        self.end, kind = None, event["event"]
+        self.has_worked |= kind in ("framework", "building", "build", "kernel")
+        self.last_seen = max(self.last_seen, *(_time_of(kind, event) or [0]))
+        match kind:
             case "framework":
                 self.frameworks[event["name"]] = event["version"]
             case "building":
-                self.under_way[event["id"]] = event["name"]
+                self.under_way[event["id"]] = event
             case "build":
                 self._add_build(event)
             case "llvm":
-                self.llvm.append(event)
+                self.builds.llvm.append(event)
+            case "remark":
+                self.builds.remarks.append(event)
             case "hotspots":
                 self.hotspots += event["rows"]
             case "kernel":
                 self.kernels[event["id"]] = event
             case "calls":
-                event["histogram"] = {int(bucket): count for bucket, count in event.get("histogram", {}).items()}
-                if window := event.pop("window", None):
-                    _add_window(self.activity[event["kernel"]], [*window, event["calls"], event.get("total", 0)])
-                self.totals[event.pop("kernel")].add(Totals(**event))
-            case "remark":
-                self.remarks.append(event)
+                self._add_calls(event)
             case "warning":
-                self.warnings.append(Notice(**event))
+                self.warnings.append(Notice(id=event["id"], message=event["message"]))
             case "worker":
                 self.is_pool_worker = True
             case "end":
                 self.end = event
 
     def _add_build(self, event: Event) -> None:
-        number = event["id"]
-        self.builds[number] = event
+        number, builds = event["id"], self.builds
+        builds.latest[number], steps = event, builds.steps[number]
         for stage, step, ns in event["steps"]:
-            self.steps[number][stage, step] = self.steps[number].get((stage, step), 0) + ns
+            steps[stage, step] = steps.get((stage, step), 0) + ns
         for row in event.pop("passes"):
             if row["asked_for"] or PASSES in self.header["extras"]:  # another log may be the one that wants it
-                row["skippable"] = row["total"] if row["skip"] else 0
-                known = self.passes[number].setdefault((row["tool"], row["name"]), row)
+                row["skippable"] = row["total"] if row.get("skip") else 0
+                known = builds.passes[number].setdefault((row["tool"], row["name"]), row)
                 if known is not row:
-                    known.update({key: known[key] + row[key] for key in _PASS_SUMS}, skip=known["skip"] or row["skip"])
-        if event["span"]:
-            self.spans[number].append(event["span"])
+                    known.update({key: known[key] + row[key] for key in (*PASS_SUMS, "skippable")})
+                    known["skip"] = known.get("skip") or row.get("skip")
+        if event.get("span"):
+            builds.spans[number].append(event["span"])
             self.under_way.pop(number, None)
+
+    def _add_calls(self, event: Event) -> None:
+        change = Totals(**{name: value for name, value in event.items() if value and name in _TOTALS})
+        change.histogram = {int(bucket): count for bucket, count in change.histogram.items()}
+        self.totals[event["kernel"]].add(change)
+        if event.get("window"):
+            _add_window(self.activity[event["kernel"]], [*event["window"], change.calls, change.total])
+
+
+def _time_of(kind: str, event: Event) -> list[int] | None:
+    if kind in ("building", "end"):
+        return [event["time"]]
+    return (event.get("span") or [])[:2] if kind == "build" else event.get("window") if kind == "calls" else None
 
 
 def _add_window(windows: list[list[int]], new: list[int]) -> None:
@@ -100,18 +135,36 @@ def _add_window(windows: list[list[int]], new: list[int]) -> None:
         windows[:] = joined
 
 
-def read(path: Path) -> ProcessLog | None:
-    """None if the process died before it finished its first line. A torn last line is passed over."""
-    log = None
-    with path.open("rb") as lines:
-        for line in lines:
-            try:
-                event = json.loads(line)
-                if log:
-                    log.add(event)
-                elif event["event"] == "process":
-                    log = ProcessLog(event)
-            except (ValueError, KeyError, TypeError, AttributeError):
-                if log and line.endswith(b"\n"):
-                    log.damaged_lines += 1
-    return log
+def begin(path: Path) -> ProcessLog | None:
+    """Read only who wrote it. None if that cannot be read."""
+    header, clock, *_ = *islice(_events(path), 2), None, None
+    if header is None or header["event"] != "process":
+        return None
+    if header["format"] > FORMAT:
+        raise JitscopeError(
+            f"{path} is a log in format {header['format']}, and this jitscope reads up to format {FORMAT}. "
+            "Upgrade jitscope to open it."
+        )
+    return ProcessLog(path, header, clock if clock and clock["event"] == "clock" else None, last_seen=header["start"])
+
+
+def _events(path: Path) -> Iterator[Event | None]:
+    """None stands for a damaged line. A torn last line is passed over, and a line that is too long ends the log."""
+    try:
+        with path.open("rb") as file:
+            while line := file.readline(MAX_LINE):
+                if line.endswith(b"\n"):
+                    yield _checked(line)
+                elif len(line) == MAX_LINE:
+                    yield None
+                    return
+    except OSError:
+        yield None
+
+
+def _checked(line: bytes) -> Event | None:
+    try:
+        event: Event = shapes.parse(line)
+        return event if SHAPES[event["event"]](event) else None
+    except (ValueError, LookupError, TypeError):
+        return None

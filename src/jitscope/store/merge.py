@@ -5,34 +5,57 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from sys import intern
 from typing import Any
 
 from jitscope.model import histogram
 from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Notice, Pass, Process, Remark, Step
 from jitscope.model.totals import Totals
 from jitscope.model.vocabulary import LOG_SUFFIX
-from jitscope.store import gaps, logs, machine
+from jitscope.store import clocks, gaps, logs, machine
 from jitscope.store.logs import ProcessLog
 
+_FROM_EVENT: tuple[str, ...] = ("name", "framework", "file", "line", "cache", "cause", "failed", "signature")
+_FROM_EVENT += ("_unit", "_reason", "_cache_reason", "_can_cache", "_draft", "_ours")
 
-def merge(folder: Path, start_ns: int, wall_ns: int) -> Capture:
-    """`start_ns` is since the epoch. What the last process spent on our own counting comes off `wall_ns`."""
-    found = sorted(filter(None, map(logs.read, folder.glob(f"*{LOG_SUFFIX}"))), key=_started)
-    ends = [(log.end["time"] + log.header["epoch"], log.end["settling"]) for log in found if log.end]
-    capture = Capture(wall_s=max(wall_ns - max(ends, default=(0, 0))[1], 0) / 1e9, machine=machine.describe())
+
+def merge(folder: Path, start_ns: int, wall_ns: int | None, host: str | None = None) -> Capture:
+    """`start_ns` is since the epoch, on the clock of `host`. Without `wall_ns`, the run lasts as long as its logs.
+
+    What the last process spent on our own counting comes off the wall time.
+    """
+    paths = [path for path in sorted(folder.glob(f"*{LOG_SUFFIX}")) if path.is_file()]
+    found = [log for log in map(logs.begin, paths) if log]
+    shifts = clocks.corrections(((log.header["host"], log.clock) for log in found), host)
+    for log in found:
+        log.offset = log.header["epoch"] + shifts.get(log.header["host"], 0) - start_ns
+    found.sort(key=lambda log: log.header["start"] + log.offset)
+    capture = Capture(machine=machine.describe())
     for index, log in enumerate(found):
-        capture.processes.append(_process(log, start_ns))
-        kept = sorted(number for number, event in log.builds.items() if not event["void"] and log.steps[number])
-        ids = {number: len(capture.builds) + position for position, number in enumerate(kept, 1)}
-        capture.builds += _builds(log, index, ids, start_ns)
-        capture.passes += [_pass(row, ids[number]) for number in kept for row in log.passes[number].values()]
-        capture.llvm_reports += [_llvm(event, ids[event["build"]]) for event in log.llvm if event["build"] in ids]
-        capture.remarks += [_remark(event, ids[event["build"]]) for event in log.remarks if event["build"] in ids]
+        log.read()
+        capture.processes.append(_process(log))
+        _add_builds(capture, log, index)
+        log.builds = logs.Builds()
+    if wall_ns is None:
+        wall_ns = max((log.last_seen + log.offset for log in found), default=0)
+    ends = [(log.end["time"] + log.offset, log.end["settling"]) for log in found if log.end]
+    capture.wall_s = max(wall_ns - max(ends, default=(0, 0))[1], 0) / 1e9
     capture.hotspots = _hotspots(found)
     capture.builds.sort(key=lambda build: build._spans[0][0] if build._spans else 0)
-    capture.kernels, unseen = _kernels(found, start_ns)
-    capture.warnings = list(dict.fromkeys(gaps.explain(folder, found, capture, unseen)))
+    capture.kernels, unseen = _kernels(found)
+    unread = [path for path in paths if path.stat().st_size and not logs.begin(path)] if len(found) < len(paths) else []
+    capture.warnings = list(dict.fromkeys(gaps.explain(folder, found, unread, capture, unseen)))
     return capture
+
+
+def _add_builds(capture: Capture, log: ProcessLog, process: int) -> None:
+    builds = log.builds
+    kept = sorted(number for number, event in builds.latest.items() if not event["void"] and builds.steps[number])
+    ids = {number: len(capture.builds) + position for position, number in enumerate(kept, 1)}
+    capture.builds += _builds(log, process, ids)
+    capture.passes += [_pass(row, ids[number]) for number in kept for row in builds.passes[number].values()]
+    capture.llvm_reports += [_llvm(event, ids[event["build"]]) for event in builds.llvm if event["build"] in ids]
+    capture.remarks += [_remark(event, ids[event["build"]]) for event in builds.remarks if event["build"] in ids]
 
 
 def kernel_row(description: dict[str, Any], totals: Totals, rank: int | None) -> Kernel:
@@ -51,55 +74,53 @@ def kernel_row(description: dict[str, Any], totals: Totals, rank: int | None) ->
         min_s=totals.low / 1e9 if timed else None,
         median_s=min(max(median, totals.low), totals.high) / 1e9 if median is not None else None,
         max_s=totals.high / 1e9 if timed else None,
-        clock=description["clock"],
+        clock=description.get("clock"),
         device=description.get("device"),
         flops=totals.flops if totals.flops_calls == totals.calls > 0 else None,
         bytes=totals.bytes if totals.bytes_calls == totals.calls > 0 else None,
         footprint_bytes=totals.footprint if totals.bytes_calls == totals.calls else None,
         estimated=totals.estimated,
+        _key=description["key"],
         _unit=description.get("unit"),
         _histogram=tuple(sorted(totals.histogram.items())),
     )
 
 
-def _started(log: ProcessLog) -> int:
-    return int(log.header["start"] + log.header["epoch"])
-
-
-def _process(log: ProcessLog, start_ns: int) -> Process:
+def _process(log: ProcessLog) -> Process:
     return Process(
         pid=log.header["pid"],
         host=log.header["host"],
-        rank=log.header["rank"],
+        rank=log.header.get("rank"),
         complete=bool(log.end and log.end["complete"]),
         python=log.header["python"],
         frameworks=log.frameworks,
-        _start_s=(_started(log) - start_ns) / 1e9,
-        _end_s=(log.end["time"] + log.header["epoch"] - start_ns) / 1e9 if log.end else None,
+        _start_s=(log.header["start"] + log.offset) / 1e9,
+        _end_s=(log.end["time"] + log.offset) / 1e9 if log.end else None,
     )
 
 
-def _builds(log: ProcessLog, process: int, ids: dict[int, int], start_ns: int) -> Iterator[Build]:
-    offset = log.header["epoch"] - start_ns
+def _builds(log: ProcessLog, process: int, ids: dict[int, int]) -> Iterator[Build]:
+    """Ranks repeat each other's texts, so each is kept once."""
+    builds, offset = log.builds, log.offset
     for number in ids:
-        event = log.builds[number]
+        event = builds.latest[number]
         yield Build(
             id=ids[number],
-            rank=log.header["rank"],
-            parent=ids.get(event["parent"]),
+            rank=log.header.get("rank"),
+            parent=ids.get(event.get("parent", 0)),
             steps=[
-                Step(stage=stage, name=name or stage, total_s=ns / 1e9)
-                for (stage, name), ns in log.steps[number].items()
+                Step(stage=intern(stage), name=intern(name or stage), total_s=ns / 1e9)
+                for (stage, name), ns in builds.steps[number].items()
             ],
             _process=process,
             _chains=tuple(map(tuple, event["chains"])),
-            _spans=tuple(((a + offset) / 1e9, (b + offset) / 1e9, thread) for a, b, thread in log.spans[number]),
-            **{
-                key: event[key]
-                for key in ("name", "framework", "file", "line", "cache", "cause", "failed", "signature")
-            },
-            **{f"_{key}": event[key] for key in ("unit", "reason", "cache_reason", "can_cache", "draft", "ours")},
+            _spans=tuple(((a + offset) / 1e9, (b + offset) / 1e9, thread) for a, b, thread in builds.spans[number]),
+            **{field: _shared(event.get(field.lstrip("_"))) for field in _FROM_EVENT},
         )
+
+
+def _shared(value: Any) -> Any:
+    return intern(value) if type(value) is str else value
 
 
 def _pass(row: dict[str, Any], build: int) -> Pass:
@@ -110,20 +131,20 @@ def _pass(row: dict[str, Any], build: int) -> Pass:
         unchanged_runs=row["unchanged"] if row["judged"] == row["runs"] else None,
         size_before=row["size_before"] if sized else None,
         size_after=row["size_after"] if sized else None,
-        _skip=row["skip"] and (*row["skip"], row["skippable"] / 1e9),
+        _skip=row.get("skip") and (*row["skip"], row["skippable"] / 1e9),
         **{key: row[key] for key in ("name", "tool", "kind", "runs")},
     )
 
 
 def _llvm(event: dict[str, Any], build: int) -> LlvmReport:
-    elapsed = event["elapsed"] and event["elapsed"] / 1e9
+    elapsed = event.get("elapsed") and event["elapsed"] / 1e9
     return LlvmReport(
         build=build, function=event["function"], name=event["name"], elapsed_s=elapsed, raw_text=event["text"]
     )
 
 
 def _remark(event: dict[str, Any], build: int) -> Remark:
-    return Remark(build=build, **{key: event[key] for key in ("id", "message", "file", "line")})
+    return Remark(build=build, id=event["id"], message=event["message"], file=event.get("file"), line=event.get("line"))
 
 
 def _hotspots(found: list[ProcessLog]) -> list[Hotspot]:
@@ -135,17 +156,17 @@ def _hotspots(found: list[ProcessLog]) -> list[Hotspot]:
     return sorted(spots.values(), key=lambda spot: -spot.total_s)
 
 
-def _kernels(found: list[ProcessLog], start_ns: int) -> tuple[list[Kernel], list[Notice]]:
+def _kernels(found: list[ProcessLog]) -> tuple[list[Kernel], list[Notice]]:
     """One row per kernel and rank, and a warning for each kernel whose calls cannot be seen."""
     merged: dict[tuple[str, int | None], tuple[dict[str, Any], Totals]] = {}
     activity: dict[tuple[str, int | None], list[Any]] = defaultdict(list)
     for index, log in enumerate(found):
-        offset = log.header["epoch"] - start_ns
+        offset, rank = log.offset, log.header.get("rank")
         for number, description in log.kernels.items():
             if log.totals[number].calls or description.get("unseen"):
-                entry = merged.setdefault((description["key"], log.header["rank"]), (description, Totals()))
+                entry = merged.setdefault((description["key"], rank), (description, Totals()))
                 entry[1].add(log.totals[number])
-                activity[description["key"], log.header["rank"]] += [
+                activity[description["key"], rank] += [
                     (index, (start + offset) / 1e9, (end + offset) / 1e9, calls, total / 1e9)
                     for start, end, calls, total in log.activity[number]
                 ]

@@ -52,7 +52,7 @@ def start(session: Session, platform: str) -> Finish | None:
 
 
 def _skip(session: Session, when: str) -> Finish | None:
-    session.warn("passes-missing", f"XLA's passes were not timed {when}.")
+    session.warn("no-xla-passes", f"XLA's passes were not timed {when}.")
     return None
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import sys
 from collections.abc import Callable
 from time import monotonic_ns, time_ns
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -58,13 +60,21 @@ def _named(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> dict[str, An
     return dict(zip(_PARAMETERS, args, strict=False)) | (kwargs or {})
 
 
+def _address_of(function: str) -> int:
+    """In the OpenCL library that PyOpenCL itself is linked with; 0 if it cannot be found."""
+    try:
+        return ctypes.cast(ctypes.CDLL(sys.modules["pyopencl._cl"].__file__)[function], ctypes.c_void_p).value or 0
+    except (OSError, AttributeError, KeyError):
+        return 0
+
+
 class Launches:
     """The owner of the `DeviceTimer`, which describes these methods."""
 
     def __init__(self, session: Session, programs: Programs) -> None:
         self._session = session
         self._programs = programs
-        self.timer = timer.DeviceTimer(self)
+        self.timer = timer.DeviceTimer(self, _address_of("clGetEventProfilingInfo"))
 
     def tag(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> tuple[Any, ...]:
         call = _named(args, kwargs)

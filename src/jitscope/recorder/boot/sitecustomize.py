@@ -17,7 +17,8 @@ def _import_jitscope(folder):  # type: (str) -> None
 
 
 def _start(here):  # type: (str) -> None
-    folders = [folder for folder in os.environ.get("JITSCOPE_LOGS", "").split(os.pathsep) if folder]
+    entries = os.environ.get("JITSCOPE_LOGS", "").split(os.pathsep)
+    folders = [entry.replace("%3A", os.pathsep).replace("%25", "%") for entry in entries if entry]
     if not folders:
         return
     try:

@@ -8,8 +8,14 @@
 /* Small, so that events are read and freed while they are still in the processor's cache. */
 #define BATCH 32
 
+enum { CL_START = 0x1282, CL_END = 0x1283 }; /* CL_PROFILING_COMMAND_... */
+
+/* clGetEventProfilingInfo, which costs a tenth of what asking through PyOpenCL does. */
+typedef int32_t (*GetProfilingInfo)(void *event, uint32_t what, size_t size, void *value, size_t *size_given);
+
 typedef struct {
     PyObject_HEAD
+    GetProfilingInfo get_times;
     PyObject *owner;   /* answers tag, classify, noted, wake and collect */
     PyObject *pending; /* of (tally, event, size, note) */
     Py_ssize_t limit;
@@ -17,7 +23,7 @@ typedef struct {
     long long last_end;
 } DeviceTimer;
 
-static PyObject *s_jitscope, *s_get_info, *s_get_profiling_info, *cl_status, *cl_start, *cl_end;
+static PyObject *s_jitscope, *s_get_info, *s_get_profiling_info, *s_int_ptr, *cl_status, *cl_start, *cl_end;
 
 static int discard(PyObject *result)
 {
@@ -153,20 +159,38 @@ static long long ask(PyObject *event, PyObject *method, PyObject *what)
     return value;
 }
 
+/* Sets both to -1 unless the command has finished, on a queue with profiling. */
+static void read_times(DeviceTimer *self, PyObject *event, long long *start, long long *end)
+{
+    PyObject *address = self->get_times ? PyObject_GetAttr(event, s_int_ptr) : NULL;
+    void *handle = address ? PyLong_AsVoidPtr(address) : NULL;
+    Py_XDECREF(address);
+    if (!handle) {
+        PyErr_Clear();
+        *end = ask(event, s_get_profiling_info, cl_end);
+        *start = *end >= 0 ? ask(event, s_get_profiling_info, cl_start) : -1;
+    } else if (self->get_times(handle, CL_END, sizeof *end, end, NULL)
+               || self->get_times(handle, CL_START, sizeof *start, start, NULL)) {
+        *start = *end = -1;
+    }
+}
+
 /* 1 if the entry is dealt with, 0 if its command has yet to finish, -1 on error. */
 static int settle(DeviceTimer *self, PyObject *entry, int give_up, int *hopeful)
 {
     Tally *tally = (Tally *)PyTuple_GET_ITEM(entry, 0);
     PyObject *event = PyTuple_GET_ITEM(entry, 1), *note = PyTuple_GET_ITEM(entry, 3);
-    long long end = *hopeful ? ask(event, s_get_profiling_info, cl_end) : -1;
+    long long start = -1, end = -1;
+    if (*hopeful)
+        read_times(self, event, &start, &end);
     if (end < 0) {
         *hopeful = 0;
         long long status = ask(event, s_get_info, cl_status);
         if (status > 0 && !give_up)
             return 0;
-        end = status == 0 ? ask(event, s_get_profiling_info, cl_end) : -1;
+        if (status == 0)
+            read_times(self, event, &start, &end);
     }
-    long long start = end >= 0 ? ask(event, s_get_profiling_info, cl_start) : -1;
     if (tally_add_size(tally, PyTuple_GET_ITEM(entry, 2)) < 0 || tally_add(tally, start < 0 ? -1 : end - start) < 0)
         return -1;
     if (start < 0)
@@ -225,21 +249,24 @@ static PyObject *DeviceTimer_detach(DeviceTimer *self, PyObject *Py_UNUSED(ignor
 static PyObject *DeviceTimer_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
 {
     PyObject *owner;
-    if (!PyArg_ParseTuple(args, "O", &owner))
+    unsigned long long get_times = 0;
+    if (!PyArg_ParseTuple(args, "O|K", &owner, &get_times))
         return NULL;
     if (!cl_end
         && !((s_jitscope = PyUnicode_InternFromString("_jitscope"))
+             && (s_int_ptr = PyUnicode_InternFromString("int_ptr"))
              && (s_get_info = PyUnicode_InternFromString("get_info"))
              && (s_get_profiling_info = PyUnicode_InternFromString("get_profiling_info"))
              && (cl_status = PyLong_FromLong(0x11D3)) /* CL_EVENT_COMMAND_EXECUTION_STATUS */
-             && (cl_start = PyLong_FromLong(0x1282))  /* CL_PROFILING_COMMAND_START */
-             && (cl_end = PyLong_FromLong(0x1283))))  /* CL_PROFILING_COMMAND_END */
+             && (cl_start = PyLong_FromLong(CL_START))
+             && (cl_end = PyLong_FromLong(CL_END))))
         return NULL;
     DeviceTimer *self = (DeviceTimer *)type->tp_alloc(type, 0);
     if (!self)
         return NULL;
     self->owner = Py_NewRef(owner);
     self->limit = BATCH;
+    self->get_times = (GetProfilingInfo)(uintptr_t)get_times;
     if (!(self->pending = PyList_New(0)) || !(self->collect = PyObject_GetAttrString(owner, "collect")))
         Py_CLEAR(self);
     return (PyObject *)self;

@@ -65,6 +65,7 @@ def _contents(recording: Recording, limits: Limits) -> dict[str, Any]:
         "passes": _noted(sheets.passes(groups.passes(recording.passes), limits["passes"]), limits, "costliest"),
         "hotspots": sheets.hotspots(recording.hotspots),
         "kernels": _noted(sheets.kernels(recording.kernels, limits["kernels"]), limits, "costliest"),
+        "over_ranks": _noted(sheets.over_ranks(recording.over_ranks, limits["kernels"]), limits, "costliest"),
         "cases": _noted(sheets.cases(recording.cases, limits["cases"]), limits, "first"),
         "listings": _listings(recording.cases, limits),
         "processes": limits.first(recording.processes, "processes", "Machine: the first {} processes."),
@@ -78,7 +79,7 @@ def _contents(recording: Recording, limits: Limits) -> dict[str, Any]:
 
 def _noted(sheet: Sheet, limits: Limits, which: str) -> Sheet:
     kept = len(sheet.lines) - bool(sheet.hidden)
-    limits.report(kept, kept + sheet.hidden, f"{sheet.title.split()[0]}: the {which} {{}} rows.")
+    limits.report(kept, kept + sheet.hidden, f"{sheet.title.partition(' (')[0]}: the {which} {{}} rows.")
     return sheet
 
 

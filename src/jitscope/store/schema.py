@@ -1,0 +1,74 @@
+"""The tables of a recording, and what their columns may hold."""
+
+from __future__ import annotations
+
+from jitscope.model.vocabulary import STAGES
+from jitscope.store import shapes
+from jitscope.store.shapes import amount, count, list_of, number, row, text
+
+# FLOPs and bytes are text, because they can pass SQLite's 64-bit integers.
+SCHEMA = """
+CREATE TABLE run (command TEXT NOT NULL, exit_status INTEGER, wall_s REAL, machine TEXT);
+CREATE TABLE processes (
+    pid INTEGER NOT NULL, host TEXT NOT NULL, rank INTEGER, complete INTEGER NOT NULL, python TEXT NOT NULL,
+    frameworks TEXT NOT NULL, start_s REAL, end_s REAL);
+CREATE TABLE builds (
+    id INTEGER NOT NULL UNIQUE, name TEXT NOT NULL, framework TEXT NOT NULL, file TEXT, line INTEGER, rank INTEGER,
+    cache TEXT, cause TEXT, failed INTEGER NOT NULL, signature TEXT, parent INTEGER, process INTEGER NOT NULL,
+    unit TEXT NOT NULL, reason TEXT, cache_reason TEXT, can_cache INTEGER NOT NULL, draft INTEGER NOT NULL,
+    spans TEXT NOT NULL, chains TEXT NOT NULL, ours INTEGER NOT NULL);
+CREATE TABLE steps (build INTEGER NOT NULL, stage TEXT NOT NULL, name TEXT NOT NULL, total_s REAL NOT NULL);
+CREATE TABLE passes (
+    build INTEGER, name TEXT NOT NULL, tool TEXT NOT NULL, runs INTEGER, total_s REAL NOT NULL, unchanged_runs INTEGER,
+    kind TEXT NOT NULL, user_s REAL, system_s REAL, instructions INTEGER, size_before INTEGER, size_after INTEGER,
+    skip TEXT);
+CREATE TABLE llvm_reports (
+    build INTEGER NOT NULL, function TEXT NOT NULL, name TEXT NOT NULL, elapsed_s REAL, raw_text BLOB NOT NULL);
+CREATE TABLE hotspots (
+    stage TEXT NOT NULL, name TEXT NOT NULL, file TEXT NOT NULL, line INTEGER NOT NULL, total_s REAL NOT NULL,
+    samples INTEGER NOT NULL);
+CREATE TABLE kernels (
+    name TEXT NOT NULL, framework TEXT NOT NULL, file TEXT, line INTEGER, rank INTEGER, calls INTEGER,
+    untimed_calls INTEGER, total_s REAL, min_s REAL, median_s REAL, max_s REAL, clock TEXT, flops TEXT, bytes TEXT,
+    footprint_bytes INTEGER, estimated INTEGER NOT NULL, unit TEXT, histogram TEXT NOT NULL, device TEXT,
+    activity TEXT NOT NULL, key TEXT);
+CREATE TABLE cases (
+    name TEXT NOT NULL, params TEXT NOT NULL, status TEXT NOT NULL, message TEXT, symbol TEXT, source TEXT,
+    median_s REAL, low_s REAL, high_s REAL, clock TEXT, device TEXT, build_s REAL, first_call_s REAL, restored TEXT,
+    page_faults REAL, flops TEXT, bytes TEXT, notes TEXT NOT NULL, samples_s TEXT NOT NULL, process TEXT,
+    source_text TEXT);
+CREATE TABLE remarks (build INTEGER NOT NULL, id TEXT NOT NULL, message TEXT NOT NULL, file TEXT, line INTEGER);
+CREATE TABLE warnings (id TEXT NOT NULL, message TEXT NOT NULL);
+"""
+
+JSON_COLUMNS: dict[str, shapes.Check] = {
+    "command": list_of(text),
+    "machine": shapes.MACHINE,
+    "frameworks": shapes.values_of(text),
+    "spans": list_of(row(number, number, count)),
+    "chains": shapes.CHAINS,
+    "skip": row(text, text, amount),
+    "histogram": list_of(row(shapes.bucket, count)),
+    "activity": list_of(row(count, number, number, count, amount)),
+    "flops": amount,
+    "bytes": amount,
+    "params": shapes.values_of(shapes.scalar),
+    "restored": list_of(text),
+    "notes": list_of(text),
+    "samples_s": list_of(number),
+}
+ROWS_COLUMNS = {"spans", "chains", "histogram", "activity"}
+FLAG_COLUMNS = {"complete", "failed", "can_cache", "draft", "ours", "estimated"}
+
+_SIGNED = {"exit_status", "line", "start_s", "end_s", "median_s", "low_s", "high_s"}  # a no-op's time is subtracted
+
+
+def is_wrong(column: str, declared: str, required: bool) -> str:
+    """An SQL condition. SQLite lets any column hold anything."""
+    kinds = {"REAL": "'real', 'integer'"}.get(declared, repr(declared.lower())) + ("" if required else ", 'null'")
+    tests = [f"typeof({column}) NOT IN ({kinds})"]
+    if declared in ("REAL", "INTEGER"):
+        tests.append(f"{column} NOT BETWEEN {-1e18 if column in _SIGNED else 0} AND 1e18")
+    if column == "stage":
+        tests.append(f"{column} NOT IN {STAGES}")
+    return " OR ".join(tests)

@@ -1,0 +1,79 @@
+"""The two promises: old programs keep working, and old recordings keep opening. Only ever add to this file."""
+
+import inspect
+import json
+from pathlib import Path
+
+import pytest
+
+import jitscope
+from jitscope.cli.main import _parser
+from jitscope.reports import as_json
+
+FIXTURES = Path(__file__).with_name("format-1")  # never regenerate these
+
+SIGNATURES = {
+    "record": "passes=False",
+    "load": "path",
+    "kernel_totals": "reset=False",
+    "span": "name, stage='optimize'",
+    "no_builds": "",
+    "enable_cache": "",
+    "cached_build": "function",
+    "benchmark": "function=None, /, **axes",
+    "Case": "kernel, args=(), flops=None, bytes=None, reference=None",
+    "Source": "text, entry, language='c', *, global_size=None, local_size=None, flags=()",
+    "measure": "case, *, max_time_s=5.0, cold=False",
+    "compare": "old_case, new_case, *, max_time_s=5.0, cold=False",
+}
+FLAGS = {
+    "run": "-o -q --passes --hotspots --cache --wait --cuda",
+    "bench": "-o -k -p --keep-source --max-time --cold --resume --once",
+    "report": "--format -o",
+    "diff": "--fail-over",
+    "cache": "",
+    "demo": "",
+    "doctor": "",
+}
+
+
+def choices(parser):
+    return next(action.choices for action in parser._actions if isinstance(action.choices, dict))
+
+
+def holds(now, then):
+    """Keys and rows may be added, and rows may move."""
+    if isinstance(then, dict):
+        return isinstance(now, dict) and all(key in now and holds(now[key], then[key]) for key in then)
+    if isinstance(then, list) and then and isinstance(then[0], dict):
+        return all(any(holds(row, old) for row in now) for old in then)
+    return now == pytest.approx(then) if isinstance(then, float) else now == then
+
+
+@pytest.mark.parametrize("name", ["run.db", "sweep.db", "killed.db.logs-0"])
+def test_format_1_opens_whole_with_every_key(name):
+    recording = jitscope.load(FIXTURES / name)
+    now = json.loads(as_json.render(recording))
+    for key, then in json.loads((FIXTURES / f"{name.partition('.')[0]}.json").read_text()).items():
+        assert holds(now[key], then), key
+        assert hasattr(recording, key)
+
+
+def test_public_names_and_their_arguments():
+    assert set(jitscope.__all__) == {*SIGNATURES, "JitscopeError", "Skip"}
+    for name, expected in SIGNATURES.items():
+        parameters = inspect.signature(getattr(jitscope, name)).parameters.values()
+        bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+        assert str(bare) == f"({expected})", name
+
+
+def test_commands_and_their_flags():
+    commands = choices(_parser())
+    assert commands.keys() == FLAGS.keys()
+    for name, parser in commands.items():
+        flags = {flag for action in parser._actions for flag in action.option_strings}
+        assert flags - {"-h", "--help", "--program"} == set(FLAGS[name].split())
+        assert "example" in parser.format_help()
+    assert choices(commands["cache"]).keys() == {"stats", "explain", "verify", "prune", "clear"}
+    formats = next(action.choices for action in commands["report"]._actions if action.dest == "format")
+    assert set(formats) == {"text", "json", "html", "markdown", "csv", "perfetto"}
