@@ -1,6 +1,7 @@
 """What `measure` and `compare` report. Kernels sleep or count, so that a busy machine changes no outcome."""
 
 import pickle
+import sys
 import time
 
 import numpy as np
@@ -127,6 +128,17 @@ def test_compared_cases_share_equal_data_and_each_gets_it_as_given():
     result = jitscope.compare(Case(writes, (np.zeros(9),)), Case(reads, (np.zeros(9),)), max_time_s=0.05)
     assert [first for first, _ in seen] == [0]
     assert (result.old.restored, result.new.restored) == (["x"], [])
+
+
+def test_compare_moves_a_python_function_around_and_keeps_its_defaults():
+    places = set()
+
+    def kernel(first=1, *, second=2):
+        assert (first, second) == (1, 2)
+        places.add(id(sys._getframe().f_code))
+
+    jitscope.compare(Case(kernel), Case(abs, (1,)), max_time_s=0.02)
+    assert len(places) >= 6
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,8 @@ def compare(old: Trial, new: Trial, blanks: tuple[CaseResult, CaseResult], setti
         if first.subtracts != second.subtracts:  # the ratio must be of like with like
             first.keep_call_cost()
             second.keep_call_cost()
+        first.vary_placement()
+        second.vary_placement()
         ratio = paired.interleave(first.draw, second.draw, deadline)
         if not _changed_more(first) | _changed_more(second):
             return Comparison(

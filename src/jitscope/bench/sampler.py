@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from jitscope.bench.timing import PoolTimer, Timer
+from jitscope.bench.timing import PoolTimer, Timer, placements
 from jitscope.bench.trial import Trial
 from jitscope.model.cases import CaseResult
 from jitscope.model.wording import duration, plural
@@ -36,6 +37,7 @@ class Sampler:
         self.samples: list[float] = []
         self.timer = Timer(trial.launchable.call, trial.workspace, trial.devices, settings.cold)
         self._notes: list[str] = []
+        self._calls = itertools.cycle([self.timer.call])
         self._host_s = self._warm_up()
         if trial.devices:
             self._choose_clock()
@@ -76,7 +78,7 @@ class Sampler:
             net = statistics.median(self._take() for _ in range(25))
             if net < whole * _NOTABLE:
                 pool.idle = None
-                self._notes.append("The kernel does too little to tell it from an empty one.")
+                self._notes.append("The kernel cannot be told from an empty one, so this is the time to call it.")
 
     @property
     def subtracts(self) -> bool:
@@ -114,7 +116,11 @@ class Sampler:
                 f"{effect.ratio:.2f} times as long as after another call. Caches, paging or idle threads can do that."
             )
 
+    def vary_placement(self) -> None:
+        self._calls = itertools.cycle(placements(self.trial.launchable.call))
+
     def draw(self) -> float:
+        self.timer.call = next(self._calls)
         self.samples.append(self._take())
         return self.samples[-1]
 

@@ -9,18 +9,33 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import starmap
 from time import perf_counter
+from types import FunctionType
 from typing import Any, cast
 
 from jitscope.bench import caches
 from jitscope.bench.arrays import Device, TimedDevice
 from jitscope.bench.workspace import Workspace
 
+_PLACEMENTS = 9
 _TICK_S = 1e-10  # in place of a time that the clock could not see, since samples are compared as logarithms
 
 
 def _faults() -> int:
     usage = resource.getrusage(resource.RUSAGE_SELF)
     return usage.ru_minflt + usage.ru_majflt
+
+
+def placements(call: Callable[..., Any]) -> list[Callable[..., Any]]:
+    """A Python function, with copies of it elsewhere in memory. An unlucky place makes a loop several percent slower."""
+    if type(call) is not FunctionType:
+        return [call]
+    copies = [
+        FunctionType(call.__code__.replace(), call.__globals__, call.__name__, call.__defaults__, call.__closure__)
+        for _ in range(_PLACEMENTS - 1)
+    ]
+    for copy in copies:
+        copy.__kwdefaults__ = call.__kwdefaults__
+    return [call, *copies]
 
 
 class Timer:

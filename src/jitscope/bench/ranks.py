@@ -1,0 +1,123 @@
+"""Spreads a sweep over the ranks of an MPI job, so that no two cases share a host or a device."""
+
+from __future__ import annotations
+
+import os
+import platform
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+from jitscope.bench.job import Job
+from jitscope.bench.worker import Worker
+from jitscope.model.cases import CaseResult
+from jitscope.model.errors import JitscopeError
+from jitscope.store import machine
+
+_DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+_LAUNCHER_PREFIXES = ("PMI_", "PMIX_", "OMPI_")
+_workers: list[Worker] = []  # of this rank, kept from case to case
+
+
+class Seat(NamedTuple):
+    """What a rank has to measure on."""
+
+    host: str
+    devices: frozenset[str] | None  # None for all of the host's
+    processor: str | None
+
+
+def lanes(seats: list[Seat], by_device: bool) -> list[int]:
+    """The ranks that may measure at the same time: the first on each host, and those with devices of their own."""
+    chosen: list[int] = []
+    for rank, seat in enumerate(seats):
+        others = [seats[each].devices for each in chosen if seats[each].host == seat.host]
+        if all(by_device and seat.devices and taken and not seat.devices & taken for taken in others):
+            chosen.append(rank)
+    return chosen
+
+
+class Team:
+    """Every rank makes one, and closes it. Rank 0 hands out the cases, and the others serve it until it is done.
+
+    There are two rounds. The second has one rank on each host, for the cases that turned out to use its processor.
+    """
+
+    def __init__(self) -> None:
+        try:
+            from mpi4py import MPI
+        except (ImportError, RuntimeError) as error:
+            raise JitscopeError(f"A sweep under MPI needs mpi4py ({error}). Run `pip install mpi4py`.") from None
+        for name in [name for name in os.environ if name.startswith(_LAUNCHER_PREFIXES)]:
+            del os.environ[name]  # the processes that run the cases are no ranks
+        self._world = MPI.COMM_WORLD
+        self.leads: bool = self._world.rank == 0
+        visible = next(filter(None, map(os.environ.get, _DEVICE_VARIABLES)), None)
+        seat = Seat(platform.node(), frozenset(visible.split(",")) if visible else None, machine.describe().cpu)
+        self._seats: list[Seat] = self._world.allgather(seat)
+        self._rounds = [lanes(self._seats, by_device) for by_device in (True, False)]
+        groups = [self._world.Split(0 if self._world.rank in each else MPI.UNDEFINED) for each in self._rounds]
+        self._waiting = [group for group in groups if group]
+
+    def close(self) -> None:
+        while self._waiting:
+            with self._next_round():
+                pass
+        while _workers:
+            _workers.pop().__exit__(None)
+        finished = self._world.Ibarrier()
+        while not finished.Test():  # MPI's own wait spins, which would take a core from the kernels
+            time.sleep(0.05)
+
+    def run(self, job: Job, worker: Worker, blanks: list[CaseResult]) -> Iterator[CaseResult]:
+        """On rank 0, which measures too, with `worker`. Results come as they finish."""
+        if len(processors := {seat.processor for seat in self._seats}) > 1:
+            found = " and ".join(sorted(map(str, processors)))
+            raise JitscopeError(f"The ranks have different processors ({found}). Run the sweep on hosts of one kind.")
+        with ThreadPoolExecutor(1) as here:
+            for chosen in self._rounds:
+                crowded = {host for host, n in Counter(self._seats[rank].host for rank in chosen).items() if n > 1}
+                again = []
+                with self._next_round() as away:
+                    free = [lambda blank: here.submit(lambda: (platform.node(), worker.run(blank)))]
+                    free += [lambda blank, away=away: away.submit(_run, job, blank)] * (len(chosen) - 1)
+                    for blank, host, result in _spread(blanks, free):
+                        if host in crowded and result.median_s is not None and result.device is None:
+                            again.append(blank)
+                        else:
+                            result.notes += [f"Measured on {host}."] * (host != platform.node())
+                            yield result
+                blanks = again
+
+    def _next_round(self) -> Any:
+        """A context that gives rank 0 the others' executor. They stay in it until rank 0 leaves."""
+        from mpi4py.futures import MPICommExecutor
+
+        group = self._waiting.pop(0)
+        return MPICommExecutor(group, root=0) if group.size > 1 else ExitStack()
+
+
+Submit = Callable[[CaseResult], Future[tuple[str, CaseResult]]]
+
+
+def _spread(blanks: list[CaseResult], free: list[Submit]) -> Iterator[tuple[CaseResult, str, CaseResult]]:
+    """Each of `free` gets one case at a time."""
+    todo, running = blanks[::-1], {}
+    while todo or running:
+        while todo and free:
+            submit, blank = free.pop(), todo.pop()
+            running[submit(blank)] = submit, blank
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            submit, blank = running.pop(future)
+            free.append(submit)
+            yield blank, *future.result()
+
+
+def _run(job: Job, blank: CaseResult) -> tuple[str, CaseResult]:
+    if not _workers:
+        _workers.append(Worker(job, lambda text: print(text, end="", file=sys.stderr, flush=True)))
+    return platform.node(), _workers[0].run(blank)
