@@ -26,7 +26,7 @@ def _faults() -> int:
 
 
 def placements(call: Callable[..., Any]) -> list[Callable[..., Any]]:
-    """A Python function, with copies of it elsewhere in memory. An unlucky place makes a loop several percent slower."""
+    """A Python function, and copies of it elsewhere in memory. An unlucky place slows a loop by several percent."""
     if type(call) is not FunctionType:
         return [call]
     copies = [
