@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
-import operator
 import sys
-from types import FunctionType, ModuleType
+from collections.abc import Iterable
+from itertools import chain
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from jitscope.buildcache.walker import is_standard, package_of, package_of_code, without_hooks
@@ -16,9 +17,17 @@ _KINDS = {FunctionType, timer.Hook, *_WRAPPERS}
 
 
 class _Scan(NamedTuple):
+    """Of a module, with the classes that it defines."""
+
+    views: list[Iterable[Any]]  # of their namespaces, which follow later changes
     values: list[Any]
-    classes: list[type]  # those that are defined there
     patches: dict[str, Any]
+
+    def is_current(self) -> bool:
+        try:
+            return list(chain.from_iterable(self.views)) == self.values  # which goes by identity first
+        except Exception:  # an array has been replaced
+            return False
 
 
 class Patches:
@@ -26,35 +35,35 @@ class Patches:
 
     def __init__(self, packages: frozenset[str]) -> None:
         self._packages, self._prefixes = packages, tuple(f"{each}." for each in packages)
-        self._scans: dict[ModuleType | type, _Scan] = {}
+        self._scans: dict[str, _Scan] = {}
+        self._modules: tuple[int, list[str]] = 0, []  # how many there were in all, and the names of ours
 
     def find(self) -> dict[str, Any]:
         """By their labels."""
-        modules = list(sys.modules.items())
-        holders = [each for name, each in modules if name.startswith(self._prefixes) or name in self._packages]
+        if self._modules[0] != len(sys.modules):
+            names = list(sys.modules)
+            self._modules = len(names), [each for each in names if f"{each}.".startswith(self._prefixes)]
         found: dict[str, Any] = {}
-        for holder in holders:
-            scan, values = self._scans.get(holder), getattr(holder, "__dict__", {}).values()
-            if scan is None or len(values) != len(scan.values) or not all(map(operator.is_, values, scan.values)):
-                scan = self._scans[holder] = self._scan(holder)
-            holders += scan.classes  # type: ignore[arg-type]
-            found |= scan.patches
+        for name in self._modules[1]:
+            if name not in self._scans or not self._scans[name].is_current():
+                self._scans[name] = self._scan(name)
+            found |= self._scans[name].patches
         return dict(sorted(found.items()))
 
-    def _scan(self, holder: Any) -> _Scan:
-        namespace, is_module = dict(getattr(holder, "__dict__", {})), issubclass(type(holder), ModuleType)
-        home = namespace.get("__name__") if is_module else f"{holder.__module__}.{holder.__qualname__}"
-        scan = _Scan(list(namespace.values()), [], {})
-        for name, value in namespace.items():
-            kind = type(value)
-            if kind is FunctionType and str(value.__globals__.get("__name__")).startswith(self._prefixes):
-                continue  # nearly all of them, and this is the quickest way to tell
-            if issubclass(kind, type) and str(value.__module__).startswith(self._prefixes):
-                scan.classes.extend([value] * (is_module and value.__module__ == home))
-            elif kind not in _KINDS and not issubclass(kind, type):
-                continue
-            elif self._is_foreign(value := without_hooks(value)):
-                scan.patches[f"the patch to {home}.{name}"] = value
+    def _scan(self, module: str) -> _Scan:
+        scan, top = _Scan([], [], {}), getattr(sys.modules.get(module), "__dict__", {})
+        namespaces = [(module, top)]
+        for home, namespace in namespaces:
+            scan.views.append(namespace.values())
+            scan.values.extend(namespace.values())
+            for name, value in list(namespace.items()):
+                kind = type(value)
+                if kind is FunctionType and str(value.__globals__.get("__name__")).startswith(self._prefixes):
+                    continue  # nearly all of them, and this is the quickest way to tell
+                if issubclass(kind, type) and namespace is top and value.__module__ == module:
+                    namespaces.append((f"{module}.{name}", vars(value)))
+                elif (kind in _KINDS or issubclass(kind, type)) and self._is_foreign(value := without_hooks(value)):
+                    scan.patches[f"the patch to {home}.{name}"] = value
         return scan
 
     def _is_foreign(self, value: Any) -> bool:

@@ -48,9 +48,10 @@ class Attempt:
             runtime.report("refused", self.refusal)
             return None
         manifest = self.walker.manifest
-        if not runtime.store.find(self._slot, manifest):
-            self.release = runtime.lease(self._slot, manifest)
         entry = runtime.store.find(self._slot, manifest)
+        if not entry:
+            self.release = runtime.lease(self._slot, manifest)
+            entry = runtime.store.find(self._slot, manifest)
         with runtime.step("reading the cache"):
             result, why = self._open(entry, target_context) if entry else (None, self._explain())
         runtime.report("miss" if result is None else "hit", why)
