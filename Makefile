@@ -2,8 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 NATIVE := $(wildcard src/jitscope/recorder/native/* src/jitscope/frameworks/cupti/*.c)
+BENCHMARKS := startup builds libraries explaining scale traps verdicts cache_numba cache_dace
+MATRIX_TESTS ?= tests/frameworks tests/recorder tests/cache
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench bench-all test-gpu test-matrix clean
 
 demo: $(VENV)/.demo
 	$(BIN)/jitscope demo
@@ -18,10 +20,36 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.bench
-	for each in startup calls builds libraries cache_numba cache_dace; do PATH="$(BIN):$$PATH" python benchmarks/$$each.py || exit; done
+	PATH="$(BIN):$$PATH" python benchmarks/calls.py
+
+bench-all: bench
+	for each in $(BENCHMARKS); do PATH="$(BIN):$$PATH" python benchmarks/$$each.py || exit; done
+
+# In the active environment, which needs jitscope and the GPU builds of the frameworks; see docs/cuda.md.
+test-gpu:
+	$(PYTHON) -c 'import ctypes; assert ctypes.CDLL("libcuda.so.1").cuInit(0) == 0, "there is no usable GPU"'
+	$(PYTHON) -m pytest -m gpu tests/gpu tests/frameworks/test_accidents.py
+	$(PYTHON) benchmarks/gpu.py
+	for suite in stream stencils; do for kind in cuda opencl; do $(PYTHON) -m jitscope bench $$suite -k $$kind || exit; done; done
+
+# $(1) is a dependency group, $(2) its Python, and $(3) the tests.
+define matrix
+	$(2) -m venv $(VENV)-$(1)
+	$(VENV)-$(1)/bin/python -m pip install --quiet 'pip>=25.1'
+	$(VENV)-$(1)/bin/python -m pip install --quiet -e . --group $(1)
+	PATH="$(abspath $(VENV))-$(1)/bin:$$PATH" pytest -n 2 --dist loadfile $(3)
+endef
+
+test-matrix: matrix-oldest matrix-dace1 matrix-newest
+matrix-oldest:
+	$(call matrix,oldest,python3.11,$(MATRIX_TESTS))
+matrix-dace1:
+	$(call matrix,dace1,python3.11,tests/frameworks/test_dace.py)
+matrix-newest:
+	$(call matrix,newest,python3.13,$(MATRIX_TESTS))
 
 clean:
-	rm -rf $(VENV) build dist src/*.egg-info src/jitscope/recorder/*.so src/jitscope/frameworks/cupti/*.so
+	rm -rf $(VENV) $(VENV)-* build dist src/*.egg-info src/jitscope/recorder/*.so src/jitscope/frameworks/cupti/*.so
 
 $(VENV)/.pip:
 	$(PYTHON) -m venv $(VENV)
@@ -33,7 +61,7 @@ $(VENV)/.demo: $(VENV)/.pip pyproject.toml setup.py $(NATIVE)
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.pip pyproject.toml setup.py $(NATIVE)
-	$(BIN)/python -m pip install --quiet -e '.[numba,opencl,loopy,dace,gt4py,jax,triton]' --group test --group lint
+	$(BIN)/python -m pip install --quiet -e '.[numba,opencl,loopy,dace,gt4py,jax,triton,mpi]' --group test --group lint
 	touch $@
 
 $(VENV)/.bench: $(VENV)/.dev

@@ -7,9 +7,10 @@ import platform
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 from jitscope.bench.job import Job
@@ -17,6 +18,9 @@ from jitscope.bench.worker import Worker
 from jitscope.model.cases import CaseResult
 from jitscope.model.errors import JitscopeError
 from jitscope.store import machine
+
+Run = Callable[[CaseResult], CaseResult]
+Submit = Callable[[CaseResult], Future[tuple[str, CaseResult]]]  # with the host that ran it
 
 _DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 _LAUNCHER_PREFIXES = ("PMI_", "PMIX_", "OMPI_")
@@ -73,8 +77,8 @@ class Team:
         while not finished.Test():  # MPI's own wait spins, which would take a core from the kernels
             time.sleep(0.05)
 
-    def run(self, job: Job, worker: Worker, blanks: list[CaseResult]) -> Iterator[CaseResult]:
-        """On rank 0, which measures too, with `worker`. Results come as they finish."""
+    def run(self, job: Job, run_here: Run, blanks: list[CaseResult]) -> Generator[CaseResult, None, None]:
+        """On rank 0, which measures too. Results come as they finish."""
         if len(processors := {seat.processor for seat in self._seats}) > 1:
             found = " and ".join(sorted(map(str, processors)))
             raise JitscopeError(f"The ranks have different processors ({found}). Run the sweep on hosts of one kind.")
@@ -83,9 +87,10 @@ class Team:
                 crowded = {host for host, n in Counter(self._seats[rank].host for rank in chosen).items() if n > 1}
                 again = []
                 with self._next_round() as away:
-                    free = [lambda blank: here.submit(lambda: (platform.node(), worker.run(blank)))]
-                    free += [lambda blank, away=away: away.submit(_run, job, blank)] * (len(chosen) - 1)
-                    for blank, host, result in _spread(blanks, free):
+                    free: list[Submit] = [partial(away.submit, _run_away, job) for _ in chosen[1:]]
+                    for blank, host, result in _spread(
+                        blanks, [*free, lambda each: here.submit(_with_host, run_here, each)]
+                    ):
                         if host in crowded and result.median_s is not None and result.device is None:
                             again.append(blank)
                         else:
@@ -101,12 +106,10 @@ class Team:
         return MPICommExecutor(group, root=0) if group.size > 1 else ExitStack()
 
 
-Submit = Callable[[CaseResult], Future[tuple[str, CaseResult]]]
-
-
 def _spread(blanks: list[CaseResult], free: list[Submit]) -> Iterator[tuple[CaseResult, str, CaseResult]]:
     """Each of `free` gets one case at a time."""
-    todo, running = blanks[::-1], {}
+    todo = blanks[::-1]
+    running: dict[Future[tuple[str, CaseResult]], tuple[Submit, CaseResult]] = {}
     while todo or running:
         while todo and free:
             submit, blank = free.pop(), todo.pop()
@@ -117,7 +120,11 @@ def _spread(blanks: list[CaseResult], free: list[Submit]) -> Iterator[tuple[Case
             yield blank, *future.result()
 
 
-def _run(job: Job, blank: CaseResult) -> tuple[str, CaseResult]:
+def _with_host(run: Run, blank: CaseResult) -> tuple[str, CaseResult]:
+    return platform.node(), run(blank)
+
+
+def _run_away(job: Job, blank: CaseResult) -> tuple[str, CaseResult]:
     if not _workers:
         _workers.append(Worker(job, lambda text: print(text, end="", file=sys.stderr, flush=True)))
-    return platform.node(), _workers[0].run(blank)
+    return _with_host(_workers[0].run, blank)

@@ -33,10 +33,6 @@ def is_free(path: Path) -> bool:
     return not path.exists() or database.is_recording(path)
 
 
-def prepare(output: str | None) -> tuple[Path, Path]:
-    return check(output), Path(tempfile.mkdtemp())
-
-
 def check(output: str | None) -> Path:
     """Check the output before the work starts, and return its absolute path."""
     path = new_name(DEFAULT_FOLDER) if output is None else Path(output)

@@ -16,10 +16,11 @@ from jitscope.analysis.summary import analyse
 from jitscope.bench import nsight
 from jitscope.bench.job import Job
 from jitscope.bench.plan import Selection
+from jitscope.bench.ranks import Team
 from jitscope.bench.sampler import Settings
 from jitscope.bench.sweep import COMMAND, Sweep, latest
 from jitscope.bench.worker import Worker
-from jitscope.cli import outputs
+from jitscope.cli import outputs, ranks
 from jitscope.model.cases import CaseResult
 from jitscope.model.errors import JitscopeError
 from jitscope.model.wording import duration, figure, plural, printable
@@ -29,12 +30,21 @@ _INTERRUPTED = 130
 
 
 def run(selection: Selection, options: argparse.Namespace) -> int:
+    if ranks.place().ranks == 1:
+        return _lead(selection, options, None)
+    if options.once:
+        raise JitscopeError("--once is for a profiler on one process. Run it without mpiexec.")
+    with contextlib.closing(Team()) as team:
+        return _lead(selection, options, team) if team.leads else 0
+
+
+def _lead(selection: Selection, options: argparse.Namespace, team: Team | None) -> int:
     sweep = _open(selection, options)
     settings = Settings(max_time_s=options.max_time, cold=options.cold)
     job = Job(selection=selection, settings=settings, keep_source=_folder(options.keep_source), once=options.once)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's time limit is a Ctrl-C
     try:
-        _run_cases(job, sweep)
+        _run_cases(job, sweep, team)
         status = int(any(case.status in ("failed", "wrong") for case in sweep.cases))
     except KeyboardInterrupt:
         status = _INTERRUPTED
@@ -66,8 +76,7 @@ def _open(selection: Selection, options: argparse.Namespace) -> Sweep:
     output = options.output
     if options.resume and output is None and (found := latest(outputs.DEFAULT_FOLDER, selection.target)):
         output = str(found)
-    path, logs = outputs.prepare(output)
-    logs.rmdir()
+    path = outputs.check(output)
     sweep = Sweep(path, _words(options), options.cold)
     if options.resume and not path.exists():
         _say("jitscope: there is no such sweep to resume, so it starts from the beginning.")
@@ -89,7 +98,7 @@ def _folder(name: str | None) -> Path | None:
     return Path(name).resolve()
 
 
-def _run_cases(job: Job, sweep: Sweep) -> None:
+def _run_cases(job: Job, sweep: Sweep, team: Team | None) -> None:
     """On a terminal there is a progress bar, and elsewhere a line for each case."""
     screen = terminal.console(sys.stderr)
     columns = (BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
@@ -106,12 +115,19 @@ def _run_cases(job: Job, sweep: Sweep) -> None:
         remaining = sweep.remaining(blanks)
         if kept := len(blanks) - len(remaining):
             echo(f"Resuming, with {kept:,} of {plural(len(blanks), 'case')} done.")
-        for done, blank in enumerate(remaining, kept):
-            bar.update(task, total=len(blanks), completed=done, description=printable(blank.label), refresh=True)
-            result = worker.run(blank)
-            sweep.add(result)
-            if bar.disable:
-                echo(f"[{done + 1}/{len(blanks)}] {printable(result.label)}: {_outcome(result)}")
+        bar.update(task, total=len(blanks), completed=kept)
+
+        def run_here(blank: CaseResult) -> CaseResult:
+            bar.update(task, description=printable(blank.label), refresh=True)
+            return worker.run(blank)
+
+        results = team.run(job, run_here, remaining) if team else (run_here(blank) for blank in remaining)
+        with contextlib.closing(results):
+            for done, result in enumerate(results, kept + 1):
+                sweep.add(result)
+                bar.update(task, completed=done)
+                if bar.disable:
+                    echo(f"[{done}/{len(blanks)}] {printable(result.label)}: {_outcome(result)}")
 
 
 def _outcome(result: CaseResult) -> str:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from jitscope.analysis.sweeps import shared_parameters, short_label
 from jitscope.model.cases import CaseResult
 from jitscope.model.wording import duration, figure
 from jitscope.reports import terminal
@@ -23,8 +23,8 @@ _MESSAGE_LINES = 30
 
 def table(cases: list[CaseResult], width: int) -> RenderableType:
     """Parameters that all cases share are named once."""
-    shared = _shared(cases)
-    labels = [replace(case, params={k: v for k, v in case.params.items() if k not in shared}).label for case in cases]
+    shared = shared_parameters(cases)
+    labels = [short_label(case, shared) for case in cases]
     columns = {heading: [show(case) for case in cases] for heading, show in _COLUMNS.items()}
     columns = {heading: cells for heading, cells in columns.items() if heading == "median" or set(cells) != {"-"}}
     if set(columns.get("clock", ())) <= {"host", "-"}:
@@ -39,13 +39,6 @@ def table(cases: list[CaseResult], width: int) -> RenderableType:
     common = [plain("All with " + ", ".join(f"{name}={value}" for name, value in shared.items()), "dim")]
     remarks = list(_remarks(cases, labels))
     return Group(result, *common * bool(shared), *[""] * bool(remarks), *remarks)
-
-
-def _shared(cases: list[CaseResult]) -> dict[str, object]:
-    if len(cases) < 2:
-        return {}
-    first = cases[0].params
-    return {k: v for k, v in first.items() if all(k in case.params and case.params[k] == v for case in cases)}
 
 
 def _median(case: CaseResult) -> str:

@@ -1,0 +1,59 @@
+import json
+import sys
+from itertools import pairwise
+
+from jitscope.bench.ranks import Seat, lanes
+from support import JITSCOPE
+
+KERNELS = """
+    import json, os, time, jitscope
+
+    @jitscope.benchmark(n=[1, 2, 3, 4, 5, 6])
+    def nap(n):
+        assert "PMI_RANK" not in os.environ
+        if n == 6:
+            os.abort()
+        def kernel():
+            start = time.time()
+            time.sleep(0.01)
+            with open("calls", "a") as log:
+                print(json.dumps([start, time.time(), n, os.environ.get("CUDA_VISIBLE_DEVICES")]), file=log)
+        return jitscope.Case(kernel)
+"""
+BENCH = [*JITSCOPE, "bench", "app.py", "--max-time", "0.2", "-o", "run.db"]
+
+
+def sweep(sandbox, *launcher):
+    sandbox.write(KERNELS)
+    done = sandbox.call(["mpiexec", *launcher])
+    assert (done.returncode, done.stdout.count("Cases")) == (1, 1), done.stderr
+    assert [(case.params["n"], case.status) for case in sandbox.load().cases] == [
+        *((n, "ok") for n in range(1, 6)),
+        (6, "failed"),
+    ]
+    return sorted(map(json.loads, (sandbox.folder / "calls").read_text().splitlines()))
+
+
+def test_ranks_on_one_host_never_measure_together(sandbox):
+    calls = sweep(sandbox, "-n", "3", *BENCH)
+    assert all(first[1] <= second[0] for first, second in pairwise(calls))
+
+
+def test_ranks_with_their_own_devices_share_the_sweep_and_host_cases_are_measured_again_alone(sandbox):
+    ranks = [["-n", "1", "-env", "CUDA_VISIBLE_DEVICES", device, *BENCH] for device in "01"]
+    calls = sweep(sandbox, *ranks[0], ":", *ranks[1])
+    assert {call[3] for call in calls} == {"0", "1"}
+    alone = [call for call in calls if call[0] > max(each[1] for each in calls if each[3] == "1")]
+    assert {call[2] for call in alone} == {1, 2, 3, 4, 5}
+
+
+def test_bad_input_is_one_message_and_holds_no_rank_up(sandbox):
+    sandbox.write(KERNELS)
+    done = sandbox.call(["mpiexec", "-n", "2", sys.executable, "-m", "jitscope", "bench", "app.py", "-p", "m=1"])
+    assert (done.returncode, done.stderr.count("jitscope: ")) == (2, 1)
+
+
+def test_who_may_measure_at_the_same_time():
+    devices = [("a", "0"), ("a", "1"), ("a", "01"), ("a", None), ("b", None), ("b", "0"), ("c", "0")]
+    seats = [Seat(host, visible and frozenset(visible), "cpu") for host, visible in devices]
+    assert (lanes(seats, by_device=True), lanes(seats, by_device=False)) == ([0, 1, 4, 6], [0, 4, 6])
