@@ -92,6 +92,22 @@ JAX = (
             "f = jax.grad(jax.jit(lambda w: (w * w).sum())); f(x); f(x[:2])",
             "argument `w`: shape (3,) became (2,)",
         ),
+        "by position, then by keyword": (
+            "f = jax.jit(lambda a, b: a - b); f(x, x); f(x, b=x)",
+            "argument `b` is now passed by keyword",
+        ),
+        "donation": (
+            "def g(a): return a + 10\njax.jit(g)(x); jax.jit(g, donate_argnums=0)(jnp.asarray(x))",
+            "argument `a` is now donated",
+        ),
+        "another activation": (
+            "f = jax.jit(lambda act, a: act(a), static_argnums=0); f(jnp.tanh, x); f(jnp.sin, x)",
+            "static argument `act`: function tanh became function sin",
+        ),
+        "the end of a long static tuple": (
+            "f = jax.jit(lambda t, a: a + t[-1], static_argnums=0); f((0,) * 40, x); f((0,) * 39 + (1,), x)",
+            "static argument `t` has another value",
+        ),
         "a scan outside jit": (
             "for _ in range(2): jax.lax.scan(lambda c, _: (c + 9, None), x, None, length=2)",
             "`scan` was given a new function object",
@@ -125,6 +141,10 @@ TORCH = (
         "a list that grows": (
             "f = jit(lambda parts: sum(parts)); f([x, x + 1]); f([x, x + 1, x + 2])",
             "argument `parts`: length 2 became 3",
+        ),
+        "a dict that grows": (
+            "f = jit(lambda d: sum(d.values())); f({'a': x}); f({'a': x, 'b': x + 1})",
+            "argument `d`: length 1 became 2",
         ),
         "a global": (
             "MODE = 'a'; f = jit(lambda a: a + len(MODE)); f(x); MODE = 'bc'; f(x)",

@@ -181,3 +181,53 @@ def test_errors_read_the_same(sandbox):
     assert "TracerBoolConversionError" in sandbox.assert_transparent("app.py").stderr
     assert [(build.failed, build.line) for build in sandbox.load().builds] == [(False, 4), (True, 5)]
     assert [kernel.calls for kernel in sandbox.load().kernels] == [1]
+
+
+def test_functions_that_share_code_or_a_line_are_not_recompiles(sandbox):
+    sandbox.write("class Module:\n    def init(self, x): return x * self.scale", "site-packages/library.py")
+    recording = sandbox.profile(
+        """
+        import jax, numpy as np
+        from library import Module
+        class Wide(Module): scale = 2
+        class Deep(Module): scale = 3
+        x = np.ones((1, 2), "f4")
+        jax.jit(Wide().init)(x)
+        jax.jit(Deep().init)(x)
+        jax.jit(lambda a: a + a)(x), jax.jit(lambda a: a * a)(x)
+        def row(a): return a.sum()
+        jax.jit(jax.vmap(row, 0))(x), jax.jit(jax.vmap(row, 1))(x)
+        def train(a): return a + 1
+        jax.pmap(train)(x)
+        """,
+        PYTHONPATH="site-packages",
+        **CPU,
+    )
+    builds = [(build.name, build.line, build.cause) for build in recording.builds if build.name != "eager operations"]
+    expected = [
+        ("Wide.init", 7),
+        ("Deep.init", 8),
+        *[("<lambda>", 9)] * 2,
+        *[("vmap(row)", 10)] * 2,
+        ("pmap(train)", 12),
+    ]
+    assert builds == [(*each, None) for each in expected]
+    assert sorted((kernel.name, kernel.line) for kernel in recording.kernels if kernel.line) == sorted(expected)
+
+
+def test_waiting_for_another_threads_build_is_no_call_time(twin):
+    recording = twin.profile(
+        """
+        import threading, time, jax, numpy as np
+        @jax.jit
+        def f(x):
+            time.sleep(2)
+            return x + 1
+        jax.devices()
+        threads = [threading.Thread(target=f, args=(np.ones(2),)) for _ in range(3)]
+        [thread.start() for thread in threads], [thread.join() for thread in threads]
+        """,
+        **CPU,
+    )
+    assert (only(recording.kernels, "f").calls, len(recording.builds)) == (3, 1)
+    assert only(recording.kernels, "f").max_s < recording.builds[0].total_s / 2

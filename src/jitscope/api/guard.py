@@ -13,7 +13,7 @@ from jitscope.model.errors import JitscopeError
 from jitscope.model.vocabulary import EAGER
 from jitscope.model.wording import duration, plural
 from jitscope.recorder import session
-from jitscope.recorder.callsite import callsite
+from jitscope.recorder.callsite import own_callsite
 
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Build
@@ -36,7 +36,7 @@ def no_builds() -> Iterator[None]:
     def note(build: Build, ns: int, is_here: bool) -> None:
         times[build] = times.get(build, 0) + ns
         if build not in sites:
-            sites[build] = callsite() if is_here else (build.file, build.line)
+            sites[build] = own_callsite() if is_here else (build.file, build.line)
 
     nowhere = os.path.join(os.devnull, str(next(_guards)))  # the hooks need a log, but nobody will read it
     active = session.join(nowhere, FRAMEWORKS)

@@ -47,6 +47,7 @@ class Tally:
     """
 
     def __init__(self, wake: Callable[[], object]) -> None:
+        self.built_at = 0
         self._wake = wake
         self._numbers = [0] * 6
         self._histogram: dict[int, int] = {}
@@ -181,7 +182,8 @@ def time_calls(
 
     def count(target: object, own: int) -> None:
         try:
-            (_tallies.get(id(target)) or _tallies.setdefault(id(target), resolve(target))).add(own)
+            tally = _tallies.get(id(target)) or _tallies.setdefault(id(target), resolve(target))
+            tally.add(min(own, monotonic_ns() - tally.built_at))
         except BaseException as error:
             on_error(error)
 
@@ -200,6 +202,11 @@ def _set_flags(cls: type, flags: int) -> None:
     if field.value != cls.__flags__:
         raise TypeError(f"calls to {cls.__name__} do not go through __call__")
     field.value = flags
+
+
+def built(tally: Tally) -> None:
+    """The kernel's build has just ended. Its calls that are under way were waiting, so they count from now."""
+    tally.built_at = monotonic_ns()
 
 
 def stop_timing() -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from types import FunctionType
 from typing import Any
 from zlib import crc32
@@ -27,6 +27,8 @@ def describe_value(value: Any) -> str:
         return f"{value.dtype} array {value.shape}{content}"
     if kind is FunctionType or (package == "numba" and hasattr(value, "py_func")):
         return f"function {getattr(value, 'py_func', value).__qualname__}"
+    if package == "jaxlib" and kind.__name__ == "PjitFunction":
+        return f"function {getattr(value, '__qualname__', 'made by JAX')}"
     if isinstance(value, Enum):
         return f"{kind.__name__}.{value.name}"
     if isinstance(value, type):
@@ -47,9 +49,14 @@ def first_difference(old_source: str, source: str) -> str:
     """The two must differ."""
     lines = zip_longest(old_source.splitlines(), source.splitlines(), fillvalue="")
     number, old, new = next(((i, *pair) for i, pair in enumerate(lines, 1) if pair[0] != pair[1]), (0, "", ""))
-    shared = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), 0)
-    start = max(shared - 25, 0)
-    return f"source line {number}: `{old[start : start + 60].strip()}` became `{new[start : start + 60].strip()}`"
+    return "source line {}: `{}` became `{}`".format(number, *where_they_differ(old, new))
+
+
+def where_they_differ(old: str, new: str) -> tuple[str, str]:
+    """At most 60 characters of each."""
+    shared = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+    start = max(shared - 25, 0) if max(len(old), len(new)) > 60 else 0
+    return old[start : start + 60].strip(), new[start : start + 60].strip()
 
 
 def cells_of(function: Any) -> dict[str, Any]:
@@ -71,6 +78,8 @@ def parts_of(label: str, value: Any, depth: int = 3) -> dict[str, tuple[str, int
     if isinstance(value, tuple):
         steps = [f".{name}" for name in getattr(kind, "_fields", ())] or [f"[{i}]" for i in range(len(value))]
         fields = dict(zip(steps, value[:32], strict=False))
+    elif isinstance(value, dict):
+        fields = {f"[{describe_value(key)}]": item for key, item in islice(dict.items(value), 32)}
     else:
         attributes = {} if isinstance(value, (Enum, type)) or not kind.__dictoffset__ else vars(value)
         fields = {f".{name}": field for name, field in attributes.items()}

@@ -24,8 +24,8 @@ class Adapter(adapters.Adapter):
         for function, tool in (("_compile_using_nvrtc_no_warning", "NVRTC"), ("compile_using_nvcc", "nvcc")):
             wrap(f"{_COMPILER}:{function}", f"the time in {tool}", self._compiler(tool))
 
-    def _build(self, source: str, options: Any = (), *_: object, **__: object) -> Finish:
-        kernel = causes.Kernel(source, options)
+    def _build(self, source: str, options: Any = (), *_: object, **more: Any) -> Finish:
+        kernel = causes.Kernel(source, options, more.get("name_expressions") or ())
         file, line = callsite()
         build = self.builds.new("cupy", vocabulary.EAGER if kernel.is_eager else kernel.name, file, line)
         build.unit = f"cupy:{build.name}"  # a kernel has no line of its own, only those that first call it

@@ -9,13 +9,15 @@ from jitscope.model import vocabulary
 from jitscope.recorder.values import first_difference
 
 _ENTRY = re.compile(r"__global__\s+(?:void\s+)?(?:__launch_bounds__\s*\([^)]*\)\s*)?(?:void\s+)?(\w+)\s*\(([^)]*)\)")
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _ARRAY = re.compile(r"CArray<(.+), (\d+), (\w+), \w+>")
 _TYPES_IN_NAME = re.compile(r"__(?:u?int|b?float|complex|bool)\w*$")
 
 
 class Kernel:
-    def __init__(self, source: str, options: Sequence[str]) -> None:
-        entries = _ENTRY.findall(source)
+    def __init__(self, source: str, options: Sequence[str], instances: Sequence[str]) -> None:
+        entries = _ENTRY.findall(_COMMENT.sub("", source))
+        self.instances = ", ".join(instances)
         self.source = source
         self.options = " ".join(option for option in options if not option.startswith("-I"))
         self.name: str = _TYPES_IN_NAME.sub("", entries[0][0]) if entries else "a CUDA module"
@@ -52,6 +54,8 @@ def _difference(old: Kernel, new: Kernel) -> tuple[str, str]:
     if changed:
         changes = (f"argument `{name}`: {old.arguments[name]} became {new.arguments[name]}" for name in changed[:3])
         return "; ".join(changes), vocabulary.ARGUMENTS
+    if old.instances != new.instances:
+        return f"`{old.instances}` became `{new.instances}`", vocabulary.ARGUMENTS
     if old.options != new.options:
         return f"its options changed from `{old.options}` to `{new.options}`", vocabulary.OPTIONS
     if old.source.splitlines() != new.source.splitlines():

@@ -16,7 +16,7 @@ from jitscope.frameworks.jax.functions import Function
 from jitscope.frameworks.jax.history import History
 from jitscope.model import vocabulary
 from jitscope.recorder import adapters
-from jitscope.recorder.callsite import called_at, callsite
+from jitscope.recorder.callsite import called_at, own_callsite
 from jitscope.recorder.timer import timer
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ class _Thread(threading.local):
 
     key: Sequence[Any] = ()
     placements: Sequence[Any] = ()
+    donated: Sequence[bool] = ()
 
 
 class Adapter(adapters.Adapter):
@@ -108,14 +109,14 @@ class Adapter(adapters.Adapter):
 
         return end
 
-    def _placed(self, arguments: Any, *_: object, **__: object) -> Finish:
-        self._thread.placements = arguments
+    def _placed(self, arguments: Any, *_: object, donated_invars: Sequence[bool] = (), **__: object) -> Finish:
+        self._thread.placements, self._thread.donated = arguments, donated_invars
         return lambda _, __: setattr(self._thread, "placements", ())
 
     def _lower(self, jaxpr: Any, *_: object, **__: object) -> Finish:
         info = getattr(jaxpr, "jaxpr", jaxpr).debug_info
         avals, names = jaxpr.in_avals, info.arg_names or ()
-        placements = causes.placements_of(self._thread.placements)
+        placements = causes.placements_of(self._thread.placements, self._thread.donated)
         known = self._traces.get(jaxpr)
         trace = known or self._traces.setdefault(jaxpr, _Trace(_derived(jaxpr, info)))
         build, trace.build = trace.build, None
@@ -148,7 +149,7 @@ class Adapter(adapters.Adapter):
             return None
         build = self._lowered.get(computation)
         if build is None:  # lowered before the recording began
-            build = self._new(Function(computation._name, *callsite()), ())
+            build = self._new(Function(computation._name, *own_callsite()), ())
         elif not build.draft:
             signature, build = build.signature, self._new(build.state, ())
             build.signature = signature
@@ -160,6 +161,7 @@ class Adapter(adapters.Adapter):
             finish(executable, error)
             if not error:
                 self._calls.executables[executable.unsafe_call] = build.state
+                self._calls.note_built()
 
         return end
 
@@ -169,7 +171,7 @@ class Adapter(adapters.Adapter):
     def _new(self, function: Function, avals: Sequence[Any]) -> Build:
         types = ", ".join([aval.str_short() for aval in avals[:_SHOWN]] + ["..."] * (len(avals) > _SHOWN))
         if function.is_eager:
-            build = self.builds.new("jax", vocabulary.EAGER, *callsite())
+            build = self.builds.new("jax", vocabulary.EAGER, *own_callsite())
         else:
             build = self.builds.new("jax", function.name, function.file, function.line)
         build.signature = f"{function.name * function.is_eager}({types})"

@@ -40,11 +40,17 @@ class Calls:
         hooks.at("jaxlib._jax:PjitFunction", "calls of jitted functions", self._time)
 
     def _time(self, module: Any, name: str) -> None:
-        def resolve(target: Any) -> Any:
-            return self._targets.kernel_of(target, lambda _: self._kernel(self._function_of(target))).tally
-
         wait = _wait if self._waits else None
-        timer.time_calls(getattr(module, name), resolve, self._session.failed, False, True, wait)
+        timer.time_calls(getattr(module, name), self._resolve, self._session.failed, False, True, wait)
+
+    def note_built(self) -> None:
+        """Other threads may be waiting for this build, deep in JAX where no hook can see them."""
+        target = timer.current_call()
+        if type(target).__name__ == "PjitFunction":
+            timer.built(self._resolve(target))
+
+    def _resolve(self, target: Any) -> Any:
+        return self._targets.kernel_of(target, lambda _: self._kernel(self._function_of(target))).tally
 
     def note_cost(self, function: Function, executable: Any) -> None:
         """A call does not show which variant it ran, so work is counted only while all variants have the same."""

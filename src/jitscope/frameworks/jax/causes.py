@@ -5,12 +5,12 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from inspect import Parameter
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import Any
 
 from jitscope.frameworks.jax import functions, trees
 from jitscope.model import vocabulary
-from jitscope.recorder.values import describe_value, differences, parts_of
+from jitscope.recorder.values import describe_value, differences, parts_of, where_they_differ
 
 NEAREST_OF = 8  # so that explaining costs the same however many variants there are
 
@@ -30,6 +30,8 @@ class Variant:
         self.captured = {name: describe_value(value) for name, value in functions.bound_values(function).items()}
         static, dynamic = _names(options, signature)
         self.static = {name: parts_of(name, value) for name, value in zip(static, signature.static_args, strict=True)}
+        self.hashes = dict(zip(static, map(hash, signature.static_args), strict=True))  # JAX has just asked for them
+        self.keywords = {*signature.static_arg_names, *signature.dynamic_arg_names}
         self.trees = dict(zip(dynamic, signature.dynamic_arg_treedefs, strict=True))
         leaves = iter(avals)
         self.avals = {name: tuple(islice(leaves, tree.num_leaves)) for name, tree in self.trees.items()}
@@ -66,7 +68,7 @@ def of_trace(earlier: Sequence[Variant], now: Variant, leaf_names: Sequence[str]
         return _joined([first, *changes]), vocabulary.SOURCE if captured else vocabulary.REDEFINED
     if changes or settings:
         return _joined([*filter(None, [settings]), *changes]), vocabulary.OPTIONS if settings else vocabulary.ARGUMENTS
-    return "nothing changed, but JAX's caches no longer held it, as after jax.clear_caches()", vocabulary.REDEFINED
+    return "its arguments look the same, so JAX's caches may have been cleared", vocabulary.REDEFINED
 
 
 def of_types(earlier: Iterable[Sequence[Any]], now: Sequence[Any], names: Sequence[str]) -> str:
@@ -75,8 +77,9 @@ def of_types(earlier: Iterable[Sequence[Any]], now: Sequence[Any], names: Sequen
     return _joined(min(reversed(options), key=len)) if options else "it got another number of arrays"
 
 
-def placements_of(arguments: Iterable[Any]) -> tuple[Any, ...]:
-    return tuple((each.sharding, each.committed, getattr(each.format, "layout", None)) for each in arguments)
+def placements_of(arguments: Iterable[Any], donated: Iterable[bool]) -> tuple[Any, ...]:
+    pairs = zip(arguments, chain(donated, repeat(False)), strict=False)
+    return tuple((each.sharding, each.committed, getattr(each.format, "layout", None), gone) for each, gone in pairs)
 
 
 def of_placement(before: Sequence[Any] | None, now: Sequence[Any], names: Sequence[str]) -> Cause:
@@ -88,7 +91,9 @@ def of_placement(before: Sequence[Any] | None, now: Sequence[Any], names: Sequen
     for name, old, new in zip(names, before, now, strict=False):
         if (was := _place(*old[:2])) != (now_is := _place(*new[:2])):
             changes.append(f"argument `{name}`: its placement was {was}, and is {now_is}")
-        elif old[2] != new[2]:
+        elif old[3] != new[3]:
+            changes.append(f"argument `{name}` is {'now' if new[3] else 'no longer'} donated")
+        elif old[2] is not None and new[2] is not None and old[2] != new[2]:
             changes.append(f"argument `{name}`: its layout in memory changed")
     if changes:
         return _joined(changes), vocabulary.ARGUMENTS
@@ -106,7 +111,12 @@ def _place(sharding: Any, committed: bool) -> str:
 
 def _arguments(old: Variant, now: Variant, leaf_names: Sequence[str]) -> Iterator[str]:
     for name, parts in now.static.items():
-        yield from _static(name, old.static[name], parts) if name in old.static else [f"argument `{name}` is new"]
+        if name not in old.static:
+            yield f"argument `{name}` is new"
+        elif changes := [*_static(name, old.static[name], parts)]:
+            yield from changes
+        elif old.hashes[name] != now.hashes[name]:
+            yield f"static argument `{name}` has another value"
     position = 0
     for name, tree in now.trees.items():
         if name not in old.trees:
@@ -119,13 +129,15 @@ def _arguments(old: Variant, now: Variant, leaf_names: Sequence[str]) -> Iterato
         position += tree.num_leaves
     for name in sorted((old.static | old.trees).keys() - (now.static | now.trees).keys()):
         yield f"argument `{name}` was left out"
+    for name in sorted((old.keywords ^ now.keywords) & {*old.static, *old.trees} & {*now.static, *now.trees}):
+        yield f"argument `{name}` is now passed by {'keyword' if name in now.keywords else 'position'}"
 
 
 def _static(name: str, old: dict[str, tuple[str, int]], now: dict[str, tuple[str, int]]) -> Iterator[str]:
     for label in old | now:
         (before, was), (after, identity) = old.get(label, ("unset", 0)), now.get(label, ("unset", 0))
         if before != after:
-            yield f"static argument `{label}`: {before[:60]} became {after[:60]}"
+            yield f"static argument `{label}`: {' became '.join(where_they_differ(before, after))}"
         elif was != identity:
             yield f"static argument `{label}`: {after[:60]} is a new object, and compares by identity"
         elif after == "nan" and label == name:

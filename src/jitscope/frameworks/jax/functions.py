@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import os
 import re
+import weakref
 from collections.abc import Iterator
 from functools import partial
-from types import CodeType, FunctionType, MethodType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import jax
 
 from jitscope.model.vocabulary import EAGER
-from jitscope.recorder.values import cells_of
+from jitscope.recorder.callsite import is_installed, own_callsite
+from jitscope.recorder.values import cells_of, describe_value
 
 _JAX = os.path.dirname(jax.__file__) + os.sep
 _MAX_LAYERS = 32
-_TRANSFORMS = {"grad", "value_and_grad", "vmap", "jacfwd", "jacrev", "checkpoint", "shard_map", "pmap"}
+_TRANSFORMS = {name: name for name in ("grad", "value_and_grad", "vmap", "jacfwd", "jacrev", "checkpoint")}
+_TRANSFORMS |= {"_shard_map": "shard_map", "_cached_shard_map": "pmap"}  # by the function that makes the wrapper
+_OPTIONS = ("argnums", "in_axes", "out_axes")
 TRANSFORMED = " (transformed)"  # ends the name of what `grad` or `vmap` made of a function that was jitted first
 
 
@@ -40,25 +45,45 @@ class Function(NamedTuple):
         return f"jax:{EAGER}" if self.is_eager else self.identity
 
 
+_known: dict[int, tuple[weakref.ref[Any], Function]] = {}
+
+
 def of_callable(function: Any) -> Function:
+    """What a library defines, such as a model's `init`, is placed at the user's line that first used this object."""
+    identity = id(function)
+    if identity not in _known:
+        found = _read(function)
+        if found.file and is_installed(found.file) and not found.is_eager and (site := own_callsite())[0]:
+            found = Function(found.name, *site, f"{found.layers}:{found.file}:{found.line}")
+        _known[identity] = weakref.ref(function, partial(_known.pop, identity)), found
+    return _known[identity][1]
+
+
+def _read(function: Any) -> Function:
     *wrappers, inner = layers(function)
     code = inner.__code__ if type(inner) is FunctionType else getattr(type(inner).__call__, "__code__", None)
     name = (inner if type(inner) is FunctionType else type(inner)).__qualname__.rpartition("<locals>.")[2]
-    codes = [_code_of(each) for each in wrappers if type(each) is FunctionType]
-    for wrapper in reversed(codes):
-        maker = wrapper.co_qualname.partition(".")[0]
-        if maker in _TRANSFORMS and wrapper.co_filename.startswith(_JAX):
-            name = f"{maker}({name})"
+    marks = [f"{crc32(code.co_code + ascii(code.co_names).encode()):x}" if code else ""]  # lambdas may share a line
+    for wrapper in reversed(wrappers):
+        if type(wrapper) is MethodType:
+            owner = wrapper.__self__
+            name = f"{(owner if isinstance(owner, type) else type(owner)).__name__}.{name.rpartition('.')[2]}"
+        elif type(wrapper) is FunctionType:
+            wrapper = _inside_boundary(wrapper)
+            marks.append(wrapper.__code__.co_qualname)
+            maker = _TRANSFORMS.get(marks[-1].partition(".")[0])
+            if maker and wrapper.__code__.co_filename.startswith(_JAX):
+                name = f"{maker}({name})" if not name.startswith("pmap(") else name
+                marks += [describe_value(value) for key, value in cells_of(wrapper).items() if key in _OPTIONS]
     file, line = (code.co_filename, code.co_firstlineno) if code else (None, None)
-    return Function(name, file, line, ",".join(each.co_qualname for each in codes))
+    return Function(name, file, line, ",".join(marks))
 
 
-def _code_of(wrapper: Any) -> CodeType:
+def _inside_boundary(wrapper: Any) -> Any:
     """JAX puts the same wrapper round the result of each of its transformations."""
     if wrapper.__code__.co_name == "reraise_with_filtered_traceback":
-        wrapper = inner if type(inner := cells_of(wrapper).get("fun")) is FunctionType else wrapper
-    code: CodeType = wrapper.__code__
-    return code
+        return inner if type(inner := cells_of(wrapper).get("fun")) is FunctionType else wrapper
+    return wrapper
 
 
 def of_trace(debug_info: Any) -> Function:
@@ -78,6 +103,8 @@ def layers(function: Any) -> Iterator[Any]:
             function = function.__func__
         elif "__wrapped__" in (attributes := _attributes(function)):
             function = attributes["__wrapped__"]
+        elif type(function) is FunctionType and function.__code__.co_qualname.startswith("_cached_shard_map."):
+            function = cells_of(function)["fun"].f  # pmap's
         else:
             return
 

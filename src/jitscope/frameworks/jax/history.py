@@ -18,7 +18,8 @@ class History:
     def __init__(self) -> None:
         self._variants: dict[str, deque[Variant]] = {}
         self._types: dict[object, deque[Sequence[Any]]] = defaultdict(lambda: deque(maxlen=NEAREST_OF))
-        self._latest: dict[tuple[str | None, int | None], Cause | None] = {}
+        # The cause of each function's last trace, and the derived functions that have been built since.
+        self._latest: dict[tuple[str | None, int | None], tuple[Cause | None, set[str]]] = {}
         self._came_late = pjit._infer_params_cached.cache_info().currsize > 0
 
     def explain_trace(self, function: Function, traced: Any, key: Sequence[Any], names: Sequence[str]) -> Cause | None:
@@ -26,17 +27,20 @@ class History:
         if function.identity not in self._variants:
             self._variants[function.identity] = deque(self._before_recording(function, key), maxlen=NEAREST_OF)
         earlier, now = self._variants[function.identity], _variant(traced, config.trace_context(), key)
-        cause = self._latest[function.file, function.line] = causes.of_trace(earlier, now, names) if earlier else None
+        cause = causes.of_trace(earlier, now, names) if earlier else None
+        self._latest[function.file, function.line] = cause, set()
         earlier.append(now)
         return cause
 
     def explain_derived(self, function: Function, avals: Sequence[Any], names: Sequence[str]) -> Cause | None:
         """For what `grad` or `vmap` made of a function. A backward pass has no names, so its trace speaks for it."""
         words = self._compare(function.identity, avals, names)
+        traced, built = self._latest.get((function.file, function.line), (None, set()))
+        is_news = function.identity not in built
+        built.add(function.identity)
         if words is None:
             return None
-        traced = self._latest.get((function.file, function.line))
-        return traced if traced and not (words and all(names)) else (words or _ANEW, vocabulary.ARGUMENTS)
+        return traced if traced and is_news and not (words and all(names)) else (words or _ANEW, vocabulary.ARGUMENTS)
 
     def explain_eager(self, site: object, name: str, avals: Sequence[Any], names: Sequence[str]) -> Cause | None:
         """An operation is only compared with its earlier uses on the same line."""
@@ -45,6 +49,8 @@ class History:
             return None
         if words:
             return f"`{name}`, {words}", vocabulary.ARGUMENTS
+        if name == "<unknown>":
+            return "a transformation outside jit, such as shard_map, compiles on every call", vocabulary.REDEFINED
         if name in ("scan", "while", "cond"):
             return f"`{name}` was given a new function object", vocabulary.REDEFINED
         return f"`{name}` was given another static value, such as a size or an index", vocabulary.ARGUMENTS
@@ -60,12 +66,12 @@ class History:
         for reference, context, old, _ in pjit._infer_params_cached.cache_keys() if self._came_late else ():
             if old[0].fun_sourceinfo == key[0].fun_sourceinfo and old[1] is not key[1]:
                 traced = reference()
-                if traced is not None and functions.of_callable(traced) == function:
+                if traced is not None and functions.of_callable(traced).layers == function.layers:
                     found.append((traced, context, old))
         return [_variant(*each) for each in found[-NEAREST_OF:]]
 
 
-_ANEW = "it was transformed anew"
+_ANEW = "it was transformed in another way, such as over another axis"
 
 
 def _variant(traced: Any, context: Sequence[Any], key: Sequence[Any]) -> Variant:

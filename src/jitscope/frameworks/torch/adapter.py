@@ -31,6 +31,7 @@ class State:
 
     breaks: set[tuple[str | None, int | None]] = field(default_factory=set)
     has_graph: bool = False
+    is_first: bool = True
 
 
 class Adapter(adapters.Adapter):
@@ -60,7 +61,7 @@ class Adapter(adapters.Adapter):
         build.signature = causes.signature(code, names)
         if build.unit in self._units:  # unless a guard turns out to have failed
             build.cause = "it is new code, or torch._dynamo.reset() dropped what had been compiled" + called_at()
-            build.reason = vocabulary.REDEFINED
+            build.reason, build.state.is_first = vocabulary.REDEFINED, False
         self._units.add(build.unit)
         finish = self.builds.enter(build, "parse", "Dynamo")
 
@@ -76,6 +77,11 @@ class Adapter(adapters.Adapter):
     def _guards_failed(self, reasons: list[str], args: tuple[Any, ...], _: object) -> None:
         if reasons and (build := self._current):
             words, build.reason = causes.of_guard(reasons[0], args[1].f_locals, args[1].f_globals)
+            if args[1].f_code.co_filename.startswith(_TORCH):  # all of torch's own modules share one wrapper
+                if build.state.is_first and words.startswith("argument `fn"):
+                    build.reason = None
+                    return
+                words = words.replace("argument `fn", "`module").replace("`args[0]`", "`input`")
             build.cause = words + called_at()
 
     def _limit_checked(self, verdict: tuple[bool, str], *_: object) -> None:

@@ -17,10 +17,12 @@ _SHOWN = 12  # arguments in a signature
 
 _TENSOR = re.compile(r"tensor '(?P<name>.+?)' (?P<what>[\w ]+?) mismatch(?: at index (?P<index>\d+))?\.(?P<rest>.*)")
 _CHECK = re.compile(r"___check_(?P<what>type|obj)_id\((?P<name>.+), \d+\)")
-_EQUAL = re.compile(r"(?P<length>len\()?(?P<name>[\w.\[\]'\" ]+?)(?(length)\)) (?:==|is) (?P<old>.+)")
+_EQUAL = re.compile(r"(?P<length>len\()?(?P<name>[\w.\[\]'\" ]+?)(?(length)\)) (?:==|is|!=) (?P<old>.+)")
 _ALIAS = re.compile(r"(\S+) is (\S+)")
 _SIZE = re.compile(r"(?P<name>[\w.\[\]'\"]+)\.size\(\)\[(?P<index>\d+)\]")
 _DTYPES = {"Float": "float32", "Double": "float64", "Half": "float16", "Long": "int64", "Int": "int32"}
+_DTYPES |= {"BFloat16": "bfloat16", "Bool": "bool", "Short": "int16", "Char": "int8", "Byte": "uint8"}
+_DTYPES |= {"ComplexFloat": "complex64", "ComplexDouble": "complex128"}
 
 
 def signature(code: CodeType, names: dict[str, Any]) -> str:
@@ -49,13 +51,17 @@ def _changed(guard: str, local: dict[str, Any], module: dict[str, Any]) -> str:
             return f"{_subject(found['name'])} is a new object" + " of another type" * (found["what"] == "type")
         old = re.search(r"type=<class '(?:.*\.)?(\w+)'>", guard)
         return f"{_subject(found['name'])}: its type {f'{old[1]} ' if old else ''}became {type(value).__name__}"
+    if guard.startswith("KeyError on "):
+        return f"{_subject(guard.removeprefix('KeyError on '))} is gone"
     if found := _SIZE.search(guard):
         value = _look_up(found["name"], local, module)
         shape = f" {tuple(value.shape)}" if isinstance(value, torch.Tensor) else ""
         return f"{_subject(found['name'])}: its shape{shape} breaks the assumption `{guard[:80]}`"
     if (found := _ALIAS.fullmatch(guard)) and found[2] not in ("None", "True", "False"):
         return f"{_subject(found[1])} is no longer the same object as {_subject(found[2])}"
-    if found := _EQUAL.fullmatch(guard):
+    if (found := _EQUAL.fullmatch(guard)) and (
+        found["length"] or " != " not in guard
+    ):  # a dict's is worded as a failure
         value = _look_up(found["name"], local, module)
         if found["length"]:
             value = len(value) if type(value) in (list, tuple, dict) else _NOTHING

@@ -9,4 +9,5 @@ def devices() -> list[str]:
 
 def run_kernel() -> None:
     # A matrix product needs no C++ compiler, whose first use takes half a minute.
-    torch.compile(lambda x: x @ x)(torch.ones(2, 2))
+    square = eval(compile("lambda x: x @ x", "checkup.py", "eval"), {})  # Dynamo skips functions of this package
+    torch.compile(square)(torch.ones(2, 2))

@@ -30,7 +30,11 @@ def specialisation(kernel: Any, signature: Any, constants: Any, attrs: Any, opti
         elif isinstance(kind, str) and kind[0] in "iu" and kind[1:] in ("32", "64"):
             found[name] = f"{kind} ({'' if is_multiple else 'not '}a multiple of 16)"
         else:
-            found[name] = " ".join([str(kind), *values])
+            marked = [
+                str(path[1]) for path, marks in (attrs or {}).items() if path[0] == position and marks and path[1:]
+            ]
+            multiples = [f"(multiples of 16: items {', '.join(marked) or 'none'})"] * isinstance(kind, tuple)
+            found[name] = " ".join([str(kind), *values, *multiples])
     return found | {f"option {name}": describe_value(options.get(name)) for name in _OPTIONS}
 
 

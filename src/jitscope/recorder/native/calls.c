@@ -198,13 +198,15 @@ static TimedType *find_type(PyTypeObject *type)
     return NULL;
 }
 
-/* The rare ends of a call: it raised, or its tally has to be looked up. */
+/* The rare ends of a call: it raised, its tally has to be looked up, or it outlasted a build. */
 static PyObject *finish_slowly(TimedType *timed, PyObject *target, int64_t own, PyObject *result)
 {
     Raised raised = raised_take();
     PyObject *on_error = Py_NewRef(timed->on_error);
     Tally *tally = find_tally(timed, target);
     Py_XINCREF(tally);
+    if (tally && tally->built_at && own > now() - tally->built_at)
+        own = now() - tally->built_at;
     int status = tally && tally_add(tally, own) == 0 ? 0 : report_error(on_error);
     Py_XDECREF(tally);
     Py_DECREF(on_error);
@@ -237,7 +239,7 @@ static PyObject *timed_call(PyObject *target, PyObject *args, PyObject *kwargs)
     if ((timed->reenters && outer.target == target) || (timed->outermost && busy))
         return timed->original(target, args, kwargs);
 
-    int64_t mark = now() - thread->claimed;
+    int64_t start = now(), mark = start - thread->claimed;
     thread->call = (Call){target, mark, 1};
     thread->busy |= timed->outermost;
     PyObject *result = timed->original(target, args, kwargs);
@@ -251,7 +253,7 @@ static PyObject *timed_call(PyObject *target, PyObject *args, PyObject *kwargs)
     if (!counts || !timed->resolve)
         return result;
     Recent *slot = recent_slot(target);
-    if (!result || slot->target != target || slot->tally->calls == 0)
+    if (!result || slot->target != target || slot->tally->calls == 0 || slot->tally->built_at > start)
         return finish_slowly(timed, target, own, result);
     tally_add(slot->tally, own); /* only a tally's first call can fail */
     return result;
@@ -292,6 +294,14 @@ static PyObject *py_time_calls(PyObject *Py_UNUSED(module), PyObject *args)
     Py_RETURN_NONE;
 }
 
+static PyObject *py_built(PyObject *Py_UNUSED(module), PyObject *tally)
+{
+    if (!Py_IS_TYPE(tally, &TallyType))
+        return PyErr_Format(PyExc_TypeError, "expected a Tally");
+    ((Tally *)tally)->built_at = now();
+    Py_RETURN_NONE;
+}
+
 static PyObject *py_stop_timing(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
     for (TimedType *timed = types; timed < types + type_count; timed++) {
@@ -328,6 +338,7 @@ PyMethodDef call_functions[] = {
     {"void_call", py_void_call, METH_O, NULL},
     {"current_call", py_current_call, METH_NOARGS, NULL},
     {"set_busy", py_set_busy, METH_O, NULL},
+    {"built", py_built, METH_O, NULL},
     {"time_calls", py_time_calls, METH_VARARGS, NULL},
     {"stop_timing", py_stop_timing, METH_NOARGS, NULL},
     {"forget", py_forget, METH_O, NULL},

@@ -14,6 +14,7 @@
 typedef struct {
     PyObject_HEAD
     int64_t calls, untimed, total, min, max, amount;
+    int64_t built_at;        /* when its kernel's last build ended */
     uint64_t *rows[OCTAVES]; /* a row is allocated when its first duration arrives */
     PyObject *sizes;
     PyObject *wake;
