@@ -74,7 +74,7 @@ def test_the_table_has_times_rates_and_reasons(mixed):
     done, _ = mixed
     heading, row, *_ = done.stdout.splitlines()
     assert heading.split()[:5] == ["Cases", "median", "interval", "GB/s", "GFLOP/s"]
-    assert row.startswith("bump[n=10, dtype=float32]") and "+/-" in row and row.endswith(" x")
+    assert row.startswith("bump[n=10, dtype=float32]") and "% +" in row and row.endswith(" x")
     assert "skipped: absent: needs a [quantum] computer" in done.stdout and "nonesuch" in done.stdout
     assert "setting up 1000\n[2/7] bump[n=1000, dtype=float32]" in done.stderr
 

@@ -118,9 +118,10 @@ def test_doctor_finds_every_hook_and_a_device(sandbox):
     assert "Call timer: C" in report
     assert "missing" not in report
     assert "Portable Computing Language" in report
-    for title in ("Numba", "PyOpenCL", "Loopy", "DaCe", "GT4Py"):
+    for title in ("Numba", "PyOpenCL", "Loopy", "DaCe", "GT4Py", "JAX", "PyTorch"):
         section = report.partition(f"\n{title} ")[2].partition("\n\n")[0]
         assert "build and call recorded" in section
+    assert "build recorded" in report.partition("\nTriton ")[2]
 
 
 def test_the_demo_shows_its_mistakes(sandbox):

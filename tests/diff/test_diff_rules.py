@@ -16,7 +16,7 @@ from jitscope.model.machine import Machine
 from jitscope.model.records import Build, Capture, Notice, Pass, Process, Step
 from jitscope.model.totals import Totals
 from jitscope.readers import launches
-from jitscope.readers.results import sampled
+from jitscope.readers.results import sampled, summarised
 from jitscope.reports import diff as report
 from jitscope.store.merge import kernel_row
 
@@ -288,3 +288,31 @@ def test_names_stay_text_and_figures_stay_whole(monkeypatch, columns):
     assert "\x1b" not in shown
     assert "99.0 ms  198 ms" in shown
     assert max(map(len, shown.splitlines())) <= columns
+
+
+def test_dispatch_times_are_never_judged():
+    old, new = (run(kernels=[kernel([seconds] * 100, clock="dispatch")]) for seconds in (0.001, 0.002))
+    assert [change.verdict for change in compare(old, new).kernels] == ["not judged"]
+    assert "--wait" in text(old, new)
+
+
+def test_growth_at_only_the_largest_size_fails():
+    old, new = (run(kernels=[kernel([1e-5] * 400 + [large] * 100)]) for large in (0.007, 0.035))
+    assert (failures(old, new), failures(new, old)) == (["step"], [])
+
+
+def test_another_mix_of_calls_is_judged_by_its_total():
+    single, batched = run(kernels=[kernel([0.001] * 700)]), run(kernels=[kernel([0.005] * 40)])
+    assert (failures(single, batched), failures(batched, single)) == ([], ["step"])
+    with_trivial, without = run(kernels=[kernel([0.02] * 100 + [1e-6] * 1000)]), run(kernels=[kernel([0.02] * 100)])
+    assert failures(with_trivial, without) == failures(without, with_trivial) == []
+
+
+def test_instances_of_a_template_keep_their_arguments():
+    both = profiled(("void k<float>(float*)", 0.1), ("void k<double>(double*)", 0.2))
+    assert len({change.name for change in compare(both, both).kernels}) == 2
+
+
+def test_a_summary_without_samples_allows_for_its_spread():
+    old, new = (run(cases=[CaseResult(name="a", **summarised(median, 0.3, 10_000))]) for median in (1.0, 1.2))
+    assert failures(old, new) == []

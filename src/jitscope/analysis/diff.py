@@ -40,7 +40,7 @@ class Diff:
     def excused(self, threshold: float) -> list[Change]:
         """Those that read higher than the threshold allows, but not by more than their noise."""
         higher = (change for change in self.gated if change.verdict in (SAME, SLOWER) and change.ratio)
-        return [change for change in higher if (change.ratio or 0) > 1 + threshold and not change.grew_past(threshold)]
+        return [change for change in higher if _reads(change) > 1 + threshold and not change.grew_past(threshold)]
 
     def largest(self) -> tuple[str, Change] | None:
         """The kind and the item to look at first. A pass that explains much of a build's change says more than it."""
@@ -53,6 +53,10 @@ class Diff:
             build = None
         found = [("pass", compiler_pass), ("build", build), ("kernel", kernel if self.can_judge else None)]
         return max(((kind, each) for kind, each in found if each), key=lambda each: abs(each[1].delta_s), default=None)
+
+
+def _reads(change: Change) -> float:
+    return max(change.ratio or 0.0, (change.new_s or 0.0) / change.old_s if change.old_s else 0.0)
 
 
 def _stands_out(change: Change) -> bool:
@@ -94,8 +98,8 @@ def _case_rank(change: Change) -> tuple[bool, float]:
 def _clocks(changes: list[Change]) -> list[Notice]:
     found = [change.name for change in changes if any(note.startswith(diff_kernels.CLOCKS) for note in change.notes)]
     message = (
-        f"The clocks differ for {names(found)}, so the times are shown but not judged. `dispatch` times only the "
-        "enqueue and `host` the whole call; `device` and the profilers time the kernel, and ncu also locks the "
-        "GPU's frequency and flushes its caches."
+        f"The clocks of {names(found)} do not compare, so the times are shown but not judged. `dispatch` times only "
+        "the enqueue (record with --wait) and `host` the whole call; `device` and the profilers time the "
+        "kernel, and ncu also locks the GPU's frequency and flushes its caches."
     )
     return [Notice(id="clocks-differ", message=message)] * bool(found)

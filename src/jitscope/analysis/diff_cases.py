@@ -59,7 +59,7 @@ def _change(old: CaseResult | None, new: CaseResult | None) -> Change:
         change.verdict = BROKEN if old.status == "ok" and new.status in _BAD else UNJUDGED
         change.notes = [f"{old.status} > {new.status}" if old.status != new.status else f"still {new.status}"]
         change.notes += (new.message or "").strip().splitlines()[:1] if old.status == "ok" else []
-    elif old.clock != new.clock and old.clock and new.clock:
+    elif (old.clock != new.clock and old.clock and new.clock) or new.clock == "dispatch":
         change.notes = [clock_note(old.clock, new.clock)]
     elif old.median_s and new.median_s:
         ranges = _range(old), _range(new)
@@ -79,6 +79,7 @@ def _range(case: CaseResult) -> tuple[float, float] | None:
     ends = [each for each in (case.low_s, case.high_s) if each is not None]
     if len(case.samples_s) >= _FEWEST_FOR_A_RANGE:
         ends += unpaired.Distribution(case.samples_s).middle()
+    ends += case._quartiles or ()
     return (min(ends), max(ends)) if ends else None
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from jitscope.analysis import diff_matching, diff_noise
-from jitscope.analysis.diff_noise import FASTER, GONE, NEW, SLOWER, UNJUDGED, Allowance, Change, judge
+from jitscope.analysis.diff_noise import GONE, NEW, SLOWER, UNJUDGED, Allowance, Change, judge
 from jitscope.model import histogram
 from jitscope.model.records import Kernel
 from jitscope.model.wording import duration
@@ -17,6 +17,9 @@ PROFILERS = ("ncu", "nsys")
 CLOCKS = "clocks: "
 _WORST_PACE = 1.25  # a busy machine slows a typical call much less than it slows a build
 _DOUBLED = Allowance(1.0, 0.1)
+_TAIL_CALLS, _TAIL_GROWTH = 200, 1.5
+
+Finding = tuple[str, float, float]  # a verdict, a ratio, and the least that it can be
 
 
 @dataclass
@@ -50,10 +53,12 @@ def kernels(old: list[Kernel], new: list[Kernel], pace: float) -> Iterator[Chang
     found = list(diff_matching.pairs(old, new))
     if any(row.framework in PROFILERS for row in (*old, *new)):
         found = _joined_by_symbol(found)
+    symbols = Counter(diff_matching.symbol_of((after or before)[0].name) for before, after in found)
     for before, after in found:
         shown = (after or before)[0]
         old_s, new_s = (Timing(rows).total_s if rows else None for rows in (before, after))
-        name = diff_matching.symbol_of(shown.name) if shown.framework in PROFILERS else shown.name
+        symbol = diff_matching.symbol_of(shown.name)
+        name = symbol if shown.framework in PROFILERS and symbols[symbol] == 1 else shown.name
         change = Change(name=name, file=shown.file, line=shown.line, old_s=old_s, new_s=new_s, verdict=UNJUDGED)
         if before and after:
             _judge(change, Timing(before), Timing(after), pace)
@@ -82,35 +87,52 @@ def _judge(change: Change, old: Timing, new: Timing, pace: float) -> None:
     if not (old.total_s and new.total_s and old.call_s and new.call_s):
         change.notes.append("untimed")
         return
-    if old.clock != new.clock:
+    if old.clock != new.clock or "dispatch" in new.clock:
         change.notes.append(clock_note(old.clock, new.clock))
         return
-    findings = list(_findings(old, new, 1.0 if new.clock == "device" else min(max(pace, 1 / _WORST_PACE), _WORST_PACE)))
-    slower, faster = ([each for each in findings if each[0] == wanted] for wanted in (SLOWER, FASTER))
-    change.verdict, change.ratio, change.least = max(slower) if slower else min(faster) if faster else findings[-1]
+    pace = 1.0 if new.clock == "device" else min(max(pace, 1 / _WORST_PACE), _WORST_PACE)
     change.notes.append(f"per call {duration(old.call_s)} > {duration(new.call_s)}")
     if old.calls != new.calls:
         change.notes.append(f"calls {old.calls:,} > {new.calls:,}")
-    if not slower and judge(old.total_s, new.total_s, _DOUBLED) == SLOWER and new.profiler != "ncu":
+    change.verdict, change.ratio, change.least = _by_typical_calls(old, new, pace)
+    if change.verdict != SLOWER and (found := _by_slow_calls(old, new, pace)):
+        change.verdict, change.ratio, change.least = found
+        change.notes.append("its slowest tenth of calls grew")
+    elif change.verdict != SLOWER and judge(old.total_s, new.total_s, _DOUBLED) == SLOWER and new.profiler != "ncu":
         change.notes.append("the total grew in its slowest calls")
 
 
-def _findings(old: Timing, new: Timing, pace: float) -> Iterator[tuple[str, float, float]]:
-    """A verdict, a ratio and its lower bound for a typical call; then the same for that times the number of calls."""
+def _by_typical_calls(old: Timing, new: Timing, pace: float) -> Finding:
+    """With another number of calls the mix may differ too, so then the totals must bear the verdict out."""
     if old.spread and new.spread:
         (low, ratio, high), (share, floor_s) = unpaired.shift(old.spread, new.spread), diff_noise.KERNEL
     else:
         low = ratio = high = new.call_s / old.call_s
         share, floor_s = diff_noise.RARE_KERNEL
-    low, high = diff_noise.widened((low, high), pace)
     if new.profiler:
         share, floor_s = diff_noise.PROFILED.share, diff_noise.PROFILED.floor_s * new.calls
-    old_s = (old.total_s or 0.0) / old.calls  # only for the floor, which a median of small calls would never reach
-    for scale in (1, new.calls / old.calls)[: 1 if new.profiler == "ncu" else 2]:  # ncu profiles only some calls
-        base_s = old_s * (new.calls if scale == 1 else old.calls)
-        verdict = judge(base_s, base_s * ratio * scale, Allowance(share, floor_s), (low * scale, high * scale))
-        yield verdict, ratio * scale, low * scale
+    old_s, new_s = old.total_s or 0.0, new.total_s or 0.0
+    if new.profiler == "ncu":  # which profiles only some calls
+        old_s *= new.calls / old.calls
+    elif old.calls != new.calls:
+        ratio, scale = new_s / old_s, new.calls / old.calls
+        low, high = min(low * scale, ratio), max(high * scale, ratio)
+    low, high = diff_noise.widened((low, high), pace)
+    return judge(old_s, old_s * ratio, Allowance(share, floor_s), (low, high)), ratio, low
+
+
+def _by_slow_calls(old: Timing, new: Timing, pace: float) -> Finding | None:
+    """A kernel that runs at several sizes may grow only at the largest. Interruptions hit too few calls to count."""
+    if not (old.spread and new.spread and old.total_s and new.total_s) or new.profiler == "ncu":
+        return None
+    tail = unpaired.bounds(*(each.interval(0.9, _TAIL_CALLS) for each in (old.spread, new.spread)))[0]
+    ratio = new.total_s / old.total_s
+    least = diff_noise.widened((min(tail, ratio), ratio), pace)[0]
+    is_slower = (
+        tail > _TAIL_GROWTH and judge(old.total_s, new.total_s, diff_noise.RARE_KERNEL, (least, ratio)) == SLOWER
+    )
+    return (SLOWER, ratio, least) if is_slower else None
 
 
 def clock_note(old: str | None, new: str | None) -> str:
-    return f"{CLOCKS}{old or 'unknown'} > {new or 'unknown'}"
+    return f"{CLOCKS}both {old}" if old == new else f"{CLOCKS}{old or 'unknown'} > {new or 'unknown'}"

@@ -10,6 +10,7 @@ from jitscope.model.histogram import midpoint
 from jitscope.model.records import Kernel
 
 BINS = 32
+_UNSEEN_S = 1e-10  # what `bench` stores for a time that the clock could not see
 _BUCKET_RATIO = 1 + 1 / 32  # of the widest bucket's ends; a narrower bin could fall between two buckets
 
 
@@ -24,7 +25,7 @@ class Distribution(NamedTuple):
 def distribution(row: Kernel | CaseResult) -> Distribution | None:
     """None where there are not two different times."""
     if isinstance(row, CaseResult):
-        samples = [(each, 1) for each in row.samples_s if 0 < each < math.inf]
+        samples = [(each, 1) for each in row.samples_s if _UNSEEN_S < each < math.inf]
         return _binned(samples, min(samples)[0], max(samples)[0], 1.0) if samples else None
     times = [(midpoint(bucket) / 1e9, count) for bucket, count in row._histogram]
     if not times or row.min_s is None or row.max_s is None:

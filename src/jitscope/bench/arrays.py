@@ -12,6 +12,7 @@ _MODULES = {
     "cupy": "jitscope.frameworks.cupy.arrays",
     "torch": "jitscope.frameworks.torch.arrays",
     "pyopencl": "jitscope.frameworks.pyopencl.arrays",
+    "numba.cuda.cudadrv.driver": "jitscope.frameworks.numba.arrays",
     "jax": "jitscope.frameworks.jax.arrays",
 }
 

@@ -26,6 +26,11 @@ class Checker:
         """The first one, in words."""
         if actual is expected:
             return None
+        if hasattr(actual, "tocsr") and hasattr(expected, "tocsr"):
+            return self._of_sparse(name, actual, expected)
+        if np.ma.isMaskedArray(actual) or np.ma.isMaskedArray(expected):
+            masks = self._of_arrays(f"{name}.mask", np.ma.getmaskarray(actual), np.ma.getmaskarray(expected))
+            return masks or self._of_arrays(name, np.ma.filled(actual, 0), np.ma.filled(expected, 0))
         if self._is_array(actual) or self._is_array(expected):
             return self._of_arrays(name, actual, expected)
         if isinstance(actual, Mapping) and isinstance(expected, Mapping):
@@ -45,6 +50,15 @@ class Checker:
             return None if same else _mismatch(name, actual, expected)
         unequal = (each for each in pairs if type(each[1]) not in (int, float) or not _equal_numbers(*each[1:]))
         return next(filter(None, (self.difference(*each) for each in unequal)), None)
+
+    def _of_sparse(self, name: str, actual: Any, expected: Any) -> str | None:
+        """Where either has an entry, since the order of entries and stored zeros mean nothing."""
+        if actual.shape != expected.shape:
+            return f"{name} has the shape {actual.shape}, but the reference gives {expected.shape}"
+        ours, theirs = actual.tocsr(), expected.tocsr()
+        places = (abs(ours) + abs(theirs)).nonzero()
+        entries = (np.asarray(each[places]).ravel() if len(places[0]) else np.zeros(0) for each in (ours, theirs))
+        return self._of_arrays(f"{name}'s entries", *entries)
 
     def _is_array(self, value: Any) -> bool:
         return isinstance(value, Number | np.ndarray | np.generic) or bool(arrays.owner(value, self._libraries))
@@ -90,9 +104,12 @@ def _state(value: Any) -> dict[str, Any] | None:
     if dataclasses.is_dataclass(value):
         return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
     if hasattr(value, "to_numpy"):  # pandas and xarray, whose insides depend on how they were made
-        return {"values": value.to_numpy()}
-    public = {key: each for key, each in getattr(value, "__dict__", {}).items() if not key.startswith("_")}
-    return public or getattr(value, "__dict__", None)
+        labels = {key: np.asarray(getattr(value, key)) for key in ("index", "columns") if hasattr(type(value), key)}
+        return {"values": value.to_numpy(), **labels}
+    slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
+    state = {name: getattr(value, name) for name in slots if not name.startswith("__") and hasattr(value, name)}
+    state |= getattr(value, "__dict__", {})
+    return {key: each for key, each in state.items() if not key.startswith("_")} or state or None
 
 
 def _mismatch(name: str, actual: Any, expected: Any) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 _PAGE, _LINE = 4096, 64
 _CHUNK = 1 << 20
+SHARES_ATTRIBUTES = True  # a stand-in gets those of its original
 
 
 def owns(value: Any) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -31,6 +31,7 @@ class Launchable:
     runtime: str | None = None  # "opencl" or "cuda", if known
     device: str | None = None  # its name, if it is not the host's processor
     returns: bool = True  # whether what `call` returns is a result, to be checked against the reference's
+    notes: list[str] = field(default_factory=list)
     code: Callable[[], Code | None] = lambda: None  # to be asked after the first call
     # Does nothing, at the cost of calling `call` with these arguments. It is slow to make, so it is made on demand.
     make_idle: Callable[[], Callable[..., Any] | None] = lambda: None

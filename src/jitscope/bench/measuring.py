@@ -80,6 +80,9 @@ def compare(old: Trial, new: Trial, blanks: tuple[CaseResult, CaseResult], setti
         if first.subtracts != second.subtracts:  # the ratio must be of like with like
             first.keep_call_cost()
             second.keep_call_cost()
+        if bool(first.timer.device_clock) != bool(second.timer.device_clock):
+            first.use_host_clock()
+            second.use_host_clock()
         first.vary_placement()
         second.vary_placement()
         ratio = paired.interleave(first.draw, second.draw, deadline)

@@ -74,9 +74,10 @@ class Sampler:
         size = min(_POOL_CALLS, int(_PASS_S / self._host_s), _POOL_BYTES // max(workspace.restored_bytes, 1))
         self.timer = pool = PoolTimer(self.trial.launchable.call, workspace, max(size, 1))
         if self.trial.idle is not None:
-            whole, pool.idle = self._warm_up(), self.trial.idle
+            self._warm_up()
+            pool.idle = self.trial.idle
             net = statistics.median(self._take() for _ in range(25))
-            if net < whole * _NOTABLE:
+            if net < statistics.median(pool.idle_s) * _NOTABLE:
                 pool.idle = None
                 self._notes.append("The kernel cannot be told from an empty one, so this is the time to call it.")
 
@@ -87,6 +88,10 @@ class Sampler:
     def keep_call_cost(self) -> None:
         if isinstance(self.timer, PoolTimer):
             self.timer.idle = None
+
+    def use_host_clock(self) -> None:
+        if self.timer.device_clock:
+            self.timer.device_clock, self._notes = None, ["The host's clock timed it, as it did the other kernel."]
 
     def check_restoring(self, deadline: float) -> None:
         """Time the kernel straight after a restore, and with a call on spare arguments in between.
@@ -161,6 +166,6 @@ class Sampler:
 def _steadiness(samples: list[float], median: float, low: float, high: float) -> Iterator[str]:
     change = drift(samples)
     if change is not None and abs(change) > median * _NOTABLE:
-        yield f"The time drifted by {change / median:+.0%} while it was measured."
+        yield f"The time drifted {'up' if change > 0 else 'down'} by {abs(change) / median:.0%} of its median."
     elif high - low > 4 * _NOTABLE * median:
         yield "The interval was still wide at the time limit. Allow more time, or stop other work on the machine."

@@ -15,6 +15,7 @@ from enum import Enum
 from typing import Any
 
 from jitscope.bench import arrays, host_arrays
+from jitscope.bench.reach import reach
 from jitscope.model.errors import JitscopeError
 
 _PLAIN = frozenset({int, float, complex, bool, str, bytes, type(None), list, tuple, dict, set})
@@ -32,6 +33,8 @@ class _Pickler(pickle.Pickler):
     def persistent_id(self, value: Any) -> Any:
         if type(value) in _PLAIN:
             return None
+        if type(value).__module__.startswith("multiprocessing."):  # it would pickle by name
+            raise ValueError("it is shared with other processes, so a copy would not be separate")
         library = arrays.owner(value, self._libraries)
         return self._refer(value, library) if library or self._is_shared(value) else None
 
@@ -87,6 +90,10 @@ class Template:
         self.referred[id(value)] = value
         if library:
             library.extent(value)  # fails for one that is no longer usable
+            attributes = getattr(value, "__dict__", {}) if hasattr(library, "SHARES_ATTRIBUTES") else {}
+            for name, inner in reach(types.SimpleNamespace(**attributes)):
+                if library.owns(inner):
+                    raise ValueError(f"its attribute `{name}` holds another array")
             self.arrays.setdefault(id(value), (library, self._name))
         return id(value)
 

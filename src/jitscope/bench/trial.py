@@ -39,7 +39,7 @@ class Trial:
         self.devices: list[arrays.Device] = []
         self.may_use_device_clock = False
         self.first_call_s = 0.0
-        self.notes: list[str] = []
+        self.notes = [*self.launchable.notes, *_pinned_notes(self.launchable.args)]
 
     @cached_property
     def idle(self) -> Callable[..., Any] | None:
@@ -55,6 +55,7 @@ class Trial:
         with within():
             start = perf_counter()
             result = self.launchable.call(*self.workspace.args)
+            _refuse_if_lazy(result)
             outputs = [value for _, value in reach(result)]
             self.devices = self._find_devices([*outputs, *contents])
             for device in self.devices:
@@ -66,6 +67,7 @@ class Trial:
         self.may_use_device_clock = not on_host or bool(
             arrays.find_devices([*outputs, *contents], self.case.kernel, self.launchable.runtime)
         )
+        self.notes += [note for device in self.devices if hasattr(device, "doubts") for note in device.doubts(outputs)]
         self.workspace.inspect()
         if changed := [
             self._around[key][0] for key, crc in self._outside_checksums().items() if crc != outside.get(key)
@@ -77,8 +79,8 @@ class Trial:
         return self._check(result) if self.case.reference else None
 
     def _outside_checksums(self) -> dict[int, int]:
-        found = {key: value for key, (_, value) in self._around.items() if host_arrays.owns(value)}
-        return {key: zlib.crc32(array.ravel("K").view("u1")) for key, array in found.items() if array.flags.writeable}
+        sums = {key: _checksum(value) for key, (_, value) in self._around.items()}
+        return {key: checksum for key, checksum in sums.items() if checksum is not None}
 
     def _check(self, result: Any) -> str | None:
         assert self.case.reference
@@ -99,8 +101,40 @@ class Trial:
             yield f"Argument {name}", ours, other
         launched = not self.launchable.returns or any(each.is_handle(result) for each in arrays.libraries())
         # A reference that works in place need not return what the kernel does.
+        if (result is None or launched) and any(expected is each for each in theirs.args):
+            return
         if expected is not None or not (launched or self.workspace.restored):
             yield "Its result", None if launched else result, expected
+
+
+def _checksum(value: Any) -> int | None:
+    if host_arrays.owns(value):
+        return zlib.crc32(value.ravel("K").view("u1")) if value.flags.writeable else None
+    if type(value) is list:
+        return hash(tuple(map(id, value)))
+    with contextlib.suppress(RuntimeError):  # torch counts the changes to a tensor, except in inference mode
+        return (
+            value._version if type(value).__name__ in ("Tensor", "Parameter") and hasattr(value, "_version") else None
+        )
+    return None
+
+
+def _refuse_if_lazy(result: Any) -> None:
+    if inspect.iscoroutine(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+        getattr(result, "close", bool)()
+        raise JitscopeError(
+            "The kernel returns a coroutine or a generator, so calling it does no work. Wrap it in a function that "
+            "runs it to its end, with asyncio.run or list."
+        )
+
+
+def _pinned_notes(args: Any) -> Iterator[str]:
+    for _, value in reach(args):
+        while host_arrays.owns(value):
+            value = value.base
+        if "Pinned" in type(value).__name__:
+            yield "A NumPy array in pinned memory was copied to ordinary memory. To keep it, bind it with partial."
+            return
 
 
 def argument_names(kernel: Any, count: int) -> list[str]:

@@ -120,7 +120,7 @@ class Workspace:
 
     def inspect(self) -> bool:
         """Call this after the kernel has run. Return whether it changed something that was not being restored."""
-        before = self.restored_bytes, len(self._rebuilt)
+        before, rebuilt = (self.restored_bytes, len(self._rebuilt)), set(self._rebuilt)
         for position, (fingerprint, _) in enumerate(self._snapshots):
             unknown = position not in self._rebuilt
             if unknown and structures.snapshot(self.args[position], self._known)[0] != fingerprint:
@@ -132,7 +132,10 @@ class Workspace:
                 self._changed |= self._holders(self._written(block, keys))
                 if not block.copy.in_place:
                     self._rebuilt |= self._holders(keys)
-        self._changed |= self._rebuilt
+        self._changed |= self._rebuilt - rebuilt
+        for _ in self._snapshots:  # arguments that hold the same array are rebuilt together, so that they still do
+            held = {each for position in self._rebuilt for each in self._snapshots[position][1]}
+            self._rebuilt |= {position for position, (_, seen) in enumerate(self._snapshots) if seen & held}
         return (self.restored_bytes, len(self._rebuilt)) != before
 
     def _holders(self, keys: list[int]) -> set[int]:

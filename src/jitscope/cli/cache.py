@@ -28,8 +28,10 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         epilog="examples:\n  jitscope cache explain diffuse\n  jitscope cache verify app.py",
     )
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+    words = {"explain": " diffuse", "verify": " app.py"}
     for action in (stats, explain, verify, prune, clear):
         each = actions.add_parser(action.__name__, help=action.__doc__, description=action.__doc__)
+        each.epilog = f"example:\n  jitscope cache {action.__name__}{words.get(action.__name__, '')}"
         each.set_defaults(action=action)
         if action is explain:
             each.add_argument("name", nargs="?", help="a part of a function's name, to list what it depends on")

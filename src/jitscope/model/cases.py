@@ -39,6 +39,7 @@ class CaseResult:
     samples_s: list[float] = field(default_factory=list, repr=False)
     _process: str | None = internal()  # equal for results that were measured in one process
     _source_text: str | None = internal()
+    _quartiles: tuple[float, float] | None = internal()  # from another tool's file without samples; not stored
 
     def __post_init__(self) -> None:
         nanoseconds = self.median_s and self.median_s * 1e9

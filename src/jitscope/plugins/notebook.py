@@ -69,7 +69,11 @@ def _compiled(shell: Any, cell: str) -> tuple[Any, Any]:
     name = shell.compile.cache(source, max(shell.execution_count - 1, 0), raw_code=source)
     tree = shell.transform_ast(shell.compile.ast_parse(source, name))
     last = None
-    if tree.body and isinstance(tree.body[-1], ast.Expr):
+    if (
+        tree.body
+        and isinstance(tree.body[-1], ast.Expr)
+        and not shell.displayhook.semicolon_at_end_of_expression(source)
+    ):
         last = shell.compile(ast.Expression(tree.body.pop().value), name, "eval")
     return shell.compile(tree, name, "exec"), last
 

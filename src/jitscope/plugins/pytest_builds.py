@@ -65,8 +65,13 @@ class Timeline:
         if fixturedef.scope == "function":
             return (yield)
         home = f" of {fixturedef.baseid}" if fixturedef.baseid not in ("", ".") else ""
-        with self.charging(Payer(f"{fixturedef.scope} fixture {fixturedef.argname}{home}", True)):
-            return (yield)
+        payer, teardown = Payer(f"{fixturedef.scope} fixture {fixturedef.argname}{home}", True), ExitStack()
+        fixturedef.addfinalizer(teardown.close)  # finalizers run in reverse, so these two enclose the fixture's own
+        try:
+            with self.charging(payer):
+                return (yield)
+        finally:
+            fixturedef.addfinalizer(lambda: teardown.enter_context(self.charging(payer)))
 
 
 class Bill(NamedTuple):

@@ -64,4 +64,6 @@ def summarised(centre_s: float, deviation_s: float | None, count: float | None) 
     if deviation_s is None or not count or count < unpaired.FEWEST:
         return {"median_s": centre_s or None}
     margin = unpaired.Z_95 * deviation_s / math.sqrt(count)
-    return {"median_s": centre_s or None, "low_s": max(centre_s - margin, 0.0), "high_s": centre_s + margin}
+    quartiles = max(centre_s - 0.674 * deviation_s, 0.0), centre_s + 0.674 * deviation_s  # if the times were normal
+    interval = {"low_s": max(centre_s - margin, 0.0), "high_s": centre_s + margin}
+    return {"median_s": centre_s or None, **interval, "_quartiles": quartiles}

@@ -12,7 +12,7 @@ from rich.text import Text
 from jitscope.analysis.sweeps import shared_parameters, short_label
 from jitscope.model.cases import CaseResult
 from jitscope.model.wording import duration, figure
-from jitscope.reports import terminal
+from jitscope.reports import sheets, terminal
 from jitscope.reports.terminal import plain
 
 _OPTIONAL = ("first call", "~build", "faults", "clock", "restored", "STREAM", "GFLOP/s")  # given up in this order
@@ -45,14 +45,6 @@ def _median(case: CaseResult) -> str:
     return case.status if case.median_s is None else duration(case.median_s)
 
 
-def _interval(case: CaseResult) -> str:
-    """Its longer side."""
-    if not case.median_s or case.low_s is None or case.high_s is None:
-        return "-"
-    share = max(case.high_s - case.median_s, case.median_s - case.low_s) / case.median_s
-    return f"+/-{max(share, 0.001):.{int(share < 0.0995)}%}"
-
-
 def _figure(value: float | None) -> str:
     return "-" if value is None else figure(value)
 
@@ -66,7 +58,7 @@ def _restored(case: CaseResult) -> str:
 
 _COLUMNS: dict[str, Callable[[CaseResult], str]] = {
     "median": _median,
-    "interval": _interval,
+    "interval": lambda case: sheets.interval(case).text,
     "GB/s": lambda case: _figure(case.gbyte_per_s),
     "GFLOP/s": lambda case: _figure(case.gflop_per_s),
     "STREAM": lambda case: "-" if case.stream_share is None else f"{case.stream_share:.0%}",

@@ -59,6 +59,8 @@ def _sentence(change: Change) -> str:
     if change.verdict == BROKEN:
         return "no longer works"
     by = ", ".join(filter(None, [_percent(change.ratio), "within noise" if change.verdict == SAME else ""]))
+    if change.ratio and change.old_s and abs((change.new_s or 0) / change.old_s / change.ratio - 1) > 0.02:
+        by = f"a typical call {by}"
     return f"went from {duration(change.old_s)} to {duration(change.new_s)}{', ' * bool(by)}{by}"
 
 
@@ -129,4 +131,6 @@ def _gate(diff: Diff, threshold: float) -> Iterator[Text]:
     if not failures:
         yield Text(f"Passed: nothing grew past {limit} by more than its noise.", "green")
     if excused := diff.excused(threshold):
-        yield plain(f"Past {limit}, but within noise: {names(change.name for change in excused)}.", "dim")
+        kinds = ("kernel " if any(each is change for each in diff.kernels) else "" for change in excused)
+        subjects = names(kind + change.name for kind, change in zip(kinds, excused, strict=True))
+        yield plain(f"Past {limit}, but within noise: {subjects.replace('`kernel ', 'kernel `')}.", "dim")

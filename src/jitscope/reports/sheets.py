@@ -225,11 +225,14 @@ def _footnotes(rows: Sequence[CaseResult]) -> tuple[dict[int, Cell], list[str]]:
     return marks, notes + ["Note +: see `--format json`."] * (len(texts) > FOOTNOTES)
 
 
+def interval(case: CaseResult) -> Cell:
+    if not case.median_s or case.low_s is None or case.high_s is None:
+        return Cell("-")
+    below, above = 1 - case.low_s / case.median_s, case.high_s / case.median_s - 1
+    digits = int(max(below, above) < 0.0995)
+    return Cell(f"-{max(below, 0):.{digits}%} +{max(above, 0):.{digits}%}", below + above)
+
+
 def _case_cells(case: CaseResult) -> dict[str, Cell]:
-    interval = Cell("-")
-    if case.median_s and case.low_s is not None and case.high_s is not None:
-        below, above = 1 - case.low_s / case.median_s, case.high_s / case.median_s - 1
-        digits = int(max(below, above) < 0.0995)
-        interval = Cell(f"-{max(below, 0):.{digits}%} +{max(above, 0):.{digits}%}", below + above)
-    cells = {"status": Cell(case.status), "median": _time(case.median_s), "interval": interval}
+    cells = {"status": Cell(case.status), "median": _time(case.median_s), "interval": interval(case)}
     return cells | {"clock": Cell(case.clock or "-"), "build": _cell(case.build_s, duration, "~"), **_rate_cells(case)}

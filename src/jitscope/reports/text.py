@@ -73,7 +73,7 @@ def _table(sheet: sheets.Sheet, width: int, optional: list[str]) -> Group:
 def _steps(builds: list[Build], width: int) -> Text:
     text = Text("By step:", "dim")
     for step in groups.steps(builds):
-        if text.cell_len + len(step.name) > 2 * width - 30:
+        if text.plain.endswith(",") and text.cell_len + len(step.name) > 2 * width - 30:
             break
         text.append_text(plain(f" {step.name} {duration(step.total_s)},"))
     text.right_crop()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -65,10 +66,33 @@ def _compiling(entry: str) -> Iterator[None]:
 
 
 def _for_c(unit: Any, args: tuple[Any, ...], by_name: Callable[..., dict[str, Any]], compiler: Any) -> Launchable:
-    executor = CExecutor(unit, unit.default_entrypoint.name, compiler)
-    built = executor.translation_unit_info(executor.arg_to_dtype(by_name(*args))).c_kernels[0]
+    """Loopy's executor takes tens of microseconds to check its arguments, so it only says once what it would pass."""
+    executor, given = CExecutor(unit, unit.default_entrypoint.name, compiler), by_name(*args)
+    info = executor.translation_unit_info(executor.arg_to_dtype(given))
+    built, passed = info.c_kernels[0], list[tuple[Any, ...]]()
     code = Code(text=built.code, suffix=".c", binary=Path(built.dll._name).read_bytes(), binary_suffix=".so")
-    return Launchable(call=lambda *values: executor(**by_name(*values)), args=args, returns=False, code=lambda: code)
+    info.invoker([lambda *values: passed.append(values)], **given)
+    names = {id(value): name for name, value in given.items() if hasattr(value, "ctypes")}
+    if len(info.c_kernels) > 1 or any(hasattr(each, "ctypes") and id(each) not in names for each in passed[0]):
+        launchable = Launchable(call=lambda *values: executor(**by_name(*values)), args=args, returns=False)
+        launchable.notes = ["The time includes Loopy's Python executor, which adds tens of microseconds."]
+    else:
+        slots = [names.get(id(value)) or kind(value) for value, kind in zip(passed[0], built._fn.argtypes, strict=True)]
+        launchable = Launchable(call=_direct(built.dll[built._fn.__name__], slots, by_name), args=args, returns=False)
+        launchable.make_idle = lambda: _direct(ctypes.CDLL(None)["abs"], slots, by_name)  # it ignores the others
+    launchable.code = lambda: code
+    return launchable
+
+
+def _direct(function: Any, slots: list[Any], by_name: Callable[..., dict[str, Any]]) -> Callable[..., None]:
+    """A slot is the name of an array, or a number as C takes it."""
+    function.restype = None
+
+    def call(*values: Any) -> None:
+        given = by_name(*values)
+        function(*[ctypes.c_void_p(given[each].ctypes.data) if type(each) is str else each for each in slots])
+
+    return call
 
 
 def _for_opencl(unit: Any, args: tuple[Any, ...], by_name: Callable[..., dict[str, Any]], context: Any) -> Launchable:

@@ -20,6 +20,8 @@ def is_handle(value: Any) -> bool:
 
 
 def extent(array: Any) -> tuple[Hashable, int, int]:
+    if type(array).__name__.endswith("Ref"):
+        raise ValueError("it is a mutable reference")
     if array.is_deleted():
         raise ValueError("it was donated or deleted earlier")
     return id(array), 0, array.nbytes
@@ -73,6 +75,11 @@ class Device:
         for output in outputs:
             if not output.is_deleted():
                 output.block_until_ready()
+
+    def doubts(self, outputs: Sequence[Any]) -> list[str]:
+        """JAX can only wait for an array, so there is no waiting for one that has been thrown away."""
+        message = "The kernel returns no JAX array. JAX's work on a result that it throws away unawaited is not timed."
+        return [f"{message} Return the result."] * all(type(each) in (list, tuple, dict) for each in outputs)
 
     def evict(self) -> None:
         for device in self._accelerators:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+SHARES_ATTRIBUTES = True  # a stand-in gets those of its original
 _ALIGNMENT = 256
 _HEAD_START_CYCLES = 400_000  # about 0.2 ms
 
