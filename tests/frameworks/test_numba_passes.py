@@ -56,8 +56,10 @@ def test_a_phase_has_all_that_llvm_reports(recording):
     assert [row.total_s for row in phase.top(3)] == sorted((row.total_s for row in phase.passes), reverse=True)[:3]
 
     (full,) = (each for each in recording.llvm_timings.of("smooth") if "full" in each.name)
-    assert [row.name for row in full.passes].count("InstCombinePass") == full.raw_text.count(" InstCombinePass\n") == 1
-    assert "DominatorTreeAnalysis" in [row.name for row in full.analyses]
+    is_legacy = "Analysis execution" not in full.raw_text  # the pass manager of Numba 0.60, which has one table
+    name = "Loop Vectorization" if is_legacy else "InstCombinePass"
+    assert [row.name for row in full.passes].count(name) == full.raw_text.count(f" {name}\n") == 1
+    assert ("DominatorTreeAnalysis" in [row.name for row in full.analyses]) != is_legacy
     assert recording.llvm_timings.total_s == pytest.approx(sum(each.total_s for each in recording.llvm_timings))
     assert [row.tool for row in recording.llvm_timings.top(2)] == ["llvm", "llvm"]
 

@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -90,6 +91,13 @@ def test_a_running_job_can_be_reported_on(sandbox):
     assert "warning" not in sandbox.cli("report").stdout
 
 
+def test_a_run_that_ends_leaves_the_logs_of_one_that_is_still_going(sandbox):
+    job = start(sandbox, "-o", "run.db")
+    sandbox.cli("run", "-o", "run.db", "--", "true")
+    job.communicate("pass\n")
+    assert only(sandbox.load().builds, "doomed").total_s > 0
+
+
 WORK = """
     import glob, jitscope, os, shutil, time
     with jitscope.span("before"): pass
@@ -117,6 +125,15 @@ def test_a_disk_that_fills_up(sandbox):
     assert only(recording.builds, "before").total_s > 0
     assert 1 < len(recording.builds) < 200
     assert "disk space" in with_id(recording.warnings, "incomplete")[0].message
+
+
+def test_a_run_that_cannot_start_for_want_of_space_hides_nothing(sandbox):
+    sandbox.profile(WORK.format(fault=""))
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (0, 0))
+    done = subprocess.run(
+        [*JITSCOPE, "run", "-o", "run.db", "app.py"], cwd=sandbox.folder, preexec_fn=limit, capture_output=True
+    )
+    assert (done.returncode, len(sandbox.load().builds)) == (2, 201)
 
 
 def test_a_disk_that_is_full_from_the_first_write(sandbox):

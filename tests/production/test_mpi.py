@@ -1,6 +1,7 @@
 """Real `mpiexec` on loopback. Open MPI's and Slurm's variables are set by hand."""
 
 import json
+import shlex
 import subprocess
 import sys
 import time
@@ -145,3 +146,32 @@ def test_a_host_whose_clock_is_an_hour_ahead(sandbox):
     assert sorted(process.host == "far" for process in recording.processes) == [False, True]
     assert 0 < only(recording.builds, "rank 1")._spans[0][0] < time.time() - start
     assert json.loads(sandbox.cli("report", "run.db", "--format", "json").stdout)["over_ranks"]
+
+
+def under_shell(sandbox, script):
+    sandbox.write("import jitscope, os, sys, time\nwith jitscope.span(sys.argv[1]): time.sleep(float(sys.argv[2]))")
+    return sandbox.call(["mpiexec", "-n", "2", "sh", "-c", script.replace("RUN", shlex.join([*RUN, "-q"]))])
+
+
+def test_two_runs_in_one_job(sandbox):
+    under_shell(sandbox, "RUN app.py first $((PMI_RANK * 2)); RUN app.py second 0")
+    recording = sandbox.load()
+    assert ([build.name for build in recording.builds], recording.warnings) == (["second"] * 2, [])
+    assert list(sandbox.folder.glob("*logs*")) == []
+
+
+def test_the_wall_time_covers_ranks_that_start_apart(sandbox):
+    under_shell(sandbox, "sleep $((PMI_RANK * 2)); RUN app.py step 0")
+    recording = sandbox.load()
+    assert recording.wall_s > max(span[1] for build in recording.builds for span in build._spans) - 0.1 > 1
+
+
+def test_a_rank_without_a_log_is_named(sandbox):
+    under_shell(sandbox, "if [ $PMI_RANK = 0 ]; then RUN app.py step 0; else RUN -- true; fi")
+    assert "rank 1" in with_id(sandbox.load().warnings, "missing-ranks")[0].message
+    assert "missing-ranks" in sandbox.cli("diff", "run.db", "run.db").stdout
+
+
+def test_ranks_whose_folder_vanishes_say_so(sandbox):
+    done = under_shell(sandbox, "RUN -- sh -c 'sleep 2; rm -rf run.db.logs-*'")
+    assert (done.returncode, "cannot write" in done.stderr) == (0, True)

@@ -133,7 +133,7 @@ def test_a_bug_in_a_hook_costs_a_warning_and_not_the_result(twin):
         START
         + """
     from jitscope.frameworks.numba import stages
-    stages._step_of = None
+    stages.step_of = None
     with jitscope.record() as recording:
         assert add(1) == 2
     assert "hook-failed" in [warning.id for warning in recording.warnings]

@@ -12,6 +12,7 @@ from jitscope.model.wording import size
 
 # A recording with one of these lacks time that was spent, or has other figures than it seems to.
 _CARRIED = {"incomplete", "damaged-log", "nothing-recorded", "not-started", "hook-failed", "hook-missing"}
+_CARRIED |= {"missing-ranks", "unfinished", "logs-lost", "no-cuda-times", "cuda-dropped"}
 _CARRIED |= {"cut-off-report", "rounded-values", "not-a-median"}
 _MOST_SHOWN = 6
 _FIXED_WORK = ("loading Numba's registries", "starting JAX's backend")  # other set-up has caches of its own

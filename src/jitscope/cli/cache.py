@@ -110,7 +110,7 @@ def verify(store: Store, options: argparse.Namespace) -> int:
         )
         return int(bool(damaged))
     with tempfile.TemporaryDirectory(prefix="jitscope-") as logs:
-        capture, _ = run.record(run.command_of(options), os.path.join(logs, "verify.db"), cache=True, verify=True)
+        capture = run.record(run.command_of(options), os.path.join(logs, "verify.db"), cache=True, verify=True)
     problems = [each for each in capture.warnings if each.id.startswith("cache-") or each.id == "hook-failed"]
     outcomes = Counter(build.cache for build in capture.builds if build._ours)
     different = sum(each.id == "cache-mismatch" for each in problems)

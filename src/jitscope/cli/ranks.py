@@ -10,12 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
-# A batch script has SLURM_PROCID and SLURM_NTASKS too, but only what srun starts has the size of a step.
-_VARIABLES = (
-    ("PMI_RANK", "PMI_SIZE"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-)
+from jitscope.recorder.environment import RANK_VARIABLES
+
 _MAX_ANCESTORS = 8
 
 
@@ -26,7 +22,7 @@ class Place(NamedTuple):
 
 
 def place() -> Place:
-    for names in _VARIABLES:
+    for names in RANK_VARIABLES.items():
         rank, ranks = (os.environ.get(name, "") for name in names)
         if rank.isdecimal() and ranks.isdecimal():
             if int(ranks) > max(int(rank), 1):

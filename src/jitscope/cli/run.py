@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import io
 import os
 import platform
 import shutil
@@ -69,14 +70,8 @@ def profile(command: list[str], output: str | None, quiet: bool, **extras: bool)
     target = outputs.check(output)
     status, launcher, capture = _launch(command, target, output is None, ranks.place(), extras)
     if capture is None:
-        if status and sys.stderr and not quiet:  # the job's launcher may now kill the rank that would have merged
-            with contextlib.suppress(OSError):
-                print(
-                    f"jitscope: rank {launcher.rank} failed. `jitscope report {output or ''}".rstrip()
-                    + "` shows the job so far.",
-                    file=sys.stderr,
-                    flush=True,
-                )
+        if status and not quiet:  # the job's launcher may now kill the rank that would have merged
+            _say(f"rank {launcher.rank} failed. `jitscope report{f' {output}' * bool(output)}` shows the job so far.")
         return process.end_like(status)
     saved = _save(capture, target)
     if saved and launcher.counts()[0] in (0, launcher.ranks):  # or the missing ranks may yet come, and merge again
@@ -87,13 +82,13 @@ def profile(command: list[str], output: str | None, quiet: bool, **extras: bool)
     return process.end_like(status)
 
 
-def record(command: list[str], output: str, **extras: bool) -> tuple[Capture, Path]:
+def record(command: list[str], output: str, **extras: bool) -> Capture:
     """Run the program by itself, and return what was measured."""
     target = outputs.check(output)
     _, launcher, capture = _launch(command, target, False, ranks.alone(), extras)
     jobs.clear(launcher, target)
     assert capture
-    return capture, target
+    return capture
 
 
 def _launch(
@@ -113,12 +108,22 @@ def _launch(
         shutil.rmtree(launcher.folder, ignore_errors=True)
         raise
     if place.ranks > 1:
-        launcher.sign_out(status, started, wall)
+        if not launcher.sign_out(status, started, wall):
+            _say(
+                f"rank {place.rank} cannot write to {launcher.folder}: it is gone, or the disk is full. "
+                "No recording was made, but `jitscope report` opens any logs that are left."
+            )
+            return status, launcher, None
         return status, launcher, jobs.read(launcher.folder) if _is_last(launcher, wall / 1e9) else None
     capture = merge.merge(launcher.folder, started, wall, platform.node())
     capture.command, capture.exit_status = command, status
     launcher.sign_out(status, started, wall)
     return status, launcher, capture
+
+
+def _say(text: str) -> None:
+    with contextlib.suppress(OSError):
+        print(f"jitscope: {text}", file=sys.stderr or io.StringIO(), flush=True)
 
 
 def _is_last(launcher: jobs.Launcher, elapsed_s: float) -> bool:

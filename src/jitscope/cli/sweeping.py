@@ -35,7 +35,11 @@ def run(selection: Selection, options: argparse.Namespace) -> int:
     if options.once:
         raise JitscopeError("--once is for a profiler on one process. Run it without mpiexec.")
     with contextlib.closing(Team()) as team:
-        return _lead(selection, options, team) if team.leads else 0
+        if team.leads:
+            return _lead(selection, options, team)
+        for number in (signal.SIGINT, signal.SIGTERM):  # if this rank died, rank 0 would be killed before it had saved
+            signal.signal(number, lambda *_: None)
+        return 0
 
 
 def _lead(selection: Selection, options: argparse.Namespace, team: Team | None) -> int:

@@ -9,8 +9,8 @@ FRAMEWORKS = (
     Framework("dace", "DaCe", tested=("1.0", "2.0"), cached=True),
     Framework("gt4py", "GT4Py", tested=("1.1", "1.2"), cached=True),
     Framework("ndsl", "NDSL", tested=("2026.3", "2026.3"), cached=True),
-    Framework("jax", "JAX", tested=("0.10", "0.11")),
-    Framework("torch", "PyTorch", tested=("2.11", "2.13")),
+    Framework("jax", "JAX", tested=("0.10", "0.12")),
+    Framework("torch", "PyTorch", tested=("2.11", "2.14")),
     Framework("triton", "Triton", tested=("3.6", "3.9")),
     Framework("cupy", "CuPy", tested=("14.2", "14.2")),
 )

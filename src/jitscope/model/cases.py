@@ -1,4 +1,4 @@
-"""The results of benchmarks, ours and other tools'. Field names are the JSON keys; docs/reference.md describes them."""
+"""The results of benchmarks, ours and other tools'. Field names are the JSON keys; docs/bench.md describes them."""
 
 from __future__ import annotations
 

@@ -13,7 +13,13 @@ if TYPE_CHECKING:
 BOOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
 
 # Slurm comes last: it sets its variable in the batch script too, which the ranks of an mpiexec inherit.
-_RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID")
+# With each goes the job's size. A batch script has SLURM_NTASKS too, but only what srun starts has the size of a step.
+RANK_VARIABLES = {
+    "PMI_RANK": "PMI_SIZE",
+    "OMPI_COMM_WORLD_RANK": "OMPI_COMM_WORLD_SIZE",
+    "PMIX_RANK": "SLURM_STEP_NUM_TASKS",
+    "SLURM_PROCID": "SLURM_STEP_NUM_TASKS",
+}
 
 
 def request(folder: str, **extras: bool) -> None:
@@ -45,5 +51,5 @@ def unfollow(environ: MutableMapping[str, str], folder: str) -> None:
 
 
 def rank() -> int | None:
-    values = (os.environ.get(name, "") for name in _RANK_VARIABLES)
+    values = (os.environ.get(name, "") for name in RANK_VARIABLES)
     return next((int(value) for value in values if value.isdecimal()), None)

@@ -7,6 +7,7 @@ import sys
 import time
 from _json import encode_basestring_ascii
 
+from jitscope.model.clock import clock_reading
 from jitscope.model.totals import Totals
 from jitscope.model.vocabulary import CUDA, FORMAT, HOTSPOTS, LOG_SUFFIX, PASSES, WAIT
 from jitscope.recorder import environment
@@ -78,8 +79,7 @@ class Log:
             try:
                 if is_first:
                     _write_all(descriptor, self._header)
-                    written = os.fstat(descriptor).st_mtime_ns  # on a clock that all hosts share; see store/clocks.py
-                    text = line("clock", behind=written - time.time_ns(), whole_seconds=written % 10**9 == 0) + text
+                    text = line("clock", **clock_reading(descriptor)) + text
                 _write_all(descriptor, text)
             finally:
                 os.close(descriptor)

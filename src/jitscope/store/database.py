@@ -1,4 +1,4 @@
-"""The recording file: one SQLite database. docs/architecture.md describes its tables."""
+"""The recording file: one SQLite database. `schema.py` has its tables."""
 
 from __future__ import annotations
 

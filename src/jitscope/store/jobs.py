@@ -10,16 +10,18 @@ import glob
 import json
 import os
 import platform
+import secrets
 import shutil
 import time
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
+from jitscope.model.clock import clock_reading
 from jitscope.model.errors import JitscopeError
 from jitscope.model.machine import Machine
 from jitscope.model.records import Capture, Notice
+from jitscope.model.wording import plural
 from jitscope.store import clocks, machine, merge, shapes
 from jitscope.store.events import SHAPES
 
@@ -30,6 +32,7 @@ _STARTED = shapes.fields(
     rank=shapes.count,
     ranks=shapes.count,
     host=shapes.text,
+    pid=shapes.count,
     start=shapes.count,
     machine=shapes.MACHINE,
 )
@@ -47,12 +50,15 @@ class Launcher:
     ranks: int
     _clock: dict[str, Any] | None = None
 
-    def sign_out(self, status: int, start_ns: int, wall_ns: int) -> None:
-        """The folder may be gone, or the disk full. The merge then says what is missing."""
-        with contextlib.suppress(OSError):
-            partial = self.folder / f"{self.rank}.ending"
+    def sign_out(self, status: int, start_ns: int, wall_ns: int) -> bool:
+        """False if the folder is gone, or the disk full."""
+        partial = self.folder / f"{self.rank}.ending"
+        try:
             partial.write_text(json.dumps({"status": status, "start": start_ns, "wall": wall_ns, "clock": self._clock}))
             partial.replace(self.folder / f"{self.rank}.ended")
+        except OSError:
+            return False
+        return True
 
     def counts(self) -> tuple[int, int]:
         """The launchers that have signed in, and out."""
@@ -68,22 +74,35 @@ class Launcher:
 
 
 def sign_in(target: Path, job: str, rank: int, ranks: int, command: list[str]) -> Launcher:
-    """All launchers of a job give the same `job`. If an earlier job had it too, they all move on to the next folder."""
-    for attempt in count(1):
-        folder = target.with_name(f"{target.name[:180]}{_MARK}{job}" + f".{attempt}" * (attempt > 1))
+    """All launchers of a job give the same `job`. A job may hold several runs, so its folders are numbered.
+
+    A rank joins the first that it is not yet in, or else begins the next.
+    """
+    stem = f"{target.name[:180]}{_MARK}{job}."
+    note = {"command": command, "rank": rank, "ranks": ranks, "host": platform.node(), "pid": os.getpid()}
+    note |= {"start": time.time_ns(), "machine": vars(machine.describe())}
+    while True:
+        found = (path.name.removeprefix(stem) for path in target.parent.glob(glob.escape(stem) + "*"))
+        numbers = sorted(int(each) for each in found if each.isdecimal())
+        free = (n for n in numbers if not (target.with_name(f"{stem}{n}") / f"{rank}.started").exists())
+        folder = target.with_name(f"{stem}{next(free, max(numbers, default=0) + 1)}")
         folder.mkdir(exist_ok=True)
-        note = {"command": command, "rank": rank, "ranks": ranks, "host": platform.node(), "start": time.time_ns()}
-        with contextlib.suppress(FileExistsError), (folder / f"{rank}.started").open("x") as file:
-            json.dump(note | {"machine": vars(machine.describe())}, file)
-            file.flush()
-            written = os.fstat(file.fileno()).st_mtime_ns
-            clock = {"behind": written - time.time_ns(), "whole_seconds": written % 10**9 == 0}
-            return Launcher(folder, rank, ranks, clock)
-    raise AssertionError
+        try:
+            with (folder / f"{rank}.started").open("x") as file:
+                json.dump(note, file)
+                file.flush()
+                return Launcher(folder, rank, ranks, clock_reading(file.fileno()))
+        except (FileExistsError, FileNotFoundError):  # taken or merged meanwhile
+            continue
+        except OSError:
+            with contextlib.suppress(OSError):
+                (folder / f"{rank}.started").unlink(missing_ok=True)
+                folder.rmdir()
+            raise
 
 
 def is_folder(path: Path) -> bool:
-    return path.is_dir() and any(path.glob("*.started"))
+    return path.is_dir() and any(each.stat().st_size for each in path.glob("*.started"))
 
 
 def started_ns(folder: Path) -> int:
@@ -106,13 +125,22 @@ def newer_than(target: Path) -> Path | None:
 
 
 def clear(launcher: Launcher, target: Path) -> None:
-    """Remove a merged job's logs, and those of earlier runs to the same file, which it has replaced."""
+    """Remove a merged job's logs, and those of earlier runs to the same file that are known to be over."""
     start = started_ns(launcher.folder)
-    for folder in folders_in(target.parent, target.name):
-        with contextlib.suppress(OSError):
-            if max(path.stat().st_mtime_ns for path in folder.iterdir()) < start:
-                shutil.rmtree(folder, ignore_errors=True)
-    shutil.rmtree(launcher.folder, ignore_errors=True)
+    earlier = [each for each in folders_in(target.parent, target.name) if started_ns(each) < start and _is_dead(each)]
+    for folder in (*earlier, launcher.folder):
+        with contextlib.suppress(OSError):  # under another name first, so that nobody joins it meanwhile
+            shutil.rmtree(folder.rename(folder.with_name(f".jitscope-{secrets.token_hex(4)}")), ignore_errors=True)
+
+
+def _is_dead(folder: Path) -> bool:
+    """A launcher on another host cannot be asked, and a job may write nothing for hours."""
+    notes = (_note(path, _STARTED) for path in folder.glob("*.started") if not path.with_suffix(".ended").exists())
+    can_ask = os.path.isdir("/proc/self")
+    return all(
+        can_ask and note["host"] == platform.node() and not os.path.exists(f"/proc/{note['pid']}")
+        for note in filter(None, notes)
+    )
 
 
 def read(folder: Path) -> Capture:
@@ -127,11 +155,13 @@ def read(folder: Path) -> Capture:
     timed = [note for note in started if note["rank"] in ended or note["host"] == first["host"]]
     start = min(ended.get(note["rank"], note)["start"] + shifts.get(note["host"], 0) for note in timed)
     is_over = len(ended) == len(started)
-    wall = max(end["wall"] for end in ended.values()) if is_over else None
+    ends = (ended[note["rank"]] | {"shift": shifts.get(note["host"], 0)} for note in started)
+    wall = max(end["start"] + end["shift"] + end["wall"] for end in ends) - start if is_over else None
     capture = merge.merge(folder, start, wall, first["host"])
     capture.command, capture.machine = first["command"], _machine(first["machine"])
     capture.exit_status = next((end["status"] for end in ended.values() if end["status"]), 0 if is_over else None)
-    capture.warnings[:0] = _gaps(len(started), len(ended), first["ranks"])
+    silent = {note["rank"] for note in started if first["ranks"] > 1} - {each.rank for each in capture.processes}
+    capture.warnings[:0] = _gaps(len(started), len(ended), first["ranks"], sorted(silent))
     return capture
 
 
@@ -150,12 +180,18 @@ def _note(path: Path, check: shapes.Check) -> dict[str, Any] | None:
     return None
 
 
-def _gaps(started: int, ended: int, ranks: int) -> list[Notice]:
+def _gaps(started: int, ended: int, ranks: int, silent: list[int]) -> list[Notice]:
     found = []
     if ended < started:
-        message = "This run was killed, or is still going. The report is from its logs, up to the last thing in them."
+        message = "This run was killed, ran out of disk space, or is still going. The report is from its logs."
         found.append(Notice(id="unfinished", message=message))
     if started < ranks:
         message = f"Only {started:,} of the job's {ranks:,} ranks ran under `jitscope run` with this output file."
+        found.append(Notice(id="missing-ranks", message=message))
+    if silent:
+        message = (
+            f"{plural(len(silent), 'rank')} left no log, the first being rank {silent[0]}. It ran no Python, ran it "
+            "with -E, -I or -S, or could not write."
+        )
         found.append(Notice(id="missing-ranks", message=message))
     return found

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from jitscope.model.totals import Totals
 
-RUNNING, WAITING, NOT_FOUND, STOPPED = 0, -1, -2, -3
+RUNNING, WAITING, NOT_FOUND = 0, -1, -2
 INJECTION = "CUDA_INJECTION64_PATH"
 
 _KERNEL, _MEMSET = 10, 2

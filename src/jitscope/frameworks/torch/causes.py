@@ -125,4 +125,4 @@ def of_break(reason: str, error: Any) -> str:
     title = getattr(error, "gb_type", None) or text.strip().partition("\n")[0]
     context = re.search(r"Developer debug context: (.+)", text)
     detail = re.sub(r"\s+", " ", context[1]).strip() if context else ""
-    return f"{title} ({detail})" if 0 < len(detail) <= 60 else str(title)
+    return f"{title} ({detail[:60]}{'...' * (len(detail) > 60)})" if detail else str(title)

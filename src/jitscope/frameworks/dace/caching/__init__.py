@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from jitscope.buildcache.runtime import Runtime
     from jitscope.recorder.hooks import Hooks
 
-_TESTED = ["2", "0"]
-
 
 def install(runtime: Runtime, hooks: Hooks) -> None:
-    if dace.__version__.split(".")[:2] != _TESTED:
-        reason = f"the cache has been tested with DaCe {'.'.join(_TESTED)}, not {dace.__version__}"
+    from jitscope.frameworks.dace.caching import versions
+
+    if not versions.IS_TESTED:
+        reason = f"the cache has been tested with DaCe 2.0 and the branch that NDSL pins, not {dace.__version__}"
         point = "dace.codegen.compiler:configure_and_compile"
         hooks.wrap(point, "the cache", lambda *_, **__: runtime.report("refused", reason), optional=True)
         return

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dace
-from dace.sdfg.sdfg import build_folder_root
 
 from jitscope.buildcache.manifest import UntrackableError
 from jitscope.buildcache.store import remove
+from jitscope.frameworks.dace.caching.versions import build_folder_root
 
 if TYPE_CHECKING:
     from jitscope.buildcache.runtime import Runtime

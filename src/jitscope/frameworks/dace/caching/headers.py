@@ -11,10 +11,10 @@ import sys
 from pathlib import Path
 
 import dace
-from dace.codegen import compiler
 
 from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
 from jitscope.buildcache.toolchain import file_digest
+from jitscope.frameworks.dace.caching import versions
 
 _SYSTEM = ("/usr/include/", "/usr/lib", os.path.join(sys.prefix, ""))
 _PATH = re.compile(r"(?:\\.|[^\s\\])+")
@@ -26,7 +26,7 @@ def included(folder: Path, name: str, since: float) -> list[str]:
     paths = {os.path.abspath(build / each) for each in _dependencies(build)}
     if not any(each.endswith(f"/{name}.cpp") for each in paths):
         raise UntrackableError("the C++ compiler left no list of the headers that it read")
-    generated = folder, Path(dace.__path__[0]), Path(compiler.build_cache_root())
+    generated = folder, Path(dace.__path__[0]), *map(Path, versions.shared_build_folders())
     known = tuple(os.path.join(form(each), "") for each in generated for form in (os.path.abspath, os.path.realpath))
     headers = {each for each in paths if not each.startswith(known)}
     for header in headers:
@@ -60,7 +60,10 @@ def _dependencies(build: Path) -> list[str]:
 
 
 def _search_path(build: Path) -> list[str]:
-    commands = " ".join(each["command"] for each in json.loads((build / "compile_commands.json").read_text()))
+    if makefiles := [path.read_text() for path in build.glob("CMakeFiles/*.dir/flags.make") if not versions.IS_2]:
+        commands = " ".join(line for text in makefiles for line in text.splitlines() if line.startswith("CXX_"))
+    else:
+        commands = " ".join(each["command"] for each in json.loads((build / "compile_commands.json").read_text()))
     words = shlex.split(re.sub(r"(?<=\s)(-I|-isystem|-iquote)\s*", "-I", commands))
     folders = [each[2:] for each in words if each.startswith("-I")]
     for variable in ("CPATH", "CPLUS_INCLUDE_PATH"):

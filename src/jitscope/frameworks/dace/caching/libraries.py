@@ -18,7 +18,7 @@ from dace.codegen import compiler
 
 from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
 from jitscope.buildcache.walker import package_of
-from jitscope.frameworks.dace.caching import folders, graphs
+from jitscope.frameworks.dace.caching import folders, graphs, versions
 
 if TYPE_CHECKING:
     from jitscope.buildcache.runtime import Runtime
@@ -50,7 +50,7 @@ def pack(compiled: Any, parsed: bytes | None, place: tuple[bool, str]) -> bytes:
     paths = library, Path(compiled._lib._stub_filename), _source(compiled)  # `get_state_struct` reads the source
     files = [(str(path.relative_to(folder)), path.read_bytes()) for path in paths]
     files += [(name, (folder / name).read_bytes()) for name in _FOR_A_LOAD]
-    interface = {name: getattr(compiled, name) for name in _INTERFACE}
+    interface = {name: getattr(compiled, name) for name in _INTERFACE if versions.IS_2 or name != "_return_args"}
     return zlib.compress(pickle.dumps((files, graphs.freeze(compiled.sdfg, interface), parsed, place)), 1)
 
 

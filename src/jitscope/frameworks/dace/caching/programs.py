@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import dace
 
 from jitscope.buildcache.manifest import UntrackableError, digest, digest_of
-from jitscope.frameworks.dace.caching import graphs, settings
+from jitscope.frameworks.dace.caching import graphs, settings, versions
 from jitscope.frameworks.dace.caching.attempts import Attempt
 from jitscope.frameworks.dace.caching.sources import ORIGIN, Sources, origins
 from jitscope.frameworks.dace.caching.values import name_of
@@ -109,7 +109,7 @@ class ProgramAttempt(Attempt):
         arguments: dict[str, Any] = program._create_sdfg_args(hit.parsed, args, kwargs | mapping)
         memory = program._cache
         key = memory.make_key(argtypes, given, program.closure_array_keys, program.closure_constant_keys, constants)
-        if is_specialized(program):
+        if is_specialized(program) and versions.IS_2:
             memory.add(key, hit.parsed, None)
             key = program._specialized_key(key, hit.parsed, arguments, argtypes, given, constants)
         memory.add(key, hit.parsed, hit.compiled)

@@ -13,13 +13,13 @@ from functools import cache
 from typing import Any
 
 import dace
-from dace.codegen import compiler, compiler_family
 from dace.codegen.target import TargetCodeGenerator
 from dace.transformation.passes import simplify
 
 from jitscope.buildcache import toolchain
 from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
 from jitscope.buildcache.walker import package_of
+from jitscope.frameworks.dace.caching import versions
 
 # These say where and how talkatively to build.
 _IDLE = ("default_build_folder", "debugprint", "progress", "compiler.build_jobs")
@@ -59,8 +59,8 @@ def manifest() -> Manifest:
     changed = {name: value for name, value in chosen.items() if value != _default(name)}
     items |= {name: (digest(value), value[:80] or "nothing") for name, value in changed.items()}
     items["the passes of simplify"] = digest(*(each.__name__ for each in simplify.SIMPLIFY_PASSES)), ""
-    items["the processor"] = digest(*compiler.cpuinfo_fields()), ""
-    return items | {"the C++ compiler": _compiler(shutil.which(compiler_family.host_compiler()))}
+    items["the processor"] = digest(*versions.processor()), ""
+    return items | {"the C++ compiler": _compiler(shutil.which(versions.host_compiler()))}
 
 
 def _names(config: dict[str, Any], prefix: str = "") -> Iterator[str]:
