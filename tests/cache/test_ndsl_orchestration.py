@@ -91,10 +91,9 @@ def test_edits_miss_and_an_undone_one_hits(sandbox):
 
 
 def test_with_an_untested_dace_the_program_is_built_as_usual(sandbox):
-    """NDSL's own pin of DaCe calls itself 1.0."""
     start = """
     import jitscope, ndsl, dace
-    real, dace.__version__ = dace.__version__, "1.0.0"
+    real, dace.__version__ = dace.__version__, "1.0.2"
     jitscope.enable_cache()
     dace.__version__ = real"""
     assert "result 5.0 4.0 2" in sandbox.python(start + MODEL).stdout

@@ -1,6 +1,7 @@
 """PyOpenCL on PoCL: launches, copies, queues and builds."""
 
 import json
+import sys
 
 import pytest
 
@@ -215,5 +216,6 @@ def test_a_queue_from_before_the_recording_is_counted_but_untimed(twin):
 
 def test_errors_read_the_same(twin):
     twin.write(START + '    make("strict")(queue, (10,), (3,), buffer)')
+    twin.call([sys.executable, "app.py"])  # PyOpenCL shows its invoker's source only in the run that generates it
     assert "INVALID_WORK_GROUP_SIZE" in twin.assert_transparent("app.py").stderr
     assert twin.load().kernels == []

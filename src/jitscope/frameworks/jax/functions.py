@@ -20,7 +20,7 @@ from jitscope.recorder.values import cells_of, describe_value
 _JAX = os.path.dirname(jax.__file__) + os.sep
 _MAX_LAYERS = 32
 _TRANSFORMS = {name: name for name in ("grad", "value_and_grad", "vmap", "jacfwd", "jacrev", "checkpoint")}
-_TRANSFORMS |= {"_shard_map": "shard_map", "_cached_shard_map": "pmap"}  # by the function that makes the wrapper
+_TRANSFORMS |= {"shard_map": "shard_map", "cached_shard_map": "pmap"}  # by the function that makes the wrapper
 _OPTIONS = ("argnums", "in_axes", "out_axes")
 TRANSFORMED = " (transformed)"  # ends the name of what `grad` or `vmap` made of a function that was jitted first
 
@@ -71,7 +71,7 @@ def _read(function: Any) -> Function:
         elif type(wrapper) is FunctionType:
             wrapper = _inside_boundary(wrapper)
             marks.append(wrapper.__code__.co_qualname)
-            maker = _TRANSFORMS.get(marks[-1].partition(".")[0])
+            maker = _TRANSFORMS.get(marks[-1].partition(".")[0].lstrip("_"))
             if maker and wrapper.__code__.co_filename.startswith(_JAX):
                 name = f"{maker}({name})" if not name.startswith("pmap(") else name
                 marks += [describe_value(value) for key, value in cells_of(wrapper).items() if key in _OPTIONS]

@@ -22,7 +22,7 @@ def start(session: Session, platform: str) -> Finish | None:
     from jax._src import profiler
     from jax._src.lib import _profiler
 
-    if profiler._profile_state.profile_session is not None:
+    if any(getattr(profiler._profile_state, name, None) for name in ("profile_session", "session")):  # by version
         return _skip(session, "while jax.profiler was tracing")
     if platform != "cpu" and session.wants(CUDA):
         return _skip(session, "for a GPU under --cuda, since XLA's profiler needs CUPTI too")

@@ -36,7 +36,7 @@ def folder_of(compiled: Any) -> Path:
 def check(compiled: Any, generated: list[Any]) -> None:
     if compiled.has_gpu_code:
         raise UntrackableError("it has GPU code, whose toolchain is not tracked")
-    if compiled.sdfg.is_instrumented():
+    if versions.is_instrumented(compiled.sdfg):
         raise UntrackableError("it is instrumented, and writes reports to its build folder")
     if _source(compiled).read_text() not in (each.clean_code for each in generated):
         raise UntrackableError("its C++ was changed in the build folder, by a formatter or by another process")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from importlib import import_module
+from typing import Any
 
 import dace
 from dace.codegen import compiler
@@ -19,6 +20,12 @@ def build_folder_root() -> str:
 def shared_build_folders() -> list[str]:
     """Where the precompiled header is."""
     return [compiler.build_cache_root()] if IS_2 else []
+
+
+def is_instrumented(sdfg: Any) -> bool:
+    """The branch's own method says yes to any graph with an access node, whose setting has another type."""
+    parts = [sdfg, *(node for node, _ in sdfg.all_nodes_recursive())]
+    return any(part.instrument.name != "No_Instrumentation" for part in parts if hasattr(part, "instrument"))
 
 
 def host_compiler() -> str:
