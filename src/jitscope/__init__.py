@@ -1,6 +1,7 @@
 """Shows where a Python program's compile and kernel time goes, and why.
 
 This file runs at the start of every profiled process, so the public names load on first use.
+It is loaded before pytest starts, which would warn that it cannot rewrite it: PYTEST_DONT_REWRITE
 """
 
 __version__ = "0.1.0"

@@ -139,3 +139,8 @@ def test_a_compilers_report_opens_like_a_recording(sandbox):
     passes = json.loads(sandbox.cli("report", "build.log", "--format", "json").stdout)["passes"]
     assert {(row["tool"], row["build"]) for row in passes} == {("gcc", None)}
     assert {"name", "runs", "total_s", "unchanged_runs"} <= set(passes[0])
+
+
+def test_pytest_gives_no_warning_about_us(sandbox):
+    sandbox.write("def test_nothing(): pass", "test_nothing.py")
+    assert sandbox.cli("run", "-q", "-m", "pytest", "-W", "error").returncode == 0

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from functools import partial
 
 from jitscope.analysis import bandwidth, findings, llvm, pass_findings, ranks
+from jitscope.model.memory import without_collecting
 from jitscope.model.recording import Recording
 from jitscope.model.records import Capture, Kernel, Pass
 
 
+@without_collecting()
 def analyse(capture: Capture) -> Recording:
     """Builds that ran side by side count once toward `building_s`. Kernel times are sums: calls have no place."""
     builds, counted = capture.builds, _counted_once(capture.kernels)

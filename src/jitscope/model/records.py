@@ -31,7 +31,7 @@ class Step:
     total_s: float
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class Build:
     id: int
     name: str
@@ -108,7 +108,7 @@ class Hotspot:
     samples: int
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class Kernel:
     name: str
     framework: str

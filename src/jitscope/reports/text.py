@@ -11,6 +11,7 @@ from rich.text import Text
 
 from jitscope.analysis import groups
 from jitscope.analysis.overview import overview
+from jitscope.model.memory import without_collecting
 from jitscope.model.recording import Recording
 from jitscope.model.records import Build
 from jitscope.model.wording import duration, plural
@@ -25,6 +26,7 @@ _OPTIONAL_STAGES = ["other", "load", "setup", "cache", "parse", "codegen", "comp
 _OPTIONAL_RATES = ["max", "footprint", "FLOP/B", "clock", "GFLOP/s", "GB/s", "STREAM"]
 
 
+@without_collecting()
 def write(recording: Recording, stream: IO[str]) -> None:
     terminal.write(lambda width: _parts(recording, width), stream)
 

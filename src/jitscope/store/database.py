@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import secrets
 import sqlite3
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 from sys import intern
 from typing import Any
@@ -17,6 +20,7 @@ from typing import Any
 from jitscope.model.cases import CaseResult
 from jitscope.model.errors import JitscopeError
 from jitscope.model.machine import Machine
+from jitscope.model.memory import shared_row, without_collecting
 from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Notice, Pass, Process, Remark, Step
 from jitscope.model.vocabulary import FORMAT
 from jitscope.model.wording import printable, size
@@ -48,34 +52,31 @@ def is_recording(path: Path) -> bool:
     return header.startswith(b"SQLite format 3\0") and header[68:] == APPLICATION_ID
 
 
+@without_collecting()
 def save(capture: Capture, path: Path) -> None:
-    """Build the file in memory and put it in place whole: no lock is taken, and no reader sees half of it."""
-    with closing(sqlite3.connect(":memory:")) as database:
-        database.executescript(
-            f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}; PRAGMA user_version = {FORMAT}; {SCHEMA}"
-        )
-        _insert(database, "run", [vars(capture)])
-        for table in ("builds", *_PLAIN_TABLES):
-            _insert(database, table, map(vars, getattr(capture, table)))
-        _insert(
-            database,
-            "steps",
-            (
-                {"build": b.id, "stage": s.stage, "name": s.name, "total_s": s.total_s}
-                for b in capture.builds
-                for s in b.steps
-            ),
-        )
-        database.commit()
-        data = database.serialize()
-    partial = path.with_name(f".jitscope-{secrets.token_hex(4)}.partial")
+    """Write the file under another name and put it in place whole: no lock is taken, and no reader sees half of it."""
+    partial = path.absolute().with_name(f".jitscope-{secrets.token_hex(4)}.partial")
     try:
-        partial.write_bytes(data)
+        partial.touch()
+        with closing(sqlite3.connect(f"{partial.as_uri()}?nolock=1", uri=True)) as database:
+            database.executescript(
+                f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA user_version = {FORMAT}; "
+                f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}; {SCHEMA}"
+            )
+            _insert(database, "run", Capture, [capture])
+            for table, kind in {"builds": Build, **_PLAIN_TABLES}.items():
+                _insert(database, table, kind, getattr(capture, table))
+            steps = ((b.id, s.stage, _storable(s.name), s.total_s) for b in capture.builds for s in b.steps)
+            database.executemany("INSERT INTO steps VALUES (?, ?, ?, ?)", steps)
+            database.commit()
         os.replace(partial, path)
+    except sqlite3.OperationalError as error:
+        raise OSError(errno.EIO, str(error)) from None
     finally:
         partial.unlink(missing_ok=True)
 
 
+@without_collecting()
 def read(path: Path) -> Capture:
     """Read a file that `is_recording`. It holds only data: no view, trigger or expression in it is ever run."""
     if (length := path.stat().st_size) > MAX_FILE:
@@ -152,36 +153,62 @@ def _check_links(capture: Capture) -> None:
         raise ValueError("it refers to a build or a process that is not in it")
 
 
-def _insert(database: sqlite3.Connection, table: str, rows: Iterable[dict[str, Any]]) -> None:
-    columns = [row[1] for row in database.execute(f"PRAGMA table_info({table})")]
-    keys = [(name, f"_{name}") for name in columns]
-    values = ([_encode(name, row[name if name in row else hidden]) for name, hidden in keys] for row in rows)
-    database.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})", values)
+def _fields(columns: list[str], record: Any) -> list[str]:
+    return [f"_{name}" if f"_{name}" in record.__dataclass_fields__ else name for name in columns]
+
+
+def _insert(database: sqlite3.Connection, table: str, record: Any, rows: Iterable[Any]) -> None:
+    info = database.execute(f"PRAGMA table_info({table})").fetchall()
+    read = attrgetter(*_fields([column[1] for column in info], record))
+    encoders = [(at, _encoder(name)) for at, name, kind, *_ in info if kind in ("TEXT", "BLOB")]
+    values = (_converted(read(row), encoders) for row in rows)
+    database.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(info))})", values)
 
 
 def _select(database: sqlite3.Connection, table: str, record: Any) -> Iterator[dict[str, Any]]:
-    cursor = database.execute(f"SELECT * FROM {table} ORDER BY rowid")
-    columns = [column[0] for column in cursor.description]
-    keys = [f"_{name}" if f"_{name}" in record.__dataclass_fields__ else name for name in columns]
-    return (dict(zip(keys, map(_decode, columns, row), strict=True)) for row in cursor)
+    info = database.execute(f"PRAGMA table_info({table})").fetchall()
+    keys = _fields([column[1] for column in info], record)
+    decoders = [(at, _decoder(name)) for at, name, kind, *_ in info if kind in ("TEXT", "BLOB") or name in FLAG_COLUMNS]
+    rows = database.execute(f"SELECT * FROM {table} ORDER BY rowid")
+    return (dict(zip(keys, _converted(row, decoders), strict=True)) for row in rows)
 
 
-def _encode(column: str, value: Any) -> Any:
+def _converted(row: Iterable[Any], converters: list[tuple[int, Callable[[Any], Any]]]) -> list[Any]:
+    values = list(row)
+    for at, convert in converters:
+        if values[at] is not None:
+            values[at] = convert(values[at])
+    return values
+
+
+@lru_cache(1 << 12)
+def _storable(text: str) -> str:
+    """A file name may hold bytes that are not UTF-8, which SQLite would refuse."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _encoder(column: str) -> Callable[[Any], Any]:
     if column == "raw_text":
-        return zlib.compress(value.encode(errors="replace"), 1)
-    if column in JSON_COLUMNS and value is not None:
-        return json.dumps(vars(value) if column == "machine" else value) if value != () else "[]"
-    # A file name may hold bytes that are not UTF-8, which SQLite would refuse.
-    return value.encode(errors="backslashreplace").decode() if type(value) is str and not value.isascii() else value
+        return lambda text: zlib.compress(text.encode(errors="replace"), 1)
+    if column == "machine":
+        return lambda machine: json.dumps(vars(machine))
+    encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
+    return (lambda value: "[]" if value == () else encode(value)) if column in JSON_COLUMNS else _storable
 
 
-def _decode(column: str, value: Any) -> Any:
-    if value is None or column not in JSON_COLUMNS:
-        if column == "raw_text":
-            return zlib.decompress(value).decode()
-        return bool(value) if column in FLAG_COLUMNS else intern(value) if type(value) is str else value
-    if not JSON_COLUMNS[column](value := shapes.parse(value)):
-        raise ValueError(f"its column `{column}` holds an impossible value")
-    if column in ROWS_COLUMNS:
-        return tuple(map(tuple, value))
-    return Machine(**value) if column == "machine" else tuple(value) if column == "skip" else value
+def _decoder(column: str) -> Callable[[Any], Any]:
+    if column == "raw_text":
+        return lambda packed: zlib.decompress(packed).decode()
+    if column not in JSON_COLUMNS:
+        return bool if column in FLAG_COLUMNS else intern
+
+    def decode(text: str) -> Any:
+        if text == "[]" and column in ROWS_COLUMNS:
+            return ()
+        if not JSON_COLUMNS[column](value := shapes.parse(text)):
+            raise ValueError(f"its column `{column}` holds an impossible value")
+        if column in ROWS_COLUMNS:
+            return tuple(map(shared_row, map(tuple, value)) if column == "histogram" else map(tuple, value))
+        return Machine(**value) if column == "machine" else tuple(value) if column == "skip" else value
+
+    return decode

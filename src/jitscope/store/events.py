@@ -18,8 +18,20 @@ _PASS = fields(
 )
 
 
-def _bucket_name(value: str) -> bool:
-    return len(value) < 5 and value.isascii() and value.isdecimal() and shapes.bucket(int(value))
+_BUCKETS = frozenset(map(str, range(2048)))
+
+
+def _steps(rows: Any) -> bool:
+    """The commonest part of a log, so it is spelled out. A row of the wrong length raises `ValueError`."""
+    return type(rows) is list and all(
+        stage in STAGES and type(name) is str and type(ns) is int and 0 <= ns < 1 << 63 for stage, name, ns in rows
+    )
+
+
+def _histogram(counts: Any) -> bool:
+    if type(counts) is not dict or not counts.keys() <= _BUCKETS or not set(map(type, counts.values())) <= {int}:
+        return counts is None
+    return min(counts.values(), default=1) > 0 and max(counts.values(), default=0) < 1 << 63
 
 
 SHAPES = {
@@ -44,7 +56,7 @@ SHAPES = {
         **dict.fromkeys(("file", "signature", "cache", "cause", "reason", "cache_reason"), _TEXT),
         **dict.fromkeys(("can_cache", "failed", "draft", "void", "ours"), flag),
         chains=shapes.CHAINS,
-        steps=list_of(row(_STAGE, text, count)),
+        steps=_steps,
         span=maybe(row(integer, integer, count)),
         passes=list_of(_PASS),
     ),
@@ -64,7 +76,7 @@ SHAPES = {
         footprint=maybe(count),
         estimated=maybe(flag),
         window=maybe(row(count, count)),
-        histogram=maybe(shapes.values_of(lambda each: count(each) and each > 0, _bucket_name)),
+        histogram=_histogram,
     ),
     "warning": fields(id=text, message=text),
     "worker": fields(),

@@ -66,7 +66,7 @@ class ProcessLog:
     def _add(self, event: Event) -> None:
         self.end, kind = None, event["event"]
         self.has_worked |= kind in ("framework", "building", "build", "kernel")
-        self.last_seen = max(self.last_seen, *(_time_of(kind, event) or [0]))
+        self.last_seen = max(self.last_seen, event.get("time", 0) if kind in ("building", "end") else 0)
         match kind:
             case "framework":
                 self.frameworks[event["name"]] = event["version"]
@@ -105,20 +105,19 @@ class ProcessLog:
                     known["skip"] = known.get("skip") or row.get("skip")
         if event.get("span"):
             builds.spans[number].append(event["span"])
+            self.last_seen = max(self.last_seen, event["span"][1])
             self.under_way.pop(number, None)
 
     def _add_calls(self, event: Event) -> None:
-        change = Totals(**{name: value for name, value in event.items() if value and name in _TOTALS})
-        change.histogram = {int(bucket): count for bucket, count in change.histogram.items()}
-        self.totals[event["kernel"]].add(change)
-        if event.get("window"):
-            _add_window(self.activity[event["kernel"]], [*event["window"], change.calls, change.total])
-
-
-def _time_of(kind: str, event: Event) -> list[int] | None:
-    if kind in ("building", "end"):
-        return [event["time"]]
-    return (event.get("span") or [])[:2] if kind == "build" else event.get("window") if kind == "calls" else None
+        totals = self.totals[event["kernel"]]
+        for bucket, count in (event.pop("histogram", None) or {}).items():
+            totals.histogram[int(bucket)] = totals.histogram.get(int(bucket), 0) + count
+        if len(event) > 2:  # a histogram comes by itself
+            change = Totals(**{name: value for name, value in event.items() if value and name in _TOTALS})
+            totals.add(change)
+            if window := event.get("window"):
+                self.last_seen = max(self.last_seen, window[1])
+                _add_window(self.activity[event["kernel"]], [*window, change.calls, change.total])
 
 
 def _add_window(windows: list[list[int]], new: list[int]) -> None:

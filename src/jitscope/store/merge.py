@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from sys import intern
 from typing import Any
 
 from jitscope.model import histogram
-from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Notice, Pass, Process, Remark, Step
+from jitscope.model.memory import shared_row, without_collecting
+from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Pass, Process, Remark, Step
 from jitscope.model.totals import Totals
 from jitscope.model.vocabulary import LOG_SUFFIX
 from jitscope.store import clocks, gaps, logs, machine
 from jitscope.store.logs import ProcessLog
 
-_FROM_EVENT: tuple[str, ...] = ("name", "framework", "file", "line", "cache", "cause", "failed", "signature")
-_FROM_EVENT += ("_unit", "_reason", "_cache_reason", "_can_cache", "_draft", "_ours")
+_FIELDS: tuple[str, ...] = ("name", "framework", "file", "line", "cache", "cause", "failed", "signature")
+_FIELDS += ("_unit", "_reason", "_cache_reason", "_can_cache", "_draft", "_ours")
+_KEYS = [name.lstrip("_") for name in _FIELDS]  # of an event
 
 
+@without_collecting()
 def merge(folder: Path, start_ns: int, wall_ns: int | None, host: str | None = None) -> Capture:
     """`start_ns` is since the epoch, on the clock of `host`. Without `wall_ns`, the run lasts as long as its logs.
 
@@ -31,20 +34,26 @@ def merge(folder: Path, start_ns: int, wall_ns: int | None, host: str | None = N
         log.offset = log.header["epoch"] + shifts.get(log.header["host"], 0) - start_ns
     found.sort(key=lambda log: log.header["start"] + log.offset)
     capture = Capture(machine=machine.describe())
-    for index, log in enumerate(found):
+    left = Counter(log.header.get("rank") for log in found)
+    ranks: dict[int | None, list[tuple[int, ProcessLog]]] = defaultdict(list)
+    unseen: list[tuple[str, str]] = []
+    for index, log in enumerate(found):  # each log is let go as early as can be, since there may be thousands
         log.read()
         capture.processes.append(_process(log))
         _add_builds(capture, log, index)
-        log.builds = logs.Builds()
+        log.builds, rank = logs.Builds(), log.header.get("rank")
+        ranks[rank].append((index, log))
+        if len(ranks[rank]) == left[rank]:
+            capture.kernels += _kernels(ranks.pop(rank), unseen)
     if wall_ns is None:
         wall_ns = max((log.last_seen + log.offset for log in found), default=0)
     ends = [(log.end["time"] + log.offset, log.end["settling"]) for log in found if log.end]
     capture.wall_s = max(wall_ns - max(ends, default=(0, 0))[1], 0) / 1e9
     capture.hotspots = _hotspots(found)
     capture.builds.sort(key=lambda build: build._spans[0][0] if build._spans else 0)
-    capture.kernels, unseen = _kernels(found)
+    capture.kernels.sort(key=lambda row: -(row.total_s or 0))
     unread = [path for path in paths if path.stat().st_size and not logs.begin(path)] if len(found) < len(paths) else []
-    capture.warnings = list(dict.fromkeys(gaps.explain(folder, found, unread, capture, unseen)))
+    capture.warnings = list(dict.fromkeys(gaps.explain(folder, found, unread, capture, gaps.unseen(unseen))))
     return capture
 
 
@@ -82,7 +91,7 @@ def kernel_row(description: dict[str, Any], totals: Totals, rank: int | None) ->
         estimated=totals.estimated,
         _key=description["key"],
         _unit=description.get("unit"),
-        _histogram=tuple(sorted(totals.histogram.items())),
+        _histogram=tuple(map(shared_row, sorted(totals.histogram.items()))),
     )
 
 
@@ -115,7 +124,7 @@ def _builds(log: ProcessLog, process: int, ids: dict[int, int]) -> Iterator[Buil
             _process=process,
             _chains=tuple(map(tuple, event["chains"])),
             _spans=tuple(((a + offset) / 1e9, (b + offset) / 1e9, thread) for a, b, thread in builds.spans[number]),
-            **{field: _shared(event.get(field.lstrip("_"))) for field in _FROM_EVENT},
+            **dict(zip(_FIELDS, map(_shared, map(event.get, _KEYS)), strict=True)),
         )
 
 
@@ -156,22 +165,26 @@ def _hotspots(found: list[ProcessLog]) -> list[Hotspot]:
     return sorted(spots.values(), key=lambda spot: -spot.total_s)
 
 
-def _kernels(found: list[ProcessLog]) -> tuple[list[Kernel], list[Notice]]:
-    """One row per kernel and rank, and a warning for each kernel whose calls cannot be seen."""
-    merged: dict[tuple[str, int | None], tuple[dict[str, Any], Totals]] = {}
-    activity: dict[tuple[str, int | None], list[Any]] = defaultdict(list)
-    for index, log in enumerate(found):
-        offset, rank = log.offset, log.header.get("rank")
+def _kernels(found: list[tuple[int, ProcessLog]], unseen: list[tuple[str, str]]) -> Iterator[Kernel]:
+    """One row per kernel, from all the processes of one rank. Adds those whose calls cannot be seen to `unseen`."""
+    merged: dict[str, tuple[dict[str, Any], Totals, list[Any]]] = {}
+    for index, log in found:
         for number, description in log.kernels.items():
-            if log.totals[number].calls or description.get("unseen"):
-                entry = merged.setdefault((description["key"], rank), (description, Totals()))
-                entry[1].add(log.totals[number])
-                activity[description["key"], rank] += [
-                    (index, (start + offset) / 1e9, (end + offset) / 1e9, calls, total / 1e9)
-                    for start, end, calls, total in log.activity[number]
-                ]
-    rows = [kernel_row(description, totals, rank) for (_, rank), (description, totals) in merged.items()]
-    for row, key in zip(rows, merged, strict=True):
-        row._activity = tuple(activity[key])
-    unseen = gaps.unseen([(each["name"], each["unseen"]) for each, _ in merged.values() if each.get("unseen")])
-    return sorted(rows, key=lambda row: -(row.total_s or 0)), unseen
+            totals, key = log.totals[number], description["key"]
+            if not (totals.calls or description.get("unseen")):
+                continue
+            if key in merged:
+                merged[key][1].add(totals)
+            merged.setdefault(key, (description, totals, []))[2].extend(
+                (index, (start + log.offset) / 1e9, (end + log.offset) / 1e9, calls, total / 1e9)
+                for start, end, calls, total in log.activity[number]
+            )
+        log.kernels, log.totals, log.activity = {}, {}, {}
+    for description, totals, activity in merged.values():
+        row = kernel_row(
+            {key: _shared(value) for key, value in description.items()}, totals, found[0][1].header.get("rank")
+        )
+        row._activity = tuple(activity)
+        if description.get("unseen"):
+            unseen.append((row.name, description["unseen"]))
+        yield row

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from operator import call
 from typing import Any
 
 Check = Callable[[Any], bool]
 
+_decode = json.JSONDecoder().decode
 _LARGEST = 1e40  # far above any real count of FLOPs, and far below what would overflow a float
 
 
 def parse(text: str | bytes) -> Any:
     """Raises `ValueError` for anything but JSON of a depth that Python can follow."""
     try:
-        return json.loads(text)
+        return _decode(text if isinstance(text, str) else text.decode())
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
@@ -52,7 +54,11 @@ def one_of(*choices: object) -> Check:
 
 
 def maybe(check: Check) -> Check:
-    return lambda value: value is None or check(value)
+    return _text_or_none if check is text else lambda value: value is None or check(value)
+
+
+def _text_or_none(value: Any) -> bool:
+    return value is None or type(value) is str
 
 
 def list_of(check: Check) -> Check:
@@ -64,19 +70,25 @@ def values_of(check: Check, key: Check = text) -> Check:
 
 
 def row(*checks: Check) -> Check:
-    def matches(value: Any) -> bool:
-        return type(value) is list and len(value) == len(checks) and all(map(_apply, checks, value))
-
-    return matches
+    return lambda value: type(value) is list and len(value) == len(checks) and all(map(call, checks, value))
 
 
 def fields(**checks: Check) -> Check:
-    """A missing field counts as null, and others are allowed."""
-    return lambda value: type(value) is dict and all(map(_apply, checks.values(), map(value.get, checks)))
+    """A missing field counts as null, and others are allowed. Where only types matter, they are checked once."""
+    by_type = {name: check for name, check in checks.items() if check in (text, flag, _text_or_none)}
+    others = {name: check for name, check in checks.items() if name not in by_type}
+    approved: set[tuple[type, ...]] = set()
 
+    def matches(value: Any) -> bool:
+        if type(value) is not dict:
+            return False
+        if (types := tuple(map(type, map(value.get, by_type)))) not in approved:
+            if not all(map(call, by_type.values(), map(value.get, by_type))):
+                return False
+            approved.add(types)
+        return all(map(call, others.values(), map(value.get, others)))
 
-def _apply(check: Check, value: Any) -> bool:
-    return check(value)
+    return matches
 
 
 def bucket(value: Any) -> bool:
