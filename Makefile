@@ -60,8 +60,10 @@ $(VENV)/.demo: $(VENV)/.pip pyproject.toml setup.py $(NATIVE)
 	$(BIN)/python -m pip install --quiet -e '.[numba]'
 	touch $@
 
+# In two steps: given everything at once, pip backtracks for minutes.
 $(VENV)/.dev: $(VENV)/.pip pyproject.toml setup.py $(NATIVE)
-	$(BIN)/python -m pip install --quiet -e '.[numba,opencl,loopy,dace,gt4py,jax,triton,mpi]' --group test --group lint
+	$(BIN)/python -m pip install --quiet -e '.[numba,opencl,loopy,dace,gt4py,jax,triton,mpi]'
+	$(BIN)/python -m pip install --quiet --group test --group lint
 	touch $@
 
 $(VENV)/.bench: $(VENV)/.dev
