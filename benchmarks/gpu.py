@@ -15,7 +15,10 @@ def microseconds(library: str, flags: list[str] | None) -> float:
 if __name__ == "__main__":
     for library, flags in (("cupy", ["--cuda"]), ("opencl", [])):
         contenders = {"plain": partial(microseconds, library, None), "jitscope": partial(microseconds, library, flags)}
+        contenders |= {"queue": partial(microseconds, "opencl-profiling", None)} if library == "opencl" else {}
         samples = rounds(5, contenders)
         show(f"An empty launch from {library}, plain", samples["plain"], unit=" us")
         show(f"  added by jitscope run {' '.join(flags)}", paired(samples, "jitscope", sub), unit=" us")
         show("  jitscope / plain", paired(samples, "jitscope", truediv))
+        if "queue" in samples:
+            show("  added by a profiling queue alone", paired(samples, "queue", sub), unit=" us")

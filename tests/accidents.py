@@ -217,7 +217,7 @@ CUPY = (
     "import cupy as cp\nx = cp.ones((4, 4), 'f4')",
     {
         "another dtype": (
-            "f = cp.ElementwiseKernel('T a', 'T b', 'b = a + 1', 'plus'); y = x.astype('f8'); f(x); f(y)",
+            "f = cp.ElementwiseKernel('T a', 'float32 b', 'b = a + 1', 'plus'); y = x.astype('f8'); f(x); f(y)",
             "argument `a`: a contiguous 1-dimensional float array became a contiguous 1-dimensional double array",
         ),
         "a value in the source": (

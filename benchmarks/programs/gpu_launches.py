@@ -12,16 +12,17 @@ def by_cupy():
     return lambda: kernel((1,), (1,), ()), cupy.cuda.Device().synchronize
 
 
-def by_opencl():
+def by_opencl(profiling=False):
     import pyopencl as cl
 
     devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
-    queue = cl.CommandQueue(cl.Context([next(each for each in devices if each.type & cl.device_type.GPU)]))
+    context = cl.Context([next(each for each in devices if each.type & cl.device_type.GPU)])
+    queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE if profiling else 0)
     kernel = cl.Program(queue.context, "kernel void nothing() {}").build().nothing
     return lambda: kernel(queue, (1,), None), queue.finish
 
 
-launch, finish = {"cupy": by_cupy, "opencl": by_opencl}[sys.argv[1]]()
+launch, finish = {"cupy": by_cupy, "opencl": by_opencl, "opencl-profiling": lambda: by_opencl(True)}[sys.argv[1]]()
 batches = []
 for _ in range(20):
     start = time.perf_counter()

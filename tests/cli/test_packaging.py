@@ -27,3 +27,7 @@ def test_a_wheel_built_from_the_source_archive_records_a_program(sandbox, compil
     assert recording.stdout.startswith(str(sandbox.folder / "site"))
     assert [kernel.calls for kernel in recording.kernels] == [1]
     assert [warning.id for warning in recording.warnings] == ([] if compiler == "cc" else ["no-c-timer"])
+
+
+def test_no_module_has_a_name_that_numba_cudas_import_hook_chokes_on():
+    assert list((PROJECT / "src").glob("**/*numba/cuda*.py")) == []

@@ -117,9 +117,12 @@ def _resolved(parameter: signatures.Parameter, queue: Any, text: str, source: So
     probe = f"{text}\n__kernel __attribute__((reqd_work_group_size(1{position}, 1, 1))) void jitscope_probe() {{}}"
     try:
         kernel = cl.Kernel(_build(queue, probe, source, "probe"), "jitscope_probe")
-    except JitscopeError:
-        return parameter
-    size = kernel.get_work_group_info(cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, queue.device)[0]
+        size = kernel.get_work_group_info(cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, queue.device)[0]
+    except (JitscopeError, cl.Error):
+        size = 0
+    if size < 2:  # NVIDIA's driver does not play along, but a name that has only one typedef can be read off
+        meanings = re.findall(rf"\btypedef\s+([\w ]+?)\s+{name}\s*;", renaming.code_of(text))
+        size = known.index(meanings[0]) + 2 if len(meanings) == 1 and meanings[0] in known else 1
     meant = signatures.parameter(["void", *known][size - 1], {})
     return replace(parameter, dtype=meant.dtype, vector=meant.vector)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from numba.core import errors, sigutils
 
-from jitscope.frameworks.numba import causes, cuda, definitions, llvm_timers, stages
+from jitscope.frameworks.numba import causes, definitions, gpu, llvm_timers, stages
 from jitscope.frameworks.numba.cache import CacheWatcher
 from jitscope.frameworks.numba.calls import Calls, of_stencil, of_ufunc
 from jitscope.frameworks.numba.definitions import Definition
@@ -51,7 +51,7 @@ class Adapter(adapters.Adapter):
         CacheWatcher(self.hooks, self.builds)
         stages.install(self.hooks, self.builds, self.session.passes)
         llvm_timers.install(self.session, self.hooks)
-        cuda.Kernels(self.session, self.hooks)
+        gpu.Kernels(self.session, self.hooks)
 
         wrap = self.hooks.wrap
         wrap(f"{_DISPATCHER}.__init__", "calls of dispatcher subclasses", self._created)
@@ -121,7 +121,7 @@ class Adapter(adapters.Adapter):
     def _is_helper(self, function: Any) -> bool:
         """Whether this compile is a part of the current build."""
         current = self.builds.current
-        if current is None or current.framework not in ("numba", cuda.FRAMEWORK):
+        if current is None or current.framework not in ("numba", gpu.FRAMEWORK):
             return False
         module = getattr(function, "__module__", None) or ""
         if module.startswith("numba.") and not module.startswith("numba.tests"):
@@ -214,7 +214,7 @@ class Adapter(adapters.Adapter):
 
     def _pipeline(self, _: object, *args: Any, **kwargs: Any) -> Finish | None:
         build = self.builds.current
-        if build and build.framework in ("numba", cuda.FRAMEWORK):
+        if build and build.framework in ("numba", gpu.FRAMEWORK):
             build.void = False
             return None
         # Loops and `with` blocks lifted out of a function are compiled when they first run.

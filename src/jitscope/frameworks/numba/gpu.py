@@ -1,4 +1,7 @@
-"""Builds of `numba.cuda` kernels, by numba-cuda's own copy of Numba's pipeline."""
+"""Builds of `numba.cuda` kernels, by numba-cuda's own copy of Numba's pipeline.
+
+This file cannot be called cuda.py: numba-cuda's import hook recurses without end on other names with "numba.cuda" in it.
+"""
 
 from __future__ import annotations
 
