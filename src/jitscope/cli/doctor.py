@@ -32,7 +32,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 def execute(_: argparse.Namespace) -> int:
     print(f"jitscope {__version__} on Python {platform.python_version()} ({sys.executable})")
     print("Call timer: " + ("C" if NATIVE else "pure Python, which is slower; reinstall with a C compiler"))
-    print(f"--cuda: {_cuda()}. It is unverified: it has never run on a GPU.")
+    print(f"--cuda: {_cuda()}. It is unverified: `make test-gpu` has not yet passed on a GPU.")
     with ThreadPoolExecutor(2) as pool:
         for lines in pool.map(_examine, FRAMEWORKS):
             print("", *lines, sep="\n", flush=True)

@@ -1,6 +1,6 @@
 """Builds of `numba.cuda` kernels, by numba-cuda's own copy of Numba's pipeline.
 
-This file cannot be called cuda.py: numba-cuda's import hook recurses without end on other names with "numba.cuda" in it.
+This cannot be cuda.py: numba-cuda's import hook recurses without end on other names with "numba.cuda" in it.
 """
 
 from __future__ import annotations
