@@ -1,9 +1,16 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
 from support import Sandbox, has_gpu  # noqa: E402
+
+# Importing readline exports the terminal's width to xdist's workers, and a worker's name switches off pytest-benchmark
+# in the programs that tests start.
+for name in ("COLUMNS", "PYTEST_XDIST_WORKER"):
+    os.environ.pop(name, None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

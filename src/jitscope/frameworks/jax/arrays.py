@@ -9,10 +9,15 @@ import jax
 import numpy as np
 
 _FLUSH_BYTES = 1 << 28
+_REF = getattr(jax, "Ref", ())  # older versions have none
 
 
 def owns(value: Any) -> bool:
-    return isinstance(value, jax.Array)
+    return isinstance(value, (jax.Array, _REF))
+
+
+def _is_value(value: Any) -> bool:
+    return isinstance(value, jax.Array) and not isinstance(value, _REF)
 
 
 def is_handle(value: Any) -> bool:
@@ -20,7 +25,7 @@ def is_handle(value: Any) -> bool:
 
 
 def extent(array: Any) -> tuple[Hashable, int, int]:
-    if type(array).__name__.endswith("Ref"):
+    if isinstance(array, _REF):
         raise ValueError("it is a mutable reference")
     if array.is_deleted():
         raise ValueError("it was donated or deleted earlier")
@@ -33,6 +38,8 @@ def layout(array: Any) -> None:
 
 def to_numpy(array: Any) -> Any:
     """From a copy, because a NumPy view would keep the array from being donated."""
+    if isinstance(array, _REF):
+        array = array[...]
     if array.is_deleted():
         return None
     is_key = jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
@@ -70,7 +77,7 @@ class Device:
             result.block_until_ready()
             return
         outputs = jax.tree_util.tree_leaves(result)
-        if not outputs or not all(map(owns, outputs)):  # the kernel has put them somewhere else
+        if not outputs or not all(map(_is_value, outputs)):  # the kernel has put them somewhere else
             outputs = jax.live_arrays()
         for output in outputs:
             if not output.is_deleted():
@@ -87,7 +94,7 @@ class Device:
 
 
 def find_device(values: Sequence[Any], kernel: Any, runtime: str | None) -> Device | None:
-    arrays = [value for value in values if owns(value)]
+    arrays = [value for value in values if _is_value(value)]
     if not arrays and not any(isinstance(value, jax.stages.Wrapped) for value in values):
         return None
     devices = {device for array in arrays if not array.is_deleted() for device in array.devices()}
