@@ -42,24 +42,25 @@ def f(_, x):
         return builder.%s(args[0], context.get_constant(types.int64, %s))
     return types.int64(types.int64), generate
 """
-BOX = """
+BOX_TYPE = """
 class Box:
     pass
 class BoxType(types.Type):
     def __init__(self):
         super().__init__("Box")
 extending.typeof_impl.register(Box)(lambda *_: BoxType())
+"""
+BOX = (
+    BOX_TYPE
+    + """\
 extending.register_model(BoxType)(extending.models.OpaqueModel)
 extending.unbox(BoxType)(lambda typ, obj, c: extending.NativeValue(obj))
 extending.overload_attribute(BoxType, "size")(lambda box: lambda box: <<1|2>>)
 """
-MODEL = """
-class Box:
-    pass
-class BoxType(types.Type):
-    def __init__(self):
-        super().__init__("Box")
-extending.typeof_impl.register(Box)(lambda *_: BoxType())
+)
+MODEL = (
+    BOX_TYPE
+    + """\
 @extending.register_model(BoxType)
 class Model(extending.models.StructModel):
     def __init__(self, models, kind):
@@ -69,6 +70,7 @@ extending.make_attribute_wrapper(BoxType, "size", "size")
 def _(kind, obj, c):
     return extending.NativeValue(c.context.get_value_type(kind)([-1]))
 """
+)
 STRUCT = """
 from numba.experimental import structref
 @structref.register

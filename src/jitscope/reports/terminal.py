@@ -50,7 +50,7 @@ def location(file: str | None, line: int | None) -> str:
 
 
 def _cell_name(file: str) -> str | None:
-    """Such as "In[3]", if the file is one that IPython made up for a cell of this session."""
+    """Such as "In[3]", if the file is one that IPython made up for a cell that it has run."""
     get_shell = getattr(sys.modules.get("IPython"), "get_ipython", None)
     compiler = getattr(get_shell and get_shell(), "compile", None)
     found = compiler.format_code_name(file) if compiler and hasattr(compiler, "format_code_name") else None
