@@ -9,7 +9,10 @@ Workload = Callable[[], float]
 
 
 def timed(call: Callable[[], object], count: int, finish: Callable[[], object] = lambda: None) -> float:
-    call(), finish()
+    """After a quarter as many calls to warm up: starting any profiler makes Python specialise its bytecode again."""
+    for _ in range(count // 4):
+        call()
+    finish()
     start = time.perf_counter_ns()
     for _ in range(count):
         call()

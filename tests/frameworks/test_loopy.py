@@ -99,6 +99,18 @@ def test_worked_values(worked, name, flops, accessed, footprint, estimated):
     assert kernel.clock == ("host" if name == "on_cpu" else "device")
 
 
+def test_sizes_are_told_apart_when_the_launches_have_one_shape(twin):
+    recording = twin.profile(
+        START
+        + """
+    executor = run(lp.make_kernel("{[i]: 0<=i<n}", "y[i] = 2*x[i]", name="serial"), 0)
+    for n in [5, 5, 5, 7, 7, 5, 1000] * 30:
+        executor(queue, x=ones(n))
+    """
+    )
+    assert only(recording.kernels, "serial").flops == 30 * 1034
+
+
 def test_sizes_add_up_and_rates_follow(worked):
     mixed, doubles = sorted(named(worked.kernels, "axpy"), key=lambda kernel: kernel.calls)
     assert (doubles.calls, doubles.flops, doubles.bytes, doubles.footprint_bytes) == (4, 2 * 1300, 24 * 1300, 24_000)

@@ -165,6 +165,22 @@ def test_launches_never_wait_and_keep_no_argument_alive(twin):
     assert only(recording.kernels, "gated").calls == 2002
 
 
+def test_a_launch_is_never_taken_for_the_one_before_it(twin):
+    recording = twin.profile(
+        START
+        + """
+    program = cl.Program(context, "__kernel void even() {} __kernel void odd() {}").build()
+    for step in range(300):  # each kernel object takes the address of the last
+        kernel = cl.Kernel(program, "odd" if step % 3 else "even")
+        for size in (1, 1, 1, 0, 1, 2):
+            kernel(queue, (size,), (1,), allow_empty_ndrange=True)
+        del kernel
+    queue.finish()
+    """
+    )
+    assert {kernel.name: kernel.calls for kernel in recording.kernels} == {"even": 500, "odd": 1000}
+
+
 def test_waiting_for_a_busy_device_is_no_compile(sandbox):
     source = (
         START

@@ -237,7 +237,7 @@ class Hook:
 
     `before` takes the call's arguments. It returns None, a function to call with `(result, error)` when the call
     ends, or `(args, kwargs)` to call with instead. `after` takes `(result, args, kwargs or None)` on success.
-    Whatever they raise goes to `on_error`.
+    Whatever they raise goes to `on_error`. `after` may also be a `DeviceTimer`, with no `before`.
     """
 
     def __init__(self, wrapped: Any, on_error: OnError, before: Any, after: Any) -> None:
@@ -290,8 +290,9 @@ def _guarded(on_error: OnError, callback: Any, args: Any, kwargs: Any) -> Any:
         return None
 
 
-_BATCH = 32
+_BATCH = 64
 _CL_STATUS, _CL_START, _CL_END = 0x11D3, 0x1282, 0x1283
+_abandoned: list[object] = []
 
 
 class DeviceTimer:
@@ -305,7 +306,7 @@ class DeviceTimer:
         tag(args, kwargs)                  tag a kernel at its first launch
         classify(tag, args, kwargs)        give the note for an unknown shape
         noted(note, event, previous_end)   a launch with any other note has finished
-        wake(), collect()                  there is one event waiting; there are many
+        wake(), collect()                  a first event since `poll` is waiting; many are
 
     `get_times` is the address of `clGetEventProfilingInfo`, which only the C version calls.
     """
@@ -315,10 +316,11 @@ class DeviceTimer:
         self._pending: list[tuple[Tally, Any, Any, Any]] = []
         self._limit = _BATCH
         self._last_end = 0
+        self._awake = False
 
     @_hidden
-    def launched(self, event: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> None:
-        """The `after` callback for `enqueue_nd_range_kernel`."""
+    def __call__(self, event: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> None:
+        """As the `after` of a hook on `enqueue_nd_range_kernel`."""
         tag = getattr(args[1], "_jitscope", None) if len(args) > 1 else None
         if tag is None or tag[0] is not self:
             tag = self._owner.tag(args, kwargs)
@@ -332,14 +334,16 @@ class DeviceTimer:
     def push(self, tally: Tally, event: Any, size: Size | int | None, note: object = None) -> None:
         """Add the event's duration to `tally` once it has one."""
         self._pending.append((tally, event, size, note))
-        if len(self._pending) == 1:
+        if not self._awake:
+            self._awake = True
             self._owner.wake()
         elif len(self._pending) >= self._limit:
             self._owner.collect()
 
     def drain(self, give_up: bool) -> int:
         """Count the finished events, and return how many are left. `give_up` counts those as untimed."""
-        entries, waiting = self.detach()[::-1], []
+        entries, self._pending = self._pending, []
+        entries, waiting = entries[::-1], []
         try:
             while entries:
                 entry = entries.pop()
@@ -350,10 +354,15 @@ class DeviceTimer:
         self._limit = len(self._pending) * 2 + _BATCH  # so a long backlog is not scanned over and over
         return len(self._pending)
 
-    def detach(self) -> list[Any]:
-        """Hand over the waiting events without touching them."""
-        entries, self._pending = self._pending, []
-        return entries
+    def poll(self) -> int:
+        """Drain, and wake the owner at the next event."""
+        self._awake = False
+        return self.drain(False)
+
+    def abandon(self) -> None:
+        """Forget the waiting events and never release them: in a forked child, the driver has no threads."""
+        _abandoned.append(self._pending)
+        self._pending, self._awake = [], False
 
     def _settle(self, give_up: bool, tally: Tally, event: Any, size: Any, note: object) -> bool:
         status = _ask(event.get_info, _CL_STATUS)

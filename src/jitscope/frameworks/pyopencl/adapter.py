@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from time import monotonic, sleep
 from types import ModuleType
-from typing import Any
 
 from jitscope.frameworks.pyopencl import copies, queues
 from jitscope.frameworks.pyopencl.launches import Launches
@@ -14,8 +13,6 @@ from jitscope.recorder import adapters
 # How long the end of a recording waits for launches that are still running. They may never finish.
 _PATIENCE_S = 2.0
 
-_inherited: list[Any] = []  # a parent's events: releasing them in a child would call into a driver without threads
-
 
 class Adapter(adapters.Adapter):
     @staticmethod
@@ -24,12 +21,12 @@ class Adapter(adapters.Adapter):
 
     def install(self) -> None:
         self._timer = Launches(self.session, Programs(self.hooks, self.builds)).timer
-        self.hooks.wrap("pyopencl._cl:enqueue_nd_range_kernel", "kernel launches", after=self._timer.launched)
+        self.hooks.wrap("pyopencl._cl:enqueue_nd_range_kernel", "kernel launches", after=self._timer)
         queues.install(self.hooks)
         copies.install(self.session, self.hooks, self._timer.push)
 
     def poll(self) -> bool:
-        return self._timer.drain(False) > 0
+        return self._timer.poll() > 0
 
     def wait(self) -> None:
         deadline = monotonic() + _PATIENCE_S
@@ -38,4 +35,4 @@ class Adapter(adapters.Adapter):
         self._timer.drain(True)
 
     def forked(self) -> None:
-        _inherited.append(self._timer.detach())
+        self._timer.abandon()

@@ -6,7 +6,8 @@
 #endif
 
 /* Small, so that events are read and freed while they are still in the processor's cache. */
-#define BATCH 32
+#define BATCH 64
+#define RECENT 61
 
 enum { CL_START = 0x1282, CL_END = 0x1283 }; /* CL_PROFILING_COMMAND_... */
 
@@ -14,13 +15,33 @@ enum { CL_START = 0x1282, CL_END = 0x1283 }; /* CL_PROFILING_COMMAND_... */
 typedef int32_t (*GetProfilingInfo)(void *event, uint32_t what, size_t size, void *value, size_t *size_given);
 
 typedef struct {
+    Tally *tally;
+    PyObject *event, *size, *note;
+} Entry;
+
+typedef struct {
+    Entry *entries;
+    Py_ssize_t count, room;
+} Queue;
+
+/* A kernel's last ordinary launch. Most repeat it, and are then counted without a call into Python's library, whose
+   code has left the processor's cache by the next launch. The kernel is known by its __dict__, which is held so that
+   its address cannot be reused, and let go at each poll. */
+typedef struct {
+    PyObject *dict, *tally, *names, *size;
+    PyObject *shape[3]; /* global size, local size and offset */
+} Recent;
+
+typedef struct {
     PyObject_HEAD
     GetProfilingInfo get_times;
     PyObject *owner;   /* answers tag, classify, noted, wake and collect */
-    PyObject *pending; /* of (tally, event, size, note) */
-    Py_ssize_t limit;
     PyObject *collect; /* the owner's method */
+    Queue pending;
+    Py_ssize_t limit;
+    int awake;
     long long last_end;
+    Recent recent[RECENT];
 } DeviceTimer;
 
 static PyObject *s_jitscope, *s_get_info, *s_get_profiling_info, *s_int_ptr, *cl_status, *cl_start, *cl_end;
@@ -31,24 +52,44 @@ static int discard(PyObject *result)
     return result ? 0 : -1;
 }
 
-static int push(DeviceTimer *self, PyObject *tally, PyObject *event, PyObject *size, PyObject *note)
+static inline int append(Queue *queue, Entry entry)
+{
+    if (queue->count == queue->room) {
+        Py_ssize_t room = queue->room * 2 + BATCH;
+        Entry *entries = PyMem_Realloc(queue->entries, room * sizeof(Entry));
+        if (!entries)
+            return -1;
+        queue->entries = entries;
+        queue->room = room;
+    }
+    queue->entries[queue->count++] = entry;
+    return 0;
+}
+
+static void release(Entry entry)
+{
+    Py_DECREF(entry.tally);
+    Py_DECREF(entry.event);
+    Py_DECREF(entry.size);
+    Py_DECREF(entry.note);
+}
+
+static inline int push(DeviceTimer *self, PyObject *tally, PyObject *event, PyObject *size, PyObject *note)
 {
     if (!Py_IS_TYPE(tally, &TallyType)) {
         PyErr_SetString(PyExc_TypeError, "expected a Tally");
         return -1;
     }
-    PyObject *entry = PyTuple_Pack(4, tally, event, size, note);
-    if (!entry)
-        return -1;
-    PyObject_GC_UnTrack(entry); /* short-lived and in no cycle: spare the collector */
-    int status = PyList_Append(self->pending, entry);
-    Py_DECREF(entry);
-    Py_ssize_t count = PyList_GET_SIZE(self->pending);
-    if (status == 0 && count == 1)
-        status = discard(PyObject_CallMethod(self->owner, "wake", NULL));
-    else if (status == 0 && count >= self->limit)
-        status = discard(PyObject_CallNoArgs(self->collect));
-    return status;
+    Entry entry = {(Tally *)Py_NewRef(tally), Py_NewRef(event), Py_NewRef(size), Py_NewRef(note)};
+    if (append(&self->pending, entry) < 0) {
+        release(entry);
+        return discard(PyErr_NoMemory());
+    }
+    if (!self->awake) {
+        self->awake = 1;
+        return discard(PyObject_CallMethod(self->owner, "wake", NULL));
+    }
+    return self->pending.count < self->limit ? 0 : discard(PyObject_CallNoArgs(self->collect));
 }
 
 /* A variable of the calling frame: a new reference, or NULL. */
@@ -68,6 +109,47 @@ static PyObject *read_variable(PyObject *name)
     }
     return NULL;
 #endif
+}
+
+/* -1 for anything but a plain integer from 0 to 2^30. */
+static inline Py_ssize_t small(PyObject *value)
+{
+    if (!value || !PyLong_CheckExact(value))
+        return -1;
+#if PY_VERSION_HEX >= 0x030C0000
+    PyLongObject *number = (PyLongObject *)value;
+    return PyUnstable_Long_IsCompact(number) ? Py_MAX(PyUnstable_Long_CompactValue(number), -1) : -1;
+#else
+    return Py_SIZE(value) == 1 ? (Py_ssize_t)((PyLongObject *)value)->ob_digit[0] : Py_SIZE(value) ? -1 : 0;
+#endif
+}
+
+/* Whether both are None, or equal tuples of small integers. */
+static inline int is_same(PyObject *one, PyObject *other)
+{
+    if (!PyTuple_CheckExact(one) || !PyTuple_CheckExact(other))
+        return one == Py_None && other == Py_None;
+    int same = PyTuple_GET_SIZE(one) == PyTuple_GET_SIZE(other);
+    for (Py_ssize_t i = 0; same && i < PyTuple_GET_SIZE(one); i++) {
+        Py_ssize_t number = small(PyTuple_GET_ITEM(one, i));
+        same = number >= 0 && number == small(PyTuple_GET_ITEM(other, i));
+    }
+    return same;
+}
+
+static inline int is_size(PyObject *names, PyObject *size)
+{
+    if (!PyTuple_Check(names) || size == Py_None)
+        return !PyTuple_Check(names);
+    int same = 1;
+    for (Py_ssize_t i = 0; same && i < PyTuple_GET_SIZE(names); i++) {
+        PyObject *value = read_variable(PyTuple_GET_ITEM(names, i));
+        same = small(value) >= 0 && small(value) == small(PyTuple_GET_ITEM(size, i));
+        if (!value)
+            PyErr_Clear();
+        Py_XDECREF(value);
+    }
+    return same;
 }
 
 /* The named integer variables of the calling frame, or None if one is missing or no integer. */
@@ -96,14 +178,37 @@ static int is_tag(DeviceTimer *self, PyObject *tag)
     return tag && PyTuple_Check(tag) && PyTuple_GET_SIZE(tag) >= 4 && PyTuple_GET_ITEM(tag, 0) == (PyObject *)self;
 }
 
-static PyObject *find_tag(DeviceTimer *self, PyObject *args, PyObject *kwargs)
+static PyObject *tuple_of(PyObject *const *items, Py_ssize_t count)
 {
-    PyObject *tag = PyTuple_GET_SIZE(args) > 1 ? PyObject_GetAttr(PyTuple_GET_ITEM(args, 1), s_jitscope) : NULL;
+    PyObject *tuple = PyTuple_New(count);
+    for (Py_ssize_t i = 0; tuple && i < count; i++)
+        PyTuple_SET_ITEM(tuple, i, Py_NewRef(items[i]));
+    return tuple;
+}
+
+/* Calls the owner's method with `tag`, if there is one, and then the launch's args and kwargs. */
+static PyObject *ask_owner(DeviceTimer *self, const char *method, PyObject *tag, Arguments call)
+{
+    PyObject *args = tuple_of(call.args, call.count), *kwargs = PyDict_New(), *answer = NULL;
+    for (Py_ssize_t i = 0; kwargs && call.keywords && i < PyTuple_GET_SIZE(call.keywords); i++)
+        if (PyDict_SetItem(kwargs, PyTuple_GET_ITEM(call.keywords, i), call.args[call.count + i]) < 0)
+            Py_CLEAR(kwargs);
+    if (args && kwargs)
+        answer = tag ? PyObject_CallMethod(self->owner, method, "OOO", tag, args, kwargs)
+                     : PyObject_CallMethod(self->owner, method, "OO", args, kwargs);
+    Py_XDECREF(args);
+    Py_XDECREF(kwargs);
+    return answer;
+}
+
+static PyObject *find_tag(DeviceTimer *self, Arguments call)
+{
+    PyObject *tag = call.count > 1 ? PyObject_GetAttr(call.args[1], s_jitscope) : NULL;
     if (is_tag(self, tag))
         return tag;
     Py_XDECREF(tag);
     PyErr_Clear();
-    tag = PyObject_CallMethod(self->owner, "tag", "OO", args, kwargs);
+    tag = ask_owner(self, "tag", NULL, call);
     if (tag && !is_tag(self, tag)) {
         Py_CLEAR(tag);
         PyErr_SetString(PyExc_TypeError, "expected a tag");
@@ -111,33 +216,78 @@ static PyObject *find_tag(DeviceTimer *self, PyObject *args, PyObject *kwargs)
     return tag;
 }
 
-static PyObject *find_note(DeviceTimer *self, PyObject *tag, PyObject *args, PyObject *kwargs)
+static PyObject *find_note(DeviceTimer *self, PyObject *tag, Arguments call)
 {
-    if (kwargs == Py_None) {
-        PyObject *shape = PyTuple_GetSlice(args, 2, 5);
+    if (!call.keywords && call.count > 2) {
+        PyObject *shape = tuple_of(call.args + 2, Py_MIN(call.count - 2, 3));
         PyObject *note = shape ? PyDict_GetItem(PyTuple_GET_ITEM(tag, 2), shape) : NULL;
         Py_XDECREF(shape);
         if (note || !shape)
             return Py_XNewRef(note);
     }
-    return PyObject_CallMethod(self->owner, "classify", "OOO", tag, args, kwargs);
+    return ask_owner(self, "classify", tag, call);
 }
 
-static PyObject *DeviceTimer_launched(DeviceTimer *self, PyObject *const *argv, Py_ssize_t argc)
+static void replace(Recent *recent, Recent fresh)
 {
-    if (argc != 3 || !PyTuple_Check(argv[1]))
-        return PyErr_Format(PyExc_TypeError, "expected an event, args and kwargs");
-    PyObject *tag = find_tag(self, argv[1], argv[2]);
-    PyObject *note = tag ? find_note(self, tag, argv[1], argv[2]) : NULL;
+    Recent old = *recent;
+    *recent = fresh;
+    PyObject *held[] = {old.dict, old.tally, old.names, old.size, old.shape[0], old.shape[1], old.shape[2]};
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(held); i++)
+        Py_XDECREF(held[i]);
+}
+
+/* The kernel's __dict__, borrowed. NULL if it has none, or if the launch is not given wholly by position. */
+static inline PyObject *dict_of(Arguments call)
+{
+    Py_ssize_t offset = call.count > 4 && !call.keywords ? Py_TYPE(call.args[1])->tp_dictoffset : 0;
+    return offset > 0 ? *(PyObject **)((char *)call.args[1] + offset) : NULL;
+}
+
+static inline Recent *place_of(DeviceTimer *self, PyObject *dict)
+{
+    return &self->recent[(uintptr_t)dict / 16 % RECENT];
+}
+
+static inline int has_shape(Arguments call, PyObject *const *shape)
+{
+    return is_same(call.args[2], shape[0]) && is_same(call.args[3], shape[1]) && is_same(call.args[4], shape[2]);
+}
+
+static __attribute__((noinline)) int launched_anew(DeviceTimer *self, PyObject *event, Arguments call)
+{
+    PyObject *tag = find_tag(self, call);
+    PyObject *note = tag ? find_note(self, tag, call) : NULL;
     int status = note ? 0 : -1;
     if (note && note != Py_False) {
-        PyObject *size = read_size(PyTuple_GET_ITEM(tag, 3));
-        status = push(self, PyTuple_GET_ITEM(tag, 1), argv[0], size, note);
+        PyObject *tally = PyTuple_GET_ITEM(tag, 1), *names = PyTuple_GET_ITEM(tag, 3);
+        PyObject *size = read_size(names), *dict = dict_of(call), *const *shape = call.args + 2;
+        if (dict && note == Py_None && has_shape(call, shape))
+            replace(place_of(self, dict), (Recent){Py_NewRef(dict), Py_NewRef(tally), Py_NewRef(names), Py_NewRef(size),
+                                                   {Py_NewRef(shape[0]), Py_NewRef(shape[1]), Py_NewRef(shape[2])}});
+        status = push(self, tally, event, size, note);
         Py_DECREF(size);
     }
     Py_XDECREF(note);
     Py_XDECREF(tag);
-    return status < 0 ? NULL : Py_NewRef(Py_None);
+    return status;
+}
+
+int device_launched(PyObject *timer, PyObject *event, Arguments call)
+{
+    DeviceTimer *self = (DeviceTimer *)timer;
+    PyObject *dict = dict_of(call);
+    Recent *recent = place_of(self, dict);
+    if (dict && recent->dict == dict && has_shape(call, recent->shape) && is_size(recent->names, recent->size))
+        return push(self, recent->tally, event, recent->size, Py_None);
+    return launched_anew(self, event, call);
+}
+
+static int forget_recent(DeviceTimer *self)
+{
+    for (int i = 0; i < RECENT; i++)
+        replace(&self->recent[i], (Recent){NULL});
+    return 0;
 }
 
 static PyObject *DeviceTimer_push(DeviceTimer *self, PyObject *args)
@@ -176,10 +326,9 @@ static void read_times(DeviceTimer *self, PyObject *event, long long *start, lon
 }
 
 /* 1 if the entry is dealt with, 0 if its command has yet to finish, -1 on error. */
-static int settle(DeviceTimer *self, PyObject *entry, int give_up, int *hopeful)
+static int settle(DeviceTimer *self, Entry entry, int give_up, int *hopeful)
 {
-    Tally *tally = (Tally *)PyTuple_GET_ITEM(entry, 0);
-    PyObject *event = PyTuple_GET_ITEM(entry, 1), *note = PyTuple_GET_ITEM(entry, 3);
+    PyObject *event = entry.event, *note = entry.note;
     long long start = -1, end = -1;
     if (*hopeful)
         read_times(self, event, &start, &end);
@@ -191,7 +340,7 @@ static int settle(DeviceTimer *self, PyObject *entry, int give_up, int *hopeful)
         if (status == 0)
             read_times(self, event, &start, &end);
     }
-    if (tally_add_size(tally, PyTuple_GET_ITEM(entry, 2)) < 0 || tally_add(tally, start < 0 ? -1 : end - start) < 0)
+    if (tally_add_size(entry.tally, entry.size) < 0 || tally_add(entry.tally, start < 0 ? -1 : end - start) < 0)
         return -1;
     if (start < 0)
         return 1;
@@ -205,45 +354,46 @@ static int settle(DeviceTimer *self, PyObject *entry, int give_up, int *hopeful)
 
 static PyObject *DeviceTimer_drain(DeviceTimer *self, PyObject *give_up)
 {
-    PyObject *waiting = PyList_New(0), *fresh = PyList_New(0);
-    if (!waiting || !fresh) {
-        Py_XDECREF(waiting);
-        Py_XDECREF(fresh);
-        return NULL;
-    }
-    PyObject *entries = self->pending;
-    self->pending = fresh;
+    Queue taken = self->pending; /* other threads may launch meanwhile */
+    self->pending = (Queue){NULL, 0, 0};
     Raised raised = {NULL, NULL, NULL};
-    /* Asking an unfinished event for its times raises, which is slow, and asking each for its status is too.
+    /* Asking an unfinished event for its times can raise, which is slow, and asking each for its status is too.
        Commands mostly finish in order, so hope for those before the last finished one, until one disappoints. */
-    Py_ssize_t finished = PyList_GET_SIZE(entries);
-    while (finished && ask(PyTuple_GET_ITEM(PyList_GET_ITEM(entries, finished - 1), 1), s_get_info, cl_status) > 0)
+    Py_ssize_t finished = taken.count, left = 0;
+    while (finished && ask(taken.entries[finished - 1].event, s_get_info, cl_status) > 0)
         finished--;
     int hopeful = 1;
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(entries); i++) {
-        PyObject *entry = PyList_GET_ITEM(entries, i);
+    for (Py_ssize_t i = 0; i < taken.count; i++) {
         int skip = raised.type || (i >= finished && give_up != Py_True);
-        int settled = skip ? 0 : settle(self, entry, give_up == Py_True, &hopeful);
+        int settled = skip ? 0 : settle(self, taken.entries[i], give_up == Py_True, &hopeful);
         if (settled < 0)
             raised = raised_take();
-        if (settled == 0 && PyList_Append(waiting, entry) < 0)
-            PyErr_Clear();
+        if (settled)
+            release(taken.entries[i]);
+        else
+            taken.entries[left++] = taken.entries[i];
     }
-    Py_DECREF(entries);
-    int status = PyList_SetSlice(self->pending, 0, 0, waiting);
-    Py_DECREF(waiting);
-    Py_ssize_t left = PyList_GET_SIZE(self->pending);
-    self->limit = left * 2 + BATCH; /* so a long backlog is not scanned over and over */
-    return outcome(status, raised.type ? NULL : PyLong_FromSsize_t(left), raised);
+    Queue newer = self->pending;
+    self->pending = (Queue){taken.entries, left, taken.room};
+    for (Py_ssize_t i = 0; i < newer.count; i++)
+        if (append(&self->pending, newer.entries[i]) < 0)
+            release(newer.entries[i]);
+    PyMem_Free(newer.entries);
+    self->limit = self->pending.count * 2 + BATCH; /* so a long backlog is not scanned over and over */
+    return outcome(0, raised.type ? NULL : PyLong_FromSsize_t(self->pending.count), raised);
 }
 
-static PyObject *DeviceTimer_detach(DeviceTimer *self, PyObject *Py_UNUSED(ignored))
+static PyObject *DeviceTimer_poll(DeviceTimer *self, PyObject *Py_UNUSED(ignored))
 {
-    PyObject *entries = self->pending, *fresh = PyList_New(0);
-    if (!fresh)
-        return NULL;
-    self->pending = fresh;
-    return entries;
+    self->awake = 0;
+    forget_recent(self);
+    return DeviceTimer_drain(self, Py_False);
+}
+
+static PyObject *DeviceTimer_abandon(DeviceTimer *self, PyObject *Py_UNUSED(ignored))
+{
+    self->pending.count = self->awake = 0;
+    Py_RETURN_NONE;
 }
 
 static PyObject *DeviceTimer_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
@@ -267,7 +417,7 @@ static PyObject *DeviceTimer_new(PyTypeObject *type, PyObject *args, PyObject *P
     self->owner = Py_NewRef(owner);
     self->limit = BATCH;
     self->get_times = (GetProfilingInfo)(uintptr_t)get_times;
-    if (!(self->pending = PyList_New(0)) || !(self->collect = PyObject_GetAttrString(owner, "collect")))
+    if (!(self->collect = PyObject_GetAttrString(owner, "collect")))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -276,24 +426,28 @@ static int DeviceTimer_traverse(DeviceTimer *self, visitproc visit, void *arg)
 {
     Py_VISIT(self->owner);
     Py_VISIT(self->collect);
-    Py_VISIT(self->pending);
+    for (int i = 0; i < RECENT; i++)
+        Py_VISIT(self->recent[i].dict);
     return 0;
 }
 
 static void DeviceTimer_dealloc(DeviceTimer *self)
 {
     PyObject_GC_UnTrack(self);
+    forget_recent(self);
     Py_XDECREF(self->owner);
     Py_XDECREF(self->collect);
-    Py_XDECREF(self->pending);
+    for (Py_ssize_t i = 0; i < self->pending.count; i++)
+        release(self->pending.entries[i]);
+    PyMem_Free(self->pending.entries);
     Py_TYPE(self)->tp_free(self);
 }
 
 static PyMethodDef methods[] = {
-    {"launched", (PyCFunction)(void (*)(void))DeviceTimer_launched, METH_FASTCALL, NULL},
     {"push", (PyCFunction)DeviceTimer_push, METH_VARARGS, NULL},
     {"drain", (PyCFunction)DeviceTimer_drain, METH_O, NULL},
-    {"detach", (PyCFunction)DeviceTimer_detach, METH_NOARGS, NULL},
+    {"poll", (PyCFunction)DeviceTimer_poll, METH_NOARGS, NULL},
+    {"abandon", (PyCFunction)DeviceTimer_abandon, METH_NOARGS, NULL},
     {NULL},
 };
 
@@ -304,6 +458,7 @@ PyTypeObject DeviceTimerType = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
     .tp_new = DeviceTimer_new,
     .tp_traverse = (traverseproc)DeviceTimer_traverse,
+    .tp_clear = (inquiry)forget_recent,
     .tp_dealloc = (destructor)DeviceTimer_dealloc,
     .tp_methods = methods,
 };

@@ -6,6 +6,7 @@
 typedef struct {
     PyObject_HEAD
     PyObject *wrapped, *on_error, *before, *after, *dict, *weakrefs;
+    vectorcallfunc short_cut; /* NULL unless `after` is a DeviceTimer */
 } Hook;
 
 static int is_set(PyObject *callback)
@@ -13,8 +14,24 @@ static int is_set(PyObject *callback)
     return callback && callback != Py_None;
 }
 
+static PyObject *Hook_launch(Hook *self, PyObject *const *args, size_t count, PyObject *keywords)
+{
+    PyObject *event = PyObject_Vectorcall(self->wrapped, args, count, keywords);
+    if (!event || !self->after)
+        return event;
+    PyObject *timer = Py_NewRef(self->after), *on_error = Py_NewRef(self->on_error);
+    Arguments call = {args, PyVectorcall_NARGS(count), keywords && PyTuple_GET_SIZE(keywords) ? keywords : NULL};
+    if (device_launched(timer, event, call) < 0 && report_error(on_error) < 0)
+        Py_CLEAR(event);
+    Py_DECREF(timer);
+    Py_DECREF(on_error);
+    return event;
+}
+
 static PyObject *Hook_call(Hook *self, PyObject *args, PyObject *kwargs)
 {
+    if (self->short_cut)
+        return PyVectorcall_Call((PyObject *)self, args, kwargs);
     /* Own references throughout: the hook can be switched off while a call is under way. */
     PyObject *on_error = Py_NewRef(self->on_error), *finish = NULL, *result = NULL;
     if (is_set(self->before)) {
@@ -97,6 +114,7 @@ static PyObject *Hook_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSE
         self->on_error = Py_NewRef(on_error);
         self->before = Py_NewRef(before);
         self->after = Py_NewRef(after);
+        self->short_cut = Py_IS_TYPE(after, &DeviceTimerType) ? (vectorcallfunc)Hook_launch : NULL;
     }
     return (PyObject *)self;
 }
@@ -142,7 +160,8 @@ PyTypeObject HookType = {
     PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "jitscope.recorder._ctimer.Hook",
     .tp_basicsize = sizeof(Hook),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_vectorcall_offset = offsetof(Hook, short_cut),
     .tp_new = Hook_new,
     .tp_call = (ternaryfunc)Hook_call,
     .tp_descr_get = (descrgetfunc)Hook_bind,

@@ -26,23 +26,44 @@ int tally_add(Tally *tally, int64_t ns)
     return result ? 0 : -1;
 }
 
+/* 1 if the calls were counted, 0 if there is no room for a new size, -1 on error. */
+static int count_size(PyObject *sizes, PyObject *size, int64_t calls)
+{
+    PyObject *seen = PyDict_GetItemWithError(sizes, size);
+    if (!seen && PyErr_Occurred())
+        return -1;
+    if (!seen && PyDict_GET_SIZE(sizes) >= MAX_SIZES)
+        return 0;
+    PyObject *count = PyLong_FromLongLong((seen ? PyLong_AsLongLong(seen) : 0) + calls);
+    int status = count ? PyDict_SetItem(sizes, size, count) : -1;
+    Py_XDECREF(count);
+    return status < 0 ? -1 : 1;
+}
+
+static int count_repeats(Tally *tally)
+{
+    int status = tally->repeats ? count_size(tally->sizes, tally->last_size, tally->repeats) : 0;
+    tally->repeats = 0;
+    Py_CLEAR(tally->last_size);
+    return status;
+}
+
 int tally_add_size(Tally *tally, PyObject *size)
 {
     if (size == Py_None)
         return 0;
+    if (size == tally->last_size) {
+        tally->repeats++;
+        return 0;
+    }
     if (PyLong_Check(size)) {
         tally->amount += PyLong_AsLongLong(size);
         return PyErr_Occurred() ? -1 : 0;
     }
-    PyObject *seen = PyDict_GetItemWithError(tally->sizes, size);
-    if (!seen && PyErr_Occurred())
-        return -1;
-    if (!seen && PyDict_GET_SIZE(tally->sizes) >= MAX_SIZES)
-        return 0;
-    PyObject *count = PyLong_FromLongLong(seen ? PyLong_AsLongLong(seen) + 1 : 1);
-    int status = count ? PyDict_SetItem(tally->sizes, size, count) : -1;
-    Py_XDECREF(count);
-    return status;
+    int counted = count_repeats(tally) < 0 ? -1 : count_size(tally->sizes, size, 1);
+    if (counted > 0)
+        tally->last_size = Py_NewRef(size);
+    return counted < 0 ? -1 : 0;
 }
 
 static void reset(Tally *self)
@@ -77,8 +98,10 @@ static PyObject *histogram(uint64_t **rows)
 static PyObject *Tally_take(Tally *self, PyObject *Py_UNUSED(ignored))
 {
     PyObject *fresh = PyDict_New();
-    if (!fresh)
+    if (!fresh || count_repeats(self) < 0) {
+        Py_XDECREF(fresh);
         return NULL;
+    }
     /* Detach first: allocating can run finalizers, and they can call kernels. */
     Tally taken = *self;
     reset(self);
@@ -131,6 +154,7 @@ static void Tally_dealloc(Tally *self)
     PyObject_GC_UnTrack(self);
     Tally_clear(self);
     Py_XDECREF(self->sizes);
+    Py_XDECREF(self->last_size);
     free_rows(self->rows);
     Py_TYPE(self)->tp_free(self);
 }

@@ -17,6 +17,8 @@ typedef struct {
     int64_t built_at;        /* when its kernel's last build ended */
     uint64_t *rows[OCTAVES]; /* a row is allocated when its first duration arrives */
     PyObject *sizes;
+    PyObject *last_size;     /* already in `sizes`, which lacks only its latest `repeats` calls */
+    int64_t repeats;
     PyObject *wake;
 } Tally;
 
@@ -26,6 +28,16 @@ extern PyMethodDef call_functions[];
 /* A negative duration counts a call that could not be timed. Both return -1 with an exception set on failure. */
 int tally_add(Tally *tally, int64_t ns);
 int tally_add_size(Tally *tally, PyObject *size);
+
+/* A call's arguments, as vectorcall has them. `keywords` is NULL if there are none. */
+typedef struct {
+    PyObject *const *args;
+    Py_ssize_t count;
+    PyObject *keywords;
+} Arguments;
+
+/* Tells a DeviceTimer that `enqueue_nd_range_kernel` has returned `event`. Returns -1 on failure. */
+int device_launched(PyObject *timer, PyObject *event, Arguments call);
 
 void clock_start(void);
 
