@@ -122,7 +122,7 @@ def capped(sandbox, path):
         (endless_view, "missing or altered"),
         (computed_column, "missing or altered"),
         (packed_zeros, "unpack to more than"),
-        (nested_column, "nested too deeply"),
+        (nested_column, "impossible value"),
         (huge((FIXTURES / "run.db").read_bytes()), "at most"),
         (huge(b"Time (%),Total Time (ns)\n"), "at most"),
         (lambda _: "/dev/zero", "at most"),

@@ -53,7 +53,7 @@ def test_a_tally_is_exact_and_its_median_is_close(timer, durations):
     calls, untimed, total, low, high, _, counts, _ = tally.take()
     assert (calls, untimed, total, low, high) == (len(durations), 0, sum(durations), min(durations), max(durations))
     assert counts == Counter(map(histogram.bucket_of, durations))
-    assert histogram.median(counts) == pytest.approx(statistics.median(durations), rel=1 / 64)
+    assert histogram.median(sorted(counts.items())) == pytest.approx(statistics.median(durations), rel=1 / 64)
     assert tally.take() == (0, 0, 0, 0, 0, 0, {}, {})
 
 

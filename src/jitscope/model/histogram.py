@@ -20,10 +20,13 @@ def midpoint(bucket: int) -> float:
     return ((SUB_BUCKETS + bucket % SUB_BUCKETS) << shift) + ((1 << shift) - 1) / 2
 
 
-def median(counts: dict[int, int]) -> float:
-    """The median of a histogram that is not empty."""
-    total, seen, middle = sum(counts.values()), 0, []
-    for bucket in sorted(counts):
-        before, seen = seen, seen + counts[bucket]
-        middle += [midpoint(bucket) for rank in ((total - 1) // 2, total // 2) if before <= rank < seen]
-    return sum(middle) / 2
+def median(counts: tuple[tuple[int, int], ...]) -> float:
+    """The median of a histogram that is not empty, given as buckets in order, each with its count."""
+    total, seen, lower = sum([count for _, count in counts]), 0, None
+    for bucket, count in counts:
+        seen += count
+        if lower is None and seen > (total - 1) // 2:
+            lower = bucket
+        if seen > total // 2:
+            break
+    return (midpoint(bucket if lower is None else lower) + midpoint(bucket)) / 2

@@ -22,7 +22,7 @@ class Process:
     _end_s: float | None = internal()
 
 
-@dataclass(kw_only=True, slots=True)
+@dataclass(slots=True)
 class Step:
     """A named part of a stage, such as LLVM's share of `optimize`."""
 

@@ -12,20 +12,22 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import lru_cache
+from itertools import chain, islice, repeat
 from operator import attrgetter
 from pathlib import Path
 from sys import intern
 from typing import Any
 
+import msgspec
+
 from jitscope.model.cases import CaseResult
 from jitscope.model.errors import JitscopeError
-from jitscope.model.machine import Machine
 from jitscope.model.memory import shared_row, without_collecting
 from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Notice, Pass, Process, Remark, Step
 from jitscope.model.vocabulary import FORMAT
 from jitscope.model.wording import printable, size
 from jitscope.store import shapes
-from jitscope.store.schema import FLAG_COLUMNS, JSON_COLUMNS, ROWS_COLUMNS, SCHEMA, is_wrong
+from jitscope.store.schema import FLAG_COLUMNS, JSON_COLUMNS, SCHEMA, is_wrong
 
 APPLICATION_ID = b"JITS"
 
@@ -42,6 +44,7 @@ _PLAIN_TABLES: dict[str, Any] = {
 MAX_FILE = 1 << 31
 MAX_VALUE = 1 << 28
 MAX_LLVM_TEXT = 1 << 30  # of all reports, unpacked
+_BATCH = 40  # rows to a statement, which halves the time; old versions of SQLite allow 999 values in one
 
 
 def is_recording(path: Path) -> bool:
@@ -67,7 +70,7 @@ def save(capture: Capture, path: Path) -> None:
             for table, kind in {"builds": Build, **_PLAIN_TABLES}.items():
                 _insert(database, table, kind, getattr(capture, table))
             steps = ((b.id, s.stage, _storable(s.name), s.total_s) for b in capture.builds for s in b.steps)
-            database.executemany("INSERT INTO steps VALUES (?, ?, ?, ?)", steps)
+            _insert_rows(database, "steps", steps)
             database.commit()
         os.replace(partial, path)
     except sqlite3.OperationalError as error:
@@ -130,7 +133,7 @@ def _unpacks_to_more(rows: Iterable[tuple[bytes]], limit: int) -> bool:
 def _read(database: sqlite3.Connection) -> Capture:
     steps = defaultdict(list)
     for build, stage, name, total_s in database.execute("SELECT * FROM steps ORDER BY rowid"):
-        steps[build].append(Step(stage=intern(stage), name=intern(name), total_s=total_s))
+        steps[build].append(Step(intern(stage), intern(name), total_s))
     (run,) = _select(database, "run", Capture)
     run |= {table: [kind(**row) for row in _select(database, table, kind)] for table, kind in _PLAIN_TABLES.items()}
     capture = Capture(
@@ -157,43 +160,50 @@ def _fields(columns: list[str], record: Any) -> list[str]:
     return [f"_{name}" if f"_{name}" in record.__dataclass_fields__ else name for name in columns]
 
 
-def _insert(database: sqlite3.Connection, table: str, record: Any, rows: Iterable[Any]) -> None:
+def _insert(database: sqlite3.Connection, table: str, record: Any, rows: list[Any]) -> None:
     info = database.execute(f"PRAGMA table_info({table})").fetchall()
-    read = attrgetter(*_fields([column[1] for column in info], record))
-    encoders = [(at, _encoder(name)) for at, name, kind, *_ in info if kind in ("TEXT", "BLOB")]
-    values = (_converted(read(row), encoders) for row in rows)
-    database.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(info))})", values)
+    columns = []
+    for (_, name, kind, *_), key in zip(info, _fields([column[1] for column in info], record), strict=True):
+        values = map(attrgetter(key), rows)
+        columns.append(map(_encoder(name), values) if kind in ("TEXT", "BLOB") else values)
+    _insert_rows(database, table, zip(*columns, strict=True))
+
+
+def _insert_rows(database: sqlite3.Connection, table: str, rows: Iterator[tuple[Any, ...]]) -> None:
+    while batch := list(islice(rows, _BATCH)):
+        places = ", ".join([f"({', '.join('?' * len(batch[0]))})"] * len(batch))
+        database.execute(f"INSERT INTO {table} VALUES {places}", list(chain.from_iterable(batch)))
 
 
 def _select(database: sqlite3.Connection, table: str, record: Any) -> Iterator[dict[str, Any]]:
     info = database.execute(f"PRAGMA table_info({table})").fetchall()
     keys = _fields([column[1] for column in info], record)
-    decoders = [(at, _decoder(name)) for at, name, kind, *_ in info if kind in ("TEXT", "BLOB") or name in FLAG_COLUMNS]
+    decoders = {at: _decoder(name) for at, name, kind, *_ in info if kind in ("TEXT", "BLOB") or name in FLAG_COLUMNS}
     rows = database.execute(f"SELECT * FROM {table} ORDER BY rowid")
-    return (dict(zip(keys, _converted(row, decoders), strict=True)) for row in rows)
-
-
-def _converted(row: Iterable[Any], converters: list[tuple[int, Callable[[Any], Any]]]) -> list[Any]:
-    values = list(row)
-    for at, convert in converters:
-        if values[at] is not None:
-            values[at] = convert(values[at])
-    return values
+    while batch := rows.fetchmany(_BATCH):
+        columns: list[Any] = list(zip(*batch, strict=True))
+        for at, decode in decoders.items():
+            columns[at] = [value if value is None else decode(value) for value in columns[at]]
+        yield from map(dict, map(zip, repeat(keys), zip(*columns, strict=True)))
 
 
 @lru_cache(1 << 12)
-def _storable(text: str) -> str:
+def _storable(text: str | None) -> str | None:
     """A file name may hold bytes that are not UTF-8, which SQLite would refuse."""
-    return text.encode(errors="backslashreplace").decode()
+    return text and text.encode(errors="backslashreplace").decode()
 
 
 def _encoder(column: str) -> Callable[[Any], Any]:
     if column == "raw_text":
         return lambda text: zlib.compress(text.encode(errors="replace"), 1)
     if column == "machine":
-        return lambda machine: json.dumps(vars(machine))
+        return lambda machine: machine and json.dumps(vars(machine))
+    if column in ("spans", "histogram", "activity"):  # numbers alone, and most of a large job
+        return lambda rows: msgspec.json.encode(rows).decode()
+    if column not in JSON_COLUMNS:
+        return _storable
     encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
-    return (lambda value: "[]" if value == () else encode(value)) if column in JSON_COLUMNS else _storable
+    return lambda value: None if value is None else "[]" if value == () else encode(value)
 
 
 def _decoder(column: str) -> Callable[[Any], Any]:
@@ -201,14 +211,17 @@ def _decoder(column: str) -> Callable[[Any], Any]:
         return lambda packed: zlib.decompress(packed).decode()
     if column not in JSON_COLUMNS:
         return bool if column in FLAG_COLUMNS else intern
+    parse = shapes.parser(JSON_COLUMNS[column])
 
     def decode(text: str) -> Any:
-        if text == "[]" and column in ROWS_COLUMNS:
-            return ()
-        if not JSON_COLUMNS[column](value := shapes.parse(text)):
-            raise ValueError(f"its column `{column}` holds an impossible value")
-        if column in ROWS_COLUMNS:
-            return tuple(map(shared_row, map(tuple, value)) if column == "histogram" else map(tuple, value))
-        return Machine(**value) if column == "machine" else tuple(value) if column == "skip" else value
+        try:
+            value = parse(text)
+            if column in ("flops", "bytes"):
+                shapes.check_amounts(value)
+            elif column == "machine":
+                shapes.check_machine(value)
+        except ValueError:
+            raise ValueError(f"its column `{column}` holds an impossible value") from None
+        return tuple(map(shared_row, value)) if column == "histogram" else value
 
     return decode

@@ -1,84 +1,155 @@
-"""What each event of a log must hold. A line that falls short is damaged."""
+"""What each event of a log holds. A line that falls short is damaged; fields that are not listed are passed over."""
 
-from __future__ import annotations
+from typing import Annotated
 
-from typing import Any
+from msgspec import Meta, Struct, field
 
-from jitscope.model.vocabulary import STAGES
-from jitscope.store import shapes
-from jitscope.store.shapes import amount, count, fields, flag, integer, list_of, maybe, one_of, row, text
+from jitscope.store.shapes import Amount, Bucket, Chains, Count, Integer, Stage, check_amounts
 
-Event = dict[str, Any]
-
-_TEXT, _LINE, _STAGE = maybe(text), maybe(integer), one_of(*STAGES)
-PASS_SUMS = ("total", "runs", "judged", "unchanged", "sized", "size_before", "size_after")
-
-_PASS = fields(
-    tool=text, name=text, kind=text, asked_for=flag, skip=maybe(row(text, text)), **dict.fromkeys(PASS_SUMS, count)
-)
+PASS_SUMS = ("total", "runs", "judged", "unchanged", "sized", "size_before", "size_after", "skippable")
 
 
-_BUCKETS = frozenset(map(str, range(2048)))
+class Event(Struct, tag_field="event", tag=str.lower, gc=False):
+    """Times are nanoseconds on the process's monotonic clock."""
 
 
-def _steps(rows: Any) -> bool:
-    """The commonest part of a log, so it is spelled out. A row of the wrong length raises `ValueError`."""
-    return type(rows) is list and all(
-        stage in STAGES and type(name) is str and type(ns) is int and 0 <= ns < 1 << 63 for stage, name, ns in rows
-    )
+class AnyFormat(Struct):
+    format: Count
 
 
-def _histogram(counts: Any) -> bool:
-    if type(counts) is not dict or not counts.keys() <= _BUCKETS or not set(map(type, counts.values())) <= {int}:
-        return counts is None
-    return min(counts.values(), default=1) > 0 and max(counts.values(), default=0) < 1 << 63
+class Process(Event):
+    format: Count
+    pid: Count
+    host: str
+    extras: list[str]
+    python: str
+    start: Count
+    epoch: Integer
+    rank: Count | None = None
 
 
-SHAPES = {
-    "process": fields(
-        format=count,
-        pid=count,
-        host=text,
-        extras=list_of(text),
-        rank=maybe(count),
-        python=text,
-        start=count,
-        epoch=integer,
-    ),
-    "clock": fields(behind=integer, whole_seconds=flag),
-    "framework": fields(name=text, version=text),
-    "building": fields(id=count, name=text, time=count),
-    "build": fields(
-        id=count,
-        parent=maybe(count),
-        line=_LINE,
-        **dict.fromkeys(("framework", "name", "unit"), text),
-        **dict.fromkeys(("file", "signature", "cache", "cause", "reason", "cache_reason"), _TEXT),
-        **dict.fromkeys(("can_cache", "failed", "draft", "void", "ours"), flag),
-        chains=shapes.CHAINS,
-        steps=_steps,
-        span=maybe(row(integer, integer, count)),
-        passes=list_of(_PASS),
-    ),
-    "remark": fields(build=count, id=text, message=text, file=_TEXT, line=_LINE),
-    "llvm": fields(build=count, function=text, name=text, elapsed=maybe(amount), text=text),
-    "hotspots": fields(rows=list_of(row(_STAGE, text, text, integer, count, count))),
-    "kernel": fields(
-        id=count,
-        line=_LINE,
-        **dict.fromkeys(("key", "name", "framework"), text),
-        **dict.fromkeys(("file", "unit", "clock", "device", "unseen"), _TEXT),
-    ),
-    "calls": fields(
-        kernel=count,
-        **dict.fromkeys(("calls", "untimed", "total", "low", "high", "flops_calls", "bytes_calls"), maybe(count)),
-        **dict.fromkeys(("flops", "bytes"), maybe(amount)),
-        footprint=maybe(count),
-        estimated=maybe(flag),
-        window=maybe(row(count, count)),
-        histogram=_histogram,
-    ),
-    "warning": fields(id=text, message=text),
-    "worker": fields(),
-    "end": fields(time=count, settling=count, complete=flag),
-}
+class Clock(Event):
+    behind: Integer
+    whole_seconds: bool
+
+
+class Framework(Event):
+    name: str
+    version: str
+
+
+class Building(Event):
+    id: Count
+    name: str
+    time: Count
+
+
+class PassRow(Struct, gc=False):
+    tool: str
+    name: str
+    kind: str
+    asked_for: bool
+    total: Count
+    runs: Count
+    judged: Count
+    unchanged: Count
+    sized: Count
+    size_before: Count
+    size_after: Count
+    skip: tuple[str, str] | None = None
+    skippable: Count = 0  # not logged: the time of the runs that `skip` would save
+
+
+class Build(Event):
+    id: Count
+    framework: str
+    name: str
+    unit: str
+    can_cache: bool
+    failed: bool
+    draft: bool
+    void: bool
+    ours: bool
+    chains: Chains
+    steps: list[tuple[Stage, str, Count]]
+    passes: list[PassRow]
+    span: tuple[Integer, Integer, Count] | None = None
+    parent: Count | None = None
+    file: str | None = None
+    line: Integer | None = None
+    signature: str | None = None
+    cache: str | None = None
+    cause: str | None = None
+    reason: str | None = None
+    cache_reason: str | None = None
+
+
+class Remark(Event):
+    build: Count
+    id: str
+    message: str
+    file: str | None = None
+    line: Integer | None = None
+
+
+class Llvm(Event):
+    build: Count
+    function: str
+    name: str
+    text: str
+    elapsed: Amount | None = None
+
+
+class Hotspots(Event):
+    rows: list[tuple[Stage, str, str, Integer, Count, Count]]
+
+
+class Kernel(Event):
+    id: Count
+    key: str
+    name: str
+    framework: str
+    file: str | None = None
+    line: Integer | None = None
+    unit: str | None = None
+    clock: str | None = None
+    device: str | None = None
+    unseen: str | None = None
+
+
+class Calls(Event):
+    """Has the fields of `Totals`."""
+
+    kernel: Count
+    calls: Count = 0
+    untimed: Count = 0
+    total: Count = 0
+    low: Count = 0
+    high: Count = 0
+    flops: int | float = 0
+    flops_calls: Count = 0
+    bytes: int | float = 0
+    bytes_calls: Count = 0
+    footprint: Count | None = None
+    estimated: bool = False
+    histogram: dict[Bucket, Annotated[int, Meta(gt=0, lt=1 << 62)]] = field(default_factory=dict)
+    window: tuple[Count, Count] | None = None
+
+    def __post_init__(self) -> None:
+        if self.flops or self.bytes:
+            check_amounts(self.flops, self.bytes)
+
+
+class Warning(Event):
+    id: str
+    message: str
+
+
+class Worker(Event):
+    pass
+
+
+class End(Event):
+    time: Count
+    settling: Count
+    complete: bool

@@ -39,7 +39,7 @@ def explain(
     for log in found:
         yield from log.warnings
         if log.damaged_lines:
-            damage = f"{plural(log.damaged_lines, 'line')} of the log of process {log.header['pid']}"
+            damage = f"{plural(log.damaged_lines, 'line')} of the log of process {log.header.pid}"
             yield Notice(id="damaged-log", message=f"{damage} could not be read, so its figures may be too low.")
     yield from _cut_off(found)
     yield from unseen
@@ -64,9 +64,9 @@ def _cut_off(found: list[ProcessLog]) -> Iterator[Notice]:
     lost = [log for log in found if log.under_way or not (log.end or log.is_pool_worker)]
     lost = [log for log in lost if log.has_worked]
     if lost:
-        rank = "" if lost[0].header.get("rank") is None else f" (rank {lost[0].header['rank']})"
-        who = f"Process {lost[0].header['pid']}{rank} was" if len(lost) == 1 else f"{len(lost):,} processes were"
-        begun = [(event["time"] + log.offset, event["name"]) for log in lost for event in log.under_way.values()]
+        rank = "" if lost[0].header.rank is None else f" (rank {lost[0].header.rank})"
+        who = f"Process {lost[0].header.pid}{rank} was" if len(lost) == 1 else f"{len(lost):,} processes were"
+        begun = [(event.time + log.offset, event.name) for log in lost for event in log.under_way.values()]
         since = duration(max(min(begun)[0], 0) / 1e9) if begun else None
         building = f", while building {names(name for _, name in begun)} (begun {since} into the run)" if begun else ""
         yield Notice(

@@ -15,7 +15,9 @@ import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from jitscope.model.clock import clock_reading
 from jitscope.model.errors import JitscopeError
@@ -23,22 +25,34 @@ from jitscope.model.machine import Machine
 from jitscope.model.records import Capture, Notice
 from jitscope.model.wording import plural
 from jitscope.store import clocks, machine, merge, shapes
-from jitscope.store.events import SHAPES
+from jitscope.store.events import Clock
+from jitscope.store.shapes import Count, Integer
 
 _MARK = ".logs-"
 _MAX_NOTE = 1 << 24
-_STARTED = shapes.fields(
-    command=shapes.list_of(shapes.text),
-    rank=shapes.count,
-    ranks=shapes.count,
-    host=shapes.text,
-    pid=shapes.count,
-    start=shapes.count,
-    machine=shapes.MACHINE,
-)
-_ENDED = shapes.fields(
-    status=shapes.integer, start=shapes.count, wall=shapes.count, clock=shapes.maybe(SHAPES["clock"])
-)
+
+
+class _Started(Struct):
+    command: list[str]
+    rank: Count
+    ranks: Count
+    host: str
+    pid: Count
+    start: Count
+    machine: Machine
+
+    def __post_init__(self) -> None:
+        shapes.check_machine(self.machine)
+
+
+class _Ended(Struct):
+    status: Integer
+    start: Count
+    wall: Count
+    clock: Clock | None = None
+
+
+_Note = TypeVar("_Note", _Started, _Ended)
 
 
 @dataclass
@@ -135,48 +149,38 @@ def clear(launcher: Launcher, target: Path) -> None:
 
 def _is_dead(folder: Path) -> bool:
     """A launcher on another host cannot be asked, and a job may write nothing for hours."""
-    notes = (_note(path, _STARTED) for path in folder.glob("*.started") if not path.with_suffix(".ended").exists())
+    notes = (_note(path, _Started) for path in folder.glob("*.started") if not path.with_suffix(".ended").exists())
     can_ask = os.path.isdir("/proc/self")
     return all(
-        can_ask and note["host"] == platform.node() and not os.path.exists(f"/proc/{note['pid']}")
+        can_ask and note.host == platform.node() and not os.path.exists(f"/proc/{note.pid}")
         for note in filter(None, notes)
     )
 
 
 def read(folder: Path) -> Capture:
     """Merge what is there, whether or not the job has ended."""
-    started = sorted(filter(None, (_note(path, _STARTED) for path in folder.glob("*.started"))), key=_by_rank)
+    notes = (_note(path, _Started) for path in folder.glob("*.started"))
+    started = sorted(filter(None, notes), key=lambda note: note.rank)
     if not started:
         raise JitscopeError(f"{folder} is a damaged folder of logs: it does not say what was run. Record again.")
-    ended = {note["rank"]: end for note in started if (end := _note(folder / f"{note['rank']}.ended", _ENDED))}
-    first = started[0]
-    readings = [(note["host"], ended[note["rank"]].get("clock")) for note in started if note["rank"] in ended]
-    shifts = clocks.corrections(readings, first["host"])
-    timed = [note for note in started if note["rank"] in ended or note["host"] == first["host"]]
-    start = min(ended.get(note["rank"], note)["start"] + shifts.get(note["host"], 0) for note in timed)
-    is_over = len(ended) == len(started)
-    ends = (ended[note["rank"]] | {"shift": shifts.get(note["host"], 0)} for note in started)
-    wall = max(end["start"] + end["shift"] + end["wall"] for end in ends) - start if is_over else None
-    capture = merge.merge(folder, start, wall, first["host"])
-    capture.command, capture.machine = first["command"], _machine(first["machine"])
-    capture.exit_status = next((end["status"] for end in ended.values() if end["status"]), 0 if is_over else None)
-    silent = {note["rank"] for note in started if first["ranks"] > 1} - {each.rank for each in capture.processes}
-    capture.warnings[:0] = _gaps(len(started), len(ended), first["ranks"], sorted(silent))
+    ended = [(note.host, end) for note in started if (end := _note(folder / f"{note.rank}.ended", _Ended))]
+    first, is_over = started[0], len(ended) == len(started)
+    shifts = clocks.corrections([(host, end.clock) for host, end in ended], first.host)
+    spans = [(end.start + shifts.get(host, 0), end.wall) for host, end in ended]
+    running = [note for note in started if note.host == first.host and not (folder / f"{note.rank}.ended").exists()]
+    start = min([start for start, _ in spans] + [note.start for note in running], default=first.start)
+    capture = merge.merge(folder, start, max(map(sum, spans)) - start if is_over else None, first.host)
+    capture.command, capture.machine = first.command, first.machine
+    capture.exit_status = next((end.status for _, end in ended if end.status), 0 if is_over else None)
+    silent = {note.rank for note in started if first.ranks > 1} - {each.rank for each in capture.processes}
+    capture.warnings[:0] = _gaps(len(started), len(ended), first.ranks, sorted(silent))
     return capture
 
 
-def _by_rank(note: dict[str, Any]) -> int:
-    return int(note["rank"])
-
-
-def _machine(note: dict[str, Any]) -> Machine:
-    return Machine(**{name: note.get(name) for name in Machine.__dataclass_fields__})  # type: ignore[arg-type]
-
-
-def _note(path: Path, check: shapes.Check) -> dict[str, Any] | None:
+def _note(path: Path, shape: type[_Note]) -> _Note | None:
     with contextlib.suppress(OSError, ValueError):
-        if path.is_file() and path.stat().st_size < _MAX_NOTE and check(note := shapes.parse(path.read_bytes())):
-            return dict(note)
+        if path.is_file() and path.stat().st_size < _MAX_NOTE:
+            return shapes.parser(shape)(path.read_bytes())  # type: ignore[no-any-return]
     return None
 
 

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import islice, pairwise
+from operator import or_
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +16,23 @@ from jitscope.model.errors import JitscopeError
 from jitscope.model.records import Notice
 from jitscope.model.totals import Totals
 from jitscope.model.vocabulary import FORMAT, PASSES
-from jitscope.store import shapes
-from jitscope.store.events import PASS_SUMS, SHAPES, Event
+from jitscope.store import events, shapes
+from jitscope.store.events import PASS_SUMS, Event
 
 MAX_LINE = 1 << 26
 _MAX_WINDOWS = 200  # per kernel
-_TOTALS = frozenset(vars(Totals()))
+_parse = shapes.parser(reduce(or_, Event.__subclasses__()))
 
 
 @dataclass
 class Builds:
     """Nearly all of a log's size, which can go once it has been merged."""
 
-    latest: dict[int, Event] = field(default_factory=dict)  # the last description of each
-    steps: dict[int, dict[tuple[str, str], int]] = field(default_factory=lambda: defaultdict(dict))
-    spans: dict[int, list[list[int]]] = field(default_factory=lambda: defaultdict(list))
-    passes: dict[int, dict[tuple[str, str], Event]] = field(default_factory=lambda: defaultdict(dict))
-    llvm: list[Event] = field(default_factory=list)
-    remarks: list[Event] = field(default_factory=list)
+    latest: dict[int, events.Build] = field(default_factory=dict)  # the last description of each, with all its steps
+    spans: dict[int, list[tuple[int, int, int]]] = field(default_factory=lambda: defaultdict(list))
+    passes: dict[int, dict[tuple[str, str], events.PassRow]] = field(default_factory=lambda: defaultdict(dict))
+    llvm: list[events.Llvm] = field(default_factory=list)
+    remarks: list[events.Remark] = field(default_factory=list)
 
 
 @dataclass
@@ -38,20 +40,20 @@ class ProcessLog:
     """The events of one process, added up. Times are nanoseconds on its monotonic clock."""
 
     path: Path
-    header: Event
-    clock: Event | None = None
+    header: events.Process
+    clock: events.Clock | None = None
     offset: int = 0  # to add to its times, for the time since the run began
     frameworks: dict[str, str] = field(default_factory=dict)
     builds: Builds = field(default_factory=Builds)
     has_worked: bool = False
-    hotspots: list[list[Any]] = field(default_factory=list)
-    under_way: dict[int, Event] = field(default_factory=dict)
-    kernels: dict[int, Event] = field(default_factory=dict)
+    hotspots: list[tuple[Any, ...]] = field(default_factory=list)
+    under_way: dict[int, events.Building] = field(default_factory=dict)
+    kernels: dict[int, events.Kernel] = field(default_factory=dict)
     totals: dict[int, Totals] = field(default_factory=lambda: defaultdict(Totals))
     activity: dict[int, list[list[int]]] = field(default_factory=lambda: defaultdict(list))
     warnings: list[Notice] = field(default_factory=list)
     is_pool_worker: bool = False
-    end: Event | None = None  # set if nothing came after it
+    end: events.End | None = None  # set if nothing came after it
     last_seen: int = 0
     damaged_lines: int = 0
 
@@ -62,62 +64,59 @@ class ProcessLog:
                 self.damaged_lines += 1
             else:
                 self._add(event)
+        self.has_worked = bool(self.frameworks or self.under_way or self.builds.latest or self.kernels)
 
     def _add(self, event: Event) -> None:
-        self.end, kind = None, event["event"]
-        self.has_worked |= kind in ("framework", "building", "build", "kernel")
-        self.last_seen = max(self.last_seen, event.get("time", 0) if kind in ("building", "end") else 0)
-        match kind:
-            case "framework":
-                self.frameworks[event["name"]] = event["version"]
-            case "building":
-                self.under_way[event["id"]] = event
-            case "build":
-                self._add_build(event)
-            case "llvm":
-                self.builds.llvm.append(event)
-            case "remark":
-                self.builds.remarks.append(event)
-            case "hotspots":
-                self.hotspots += event["rows"]
-            case "kernel":
-                self.kernels[event["id"]] = event
-            case "calls":
-                self._add_calls(event)
-            case "warning":
-                self.warnings.append(Notice(id=event["id"], message=event["message"]))
-            case "worker":
-                self.is_pool_worker = True
-            case "end":
-                self.end = event
+        self.end = None
+        if type(event) is events.Calls:
+            self._add_calls(event)
+        elif type(event) is events.Build:
+            self._add_build(event)
+        elif type(event) is events.Building:
+            self.under_way[event.id], self.last_seen = event, max(self.last_seen, event.time)
+        elif type(event) is events.Kernel:
+            self.kernels[event.id] = event
+        elif type(event) is events.Framework:
+            self.frameworks[event.name] = event.version
+        elif type(event) is events.Llvm:
+            self.builds.llvm.append(event)
+        elif type(event) is events.Remark:
+            self.builds.remarks.append(event)
+        elif type(event) is events.Hotspots:
+            self.hotspots += event.rows
+        elif type(event) is events.Warning:
+            self.warnings.append(Notice(id=event.id, message=event.message))
+        elif type(event) is events.Worker:
+            self.is_pool_worker = True
+        elif type(event) is events.End:
+            self.end, self.last_seen = event, max(self.last_seen, event.time)
 
-    def _add_build(self, event: Event) -> None:
-        number, builds = event["id"], self.builds
-        builds.latest[number], steps = event, builds.steps[number]
-        for stage, step, ns in event["steps"]:
-            steps[stage, step] = steps.get((stage, step), 0) + ns
-        for row in event.pop("passes"):
-            if row["asked_for"] or PASSES in self.header["extras"]:  # another log may be the one that wants it
-                row["skippable"] = row["total"] if row.get("skip") else 0
-                known = builds.passes[number].setdefault((row["tool"], row["name"]), row)
+    def _add_build(self, event: events.Build) -> None:
+        number, builds = event.id, self.builds
+        if number in builds.latest:
+            steps: dict[tuple[str, str], int] = defaultdict(int)
+            for stage, step, ns in builds.latest[number].steps + event.steps:
+                steps[stage, step] += ns
+            event.steps = [(stage, step, ns) for (stage, step), ns in steps.items()]
+        builds.latest[number] = event
+        for row in event.passes:
+            if row.asked_for or PASSES in self.header.extras:  # another log may be the one that wants it
+                row.skippable = row.total if row.skip else 0
+                known = builds.passes[number].setdefault((row.tool, row.name), row)
                 if known is not row:
-                    known.update({key: known[key] + row[key] for key in (*PASS_SUMS, "skippable")})
-                    known["skip"] = known.get("skip") or row.get("skip")
-        if event.get("span"):
-            builds.spans[number].append(event["span"])
-            self.last_seen = max(self.last_seen, event["span"][1])
+                    for name in PASS_SUMS:
+                        setattr(known, name, getattr(known, name) + getattr(row, name))
+                    known.skip = known.skip or row.skip
+        if event.span:
+            builds.spans[number].append(event.span)
+            self.last_seen = max(self.last_seen, event.span[1])
             self.under_way.pop(number, None)
 
-    def _add_calls(self, event: Event) -> None:
-        totals = self.totals[event["kernel"]]
-        for bucket, count in (event.pop("histogram", None) or {}).items():
-            totals.histogram[int(bucket)] = totals.histogram.get(int(bucket), 0) + count
-        if len(event) > 2:  # a histogram comes by itself
-            change = Totals(**{name: value for name, value in event.items() if value and name in _TOTALS})
-            totals.add(change)
-            if window := event.get("window"):
-                self.last_seen = max(self.last_seen, window[1])
-                _add_window(self.activity[event["kernel"]], [*window, change.calls, change.total])
+    def _add_calls(self, event: events.Calls) -> None:
+        self.totals[event.kernel].add(event)  # type: ignore[arg-type]
+        if event.window:
+            self.last_seen = max(self.last_seen, event.window[1])
+            _add_window(self.activity[event.kernel], [*event.window, event.calls, event.total])
 
 
 def _add_window(windows: list[list[int]], new: list[int]) -> None:
@@ -137,14 +136,21 @@ def _add_window(windows: list[list[int]], new: list[int]) -> None:
 def begin(path: Path) -> ProcessLog | None:
     """Read only who wrote it. None if that cannot be read."""
     header, clock, *_ = *islice(_events(path), 2), None, None
-    if header is None or header["event"] != "process":
-        return None
-    if header["format"] > FORMAT:
+    if (version := header.format if isinstance(header, events.Process) else _format_of(path)) > FORMAT:
         raise JitscopeError(
-            f"{path} is a log in format {header['format']}, and this jitscope reads up to format {FORMAT}. "
+            f"{path} is a log in format {version}, and this jitscope reads up to format {FORMAT}. "
             "Upgrade jitscope to open it."
         )
-    return ProcessLog(path, header, clock if clock and clock["event"] == "clock" else None, last_seen=header["start"])
+    if not isinstance(header, events.Process):
+        return None
+    return ProcessLog(path, header, clock if isinstance(clock, events.Clock) else None, last_seen=header.start)
+
+
+def _format_of(path: Path) -> int:
+    """A later format's first line may have other fields. 0 if it names none."""
+    with suppress(OSError, ValueError), path.open("rb") as file:
+        return int(shapes.parser(events.AnyFormat)(file.readline(MAX_LINE)).format)
+    return 0
 
 
 def _events(path: Path) -> Iterator[Event | None]:
@@ -163,7 +169,6 @@ def _events(path: Path) -> Iterator[Event | None]:
 
 def _checked(line: bytes) -> Event | None:
     try:
-        event: Event = shapes.parse(line)
-        return event if SHAPES[event["event"]](event) else None
-    except (ValueError, LookupError, TypeError):
+        return _parse(line)  # type: ignore[no-any-return]
+    except ValueError:
         return None

@@ -8,17 +8,15 @@ from pathlib import Path
 from sys import intern
 from typing import Any
 
+from msgspec.structs import asdict
+
 from jitscope.model import histogram
 from jitscope.model.memory import shared_row, without_collecting
 from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Pass, Process, Remark, Step
 from jitscope.model.totals import Totals
 from jitscope.model.vocabulary import LOG_SUFFIX
-from jitscope.store import clocks, gaps, logs, machine
+from jitscope.store import clocks, events, gaps, logs, machine
 from jitscope.store.logs import ProcessLog
-
-_FIELDS: tuple[str, ...] = ("name", "framework", "file", "line", "cache", "cause", "failed", "signature")
-_FIELDS += ("_unit", "_reason", "_cache_reason", "_can_cache", "_draft", "_ours")
-_KEYS = [name.lstrip("_") for name in _FIELDS]  # of an event
 
 
 @without_collecting()
@@ -29,25 +27,25 @@ def merge(folder: Path, start_ns: int, wall_ns: int | None, host: str | None = N
     """
     paths = [path for path in sorted(folder.glob(f"*{LOG_SUFFIX}")) if path.is_file()]
     found = [log for log in map(logs.begin, paths) if log]
-    shifts = clocks.corrections(((log.header["host"], log.clock) for log in found), host)
+    shifts = clocks.corrections(((log.header.host, log.clock) for log in found), host)
     for log in found:
-        log.offset = log.header["epoch"] + shifts.get(log.header["host"], 0) - start_ns
-    found.sort(key=lambda log: log.header["start"] + log.offset)
+        log.offset = log.header.epoch + shifts.get(log.header.host, 0) - start_ns
+    found.sort(key=lambda log: log.header.start + log.offset)
     capture = Capture(machine=machine.describe())
-    left = Counter(log.header.get("rank") for log in found)
+    left = Counter(log.header.rank for log in found)
     ranks: dict[int | None, list[tuple[int, ProcessLog]]] = defaultdict(list)
     unseen: list[tuple[str, str]] = []
     for index, log in enumerate(found):  # each log is let go as early as can be, since there may be thousands
         log.read()
         capture.processes.append(_process(log))
         _add_builds(capture, log, index)
-        log.builds, rank = logs.Builds(), log.header.get("rank")
+        log.builds, rank = logs.Builds(), log.header.rank
         ranks[rank].append((index, log))
         if len(ranks[rank]) == left[rank]:
             capture.kernels += _kernels(ranks.pop(rank), unseen)
     if wall_ns is None:
         wall_ns = max((log.last_seen + log.offset for log in found), default=0)
-    ends = [(log.end["time"] + log.offset, log.end["settling"]) for log in found if log.end]
+    ends = [(log.end.time + log.offset, log.end.settling) for log in found if log.end]
     capture.wall_s = max(wall_ns - max(ends, default=(0, 0))[1], 0) / 1e9
     capture.hotspots = _hotspots(found)
     capture.builds.sort(key=lambda build: build._spans[0][0] if build._spans else 0)
@@ -59,18 +57,19 @@ def merge(folder: Path, start_ns: int, wall_ns: int | None, host: str | None = N
 
 def _add_builds(capture: Capture, log: ProcessLog, process: int) -> None:
     builds = log.builds
-    kept = sorted(number for number, event in builds.latest.items() if not event["void"] and builds.steps[number])
+    kept = sorted(number for number, event in builds.latest.items() if not event.void and event.steps)
     ids = {number: len(capture.builds) + position for position, number in enumerate(kept, 1)}
     capture.builds += _builds(log, process, ids)
-    capture.passes += [_pass(row, ids[number]) for number in kept for row in builds.passes[number].values()]
-    capture.llvm_reports += [_llvm(event, ids[event["build"]]) for event in builds.llvm if event["build"] in ids]
-    capture.remarks += [_remark(event, ids[event["build"]]) for event in builds.remarks if event["build"] in ids]
+    capture.passes += [_pass(row, ids[n]) for n in kept if n in builds.passes for row in builds.passes[n].values()]
+    capture.llvm_reports += [_llvm(event, ids[event.build]) for event in builds.llvm if event.build in ids]
+    capture.remarks += [_remark(event, ids[event.build]) for event in builds.remarks if event.build in ids]
 
 
 def kernel_row(description: dict[str, Any], totals: Totals, rank: int | None) -> Kernel:
     seen = not description.get("unseen")
     timed = seen and totals.timed > 0
-    median = histogram.median(totals.histogram) if timed and totals.histogram else None
+    counts = tuple(map(shared_row, sorted(totals.histogram.items())))
+    median = histogram.median(counts) if timed and counts else None
     return Kernel(
         name=description["name"],
         framework=description["framework"],
@@ -91,20 +90,20 @@ def kernel_row(description: dict[str, Any], totals: Totals, rank: int | None) ->
         estimated=totals.estimated,
         _key=description["key"],
         _unit=description.get("unit"),
-        _histogram=tuple(map(shared_row, sorted(totals.histogram.items()))),
+        _histogram=counts,
     )
 
 
 def _process(log: ProcessLog) -> Process:
     return Process(
-        pid=log.header["pid"],
-        host=log.header["host"],
-        rank=log.header.get("rank"),
-        complete=bool(log.end and log.end["complete"]),
-        python=log.header["python"],
+        pid=log.header.pid,
+        host=log.header.host,
+        rank=log.header.rank,
+        complete=bool(log.end and log.end.complete),
+        python=log.header.python,
         frameworks=log.frameworks,
-        _start_s=(log.header["start"] + log.offset) / 1e9,
-        _end_s=(log.end["time"] + log.offset) / 1e9 if log.end else None,
+        _start_s=(log.header.start + log.offset) / 1e9,
+        _end_s=(log.end.time + log.offset) / 1e9 if log.end else None,
     )
 
 
@@ -115,45 +114,52 @@ def _builds(log: ProcessLog, process: int, ids: dict[int, int]) -> Iterator[Buil
         event = builds.latest[number]
         yield Build(
             id=ids[number],
-            rank=log.header.get("rank"),
-            parent=ids.get(event.get("parent", 0)),
-            steps=[
-                Step(stage=intern(stage), name=intern(name or stage), total_s=ns / 1e9)
-                for (stage, name), ns in builds.steps[number].items()
-            ],
+            name=intern(event.name),
+            framework=intern(event.framework),
+            file=event.file and intern(event.file),
+            line=event.line,
+            rank=log.header.rank,
+            cache=event.cache and intern(event.cache),
+            cause=event.cause and intern(event.cause),
+            failed=event.failed,
+            signature=event.signature and intern(event.signature),
+            parent=ids.get(event.parent or 0),
+            steps=[Step(stage, intern(name or stage), ns / 1e9) for stage, name, ns in event.steps],
             _process=process,
-            _chains=tuple(map(tuple, event["chains"])),
-            _spans=tuple(((a + offset) / 1e9, (b + offset) / 1e9, thread) for a, b, thread in builds.spans[number]),
-            **dict(zip(_FIELDS, map(_shared, map(event.get, _KEYS)), strict=True)),
+            _unit=intern(event.unit),
+            _reason=event.reason,
+            _cache_reason=event.cache_reason,
+            _can_cache=event.can_cache,
+            _ours=event.ours,
+            _draft=event.draft,
+            _spans=tuple([((a + offset) / 1e9, (b + offset) / 1e9, thread) for a, b, thread in builds.spans[number]]),
+            _chains=event.chains,
         )
 
 
-def _shared(value: Any) -> Any:
-    return intern(value) if type(value) is str else value
-
-
-def _pass(row: dict[str, Any], build: int) -> Pass:
-    sized = row["sized"] == row["runs"]
+def _pass(row: events.PassRow, build: int) -> Pass:
+    sized = row.sized == row.runs
     return Pass(
         build=build,
-        total_s=row["total"] / 1e9,
-        unchanged_runs=row["unchanged"] if row["judged"] == row["runs"] else None,
-        size_before=row["size_before"] if sized else None,
-        size_after=row["size_after"] if sized else None,
-        _skip=row.get("skip") and (*row["skip"], row["skippable"] / 1e9),
-        **{key: row[key] for key in ("name", "tool", "kind", "runs")},
+        name=row.name,
+        tool=row.tool,
+        kind=row.kind,
+        runs=row.runs,
+        total_s=row.total / 1e9,
+        unchanged_runs=row.unchanged if row.judged == row.runs else None,
+        size_before=row.size_before if sized else None,
+        size_after=row.size_after if sized else None,
+        _skip=(*row.skip, row.skippable / 1e9) if row.skip else None,
     )
 
 
-def _llvm(event: dict[str, Any], build: int) -> LlvmReport:
-    elapsed = event.get("elapsed") and event["elapsed"] / 1e9
-    return LlvmReport(
-        build=build, function=event["function"], name=event["name"], elapsed_s=elapsed, raw_text=event["text"]
-    )
+def _llvm(event: events.Llvm, build: int) -> LlvmReport:
+    elapsed = event.elapsed and event.elapsed / 1e9
+    return LlvmReport(build=build, function=event.function, name=event.name, elapsed_s=elapsed, raw_text=event.text)
 
 
-def _remark(event: dict[str, Any], build: int) -> Remark:
-    return Remark(build=build, id=event["id"], message=event["message"], file=event.get("file"), line=event.get("line"))
+def _remark(event: events.Remark, build: int) -> Remark:
+    return Remark(build=build, id=event.id, message=event.message, file=event.file, line=event.line)
 
 
 def _hotspots(found: list[ProcessLog]) -> list[Hotspot]:
@@ -167,24 +173,22 @@ def _hotspots(found: list[ProcessLog]) -> list[Hotspot]:
 
 def _kernels(found: list[tuple[int, ProcessLog]], unseen: list[tuple[str, str]]) -> Iterator[Kernel]:
     """One row per kernel, from all the processes of one rank. Adds those whose calls cannot be seen to `unseen`."""
-    merged: dict[str, tuple[dict[str, Any], Totals, list[Any]]] = {}
+    merged: dict[str, tuple[events.Kernel, Totals, list[Any]]] = {}
     for index, log in found:
-        for number, description in log.kernels.items():
-            totals, key = log.totals[number], description["key"]
-            if not (totals.calls or description.get("unseen")):
+        for number, kernel in log.kernels.items():
+            totals = log.totals[number]
+            if not (totals.calls or kernel.unseen):
                 continue
-            if key in merged:
-                merged[key][1].add(totals)
-            merged.setdefault(key, (description, totals, []))[2].extend(
-                (index, (start + log.offset) / 1e9, (end + log.offset) / 1e9, calls, total / 1e9)
-                for start, end, calls, total in log.activity[number]
-            )
+            if kernel.key in merged:
+                merged[kernel.key][1].add(totals)
+            activity = merged.setdefault(kernel.key, (kernel, totals, []))[2]
+            for start, end, calls, total in log.activity[number]:
+                activity.append((index, (start + log.offset) / 1e9, (end + log.offset) / 1e9, calls, total / 1e9))
         log.kernels, log.totals, log.activity = {}, {}, {}
-    for description, totals, activity in merged.values():
-        row = kernel_row(
-            {key: _shared(value) for key, value in description.items()}, totals, found[0][1].header.get("rank")
-        )
+    for kernel, totals, activity in merged.values():
+        description = {key: intern(value) if type(value) is str else value for key, value in asdict(kernel).items()}
+        row = kernel_row(description, totals, found[0][1].header.rank)
         row._activity = tuple(activity)
-        if description.get("unseen"):
-            unseen.append((row.name, description["unseen"]))
+        if kernel.unseen:
+            unseen.append((row.name, kernel.unseen))
         yield row

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from jitscope.model.machine import Machine
 from jitscope.model.vocabulary import STAGES
-from jitscope.store import shapes
-from jitscope.store.shapes import amount, count, list_of, number, row, text
+from jitscope.store.shapes import Amount, Bucket, Chains, Count, Number
 
 # FLOPs and bytes are text, because they can pass SQLite's 64-bit integers.
 SCHEMA = """
@@ -41,23 +43,22 @@ CREATE TABLE remarks (build INTEGER NOT NULL, id TEXT NOT NULL, message TEXT NOT
 CREATE TABLE warnings (id TEXT NOT NULL, message TEXT NOT NULL);
 """
 
-JSON_COLUMNS: dict[str, shapes.Check] = {
-    "command": list_of(text),
-    "machine": shapes.MACHINE,
-    "frameworks": shapes.values_of(text),
-    "spans": list_of(row(number, number, count)),
-    "chains": shapes.CHAINS,
-    "skip": row(text, text, amount),
-    "histogram": list_of(row(shapes.bucket, count)),
-    "activity": list_of(row(count, number, number, count, amount)),
-    "flops": amount,
-    "bytes": amount,
-    "params": shapes.values_of(shapes.scalar),
-    "restored": list_of(text),
-    "notes": list_of(text),
-    "samples_s": list_of(number),
+JSON_COLUMNS: dict[str, Any] = {
+    "command": list[str],
+    "machine": Machine,
+    "frameworks": dict[str, str],
+    "spans": tuple[tuple[Number, Number, Count], ...],
+    "chains": Chains,
+    "skip": tuple[str, str, Amount],
+    "histogram": tuple[tuple[Bucket, Count], ...],
+    "activity": tuple[tuple[Count, Number, Number, Count, Amount], ...],
+    "flops": int | float,
+    "bytes": int | float,
+    "params": dict[str, str | bool | int | float | None],
+    "restored": list[str],
+    "notes": list[str],
+    "samples_s": list[Number],
 }
-ROWS_COLUMNS = {"spans", "chains", "histogram", "activity"}
 FLAG_COLUMNS = {"complete", "failed", "can_cache", "draft", "ours", "estimated"}
 
 _SIGNED = {"exit_status", "line", "start_s", "end_s", "median_s", "low_s", "high_s"}  # a no-op's time is subtracted
