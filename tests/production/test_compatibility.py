@@ -50,7 +50,7 @@ def holds(now, then):
     return now == pytest.approx(then) if isinstance(then, float) else now == then
 
 
-@pytest.mark.parametrize("name", ["run.db", "sweep.db", "killed.db.logs-0"])
+@pytest.mark.parametrize("name", ["run.db", "sweep.db", "killed.db.logs-0", "ended.db.logs-0"])
 def test_format_1_opens_whole_with_every_key(name):
     recording = jitscope.load(FIXTURES / name)
     now = json.loads(as_json.render(recording))
@@ -65,6 +65,19 @@ def test_public_names_and_their_arguments():
         parameters = inspect.signature(getattr(jitscope, name)).parameters.values()
         bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
         assert str(bare) == f"({expected})", name
+
+
+def test_attributes_that_are_not_json_keys():
+    timings = jitscope.load(FIXTURES / "run.db").llvm_timings
+    case = jitscope.Case(abs, args=(-1,))
+    documented = [
+        (timings, "total_s of longest_first top"),
+        (timings[0], "function build name total_s user_s system_s instructions passes analyses top raw_text elapsed_s"),
+        (timings[0].top(1)[0], "name total_s user_s system_s wall_percent user_percent system_percent instructions"),
+        (jitscope.compare(case, case, max_time_s=0.01), "verdict ratio low high old new"),
+    ]
+    for subject, names in documented:
+        assert [name for name in names.split() if not hasattr(subject, name)] == []
 
 
 def test_commands_and_their_flags():

@@ -40,7 +40,6 @@ class Job:
         return _plans[key]
 
     def run(self, blank: CaseResult, pulse: Callable[[], None] = lambda: None) -> CaseResult:
-        blank = replace(blank, _process=measuring.this_process())
         try:
             return self._run(blank, pulse)
         except Skip as skip:

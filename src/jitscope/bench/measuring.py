@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
-import platform
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -14,8 +12,6 @@ from jitscope.bench.trial import Trial
 from jitscope.model.cases import CaseResult
 from jitscope.model.errors import JitscopeError
 from jitscope.stats import paired, stopping
-
-_IMPORTED_NS = time.time_ns()  # tells apart two processes that got the same pid
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +29,6 @@ class Comparison:
         return f"{self.verdict}: {self.ratio:.3f} times the old time ({self.low:.3f} to {self.high:.3f})"
 
 
-def this_process() -> str:
-    return f"{platform.node()}:{os.getpid()}:{_IMPORTED_NS}"
-
-
 def after_first_call(trial: Trial, blank: CaseResult, difference: str | None = None) -> CaseResult:
     """What is known without timing. `blank` has the case's name, parameters and symbol."""
     return replace(
@@ -50,7 +42,6 @@ def after_first_call(trial: Trial, blank: CaseResult, difference: str | None = N
         flops=trial.case.flops,
         bytes=trial.case.bytes,
         notes=list(trial.notes),
-        _process=this_process(),
     )
 
 

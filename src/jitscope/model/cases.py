@@ -37,7 +37,6 @@ class CaseResult:
     stream_share: float | None = field(init=False, default=None)
     notes: list[str] = field(default_factory=list)
     samples_s: list[float] = field(default_factory=list, repr=False)
-    _process: str | None = internal()  # equal for results that were measured in one process
     _source_text: str | None = internal()
     _quartiles: tuple[float, float] | None = internal()  # from another tool's file without samples; not stored
 

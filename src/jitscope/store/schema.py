@@ -37,8 +37,7 @@ CREATE TABLE kernels (
 CREATE TABLE cases (
     name TEXT NOT NULL, params TEXT NOT NULL, status TEXT NOT NULL, message TEXT, symbol TEXT, source TEXT,
     median_s REAL, low_s REAL, high_s REAL, clock TEXT, device TEXT, build_s REAL, first_call_s REAL, restored TEXT,
-    page_faults REAL, flops TEXT, bytes TEXT, notes TEXT NOT NULL, samples_s TEXT NOT NULL, process TEXT,
-    source_text TEXT);
+    page_faults REAL, flops TEXT, bytes TEXT, notes TEXT NOT NULL, samples_s TEXT NOT NULL, source_text TEXT);
 CREATE TABLE remarks (build INTEGER NOT NULL, id TEXT NOT NULL, message TEXT NOT NULL, file TEXT, line INTEGER);
 CREATE TABLE warnings (id TEXT NOT NULL, message TEXT NOT NULL);
 """
