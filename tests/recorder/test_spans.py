@@ -87,11 +87,11 @@ def test_spans_inside_set_up_are_kept():
 
 
 def test_misuse_names_the_fix():
-    with pytest.raises(ValueError, match="Use one of: setup, parse"):
+    with pytest.raises(jitscope.JitscopeError, match="Use one of: setup, parse"):
         jitscope.span("x", stage="optimise")
-    with pytest.raises(TypeError, match="needs a name"):
+    with pytest.raises(jitscope.JitscopeError, match="needs a name"):
         jitscope.span(abs)
-    with pytest.raises(TypeError, match="directly above"):
+    with pytest.raises(jitscope.JitscopeError, match="directly above"):
         jitscope.span("x")(staticmethod(abs))
-    with pytest.raises(TypeError, match="inside it"):
+    with pytest.raises(jitscope.JitscopeError, match="inside it"):
         jitscope.span("x")(lambda: (yield))

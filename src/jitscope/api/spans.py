@@ -7,6 +7,7 @@ from _thread import get_ident
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
+from jitscope.model.errors import JitscopeError
 from jitscope.model.vocabulary import STAGES
 from jitscope.recorder import session
 from jitscope.recorder.callsite import callsite
@@ -31,9 +32,9 @@ class span:
 
     def __init__(self, name: str, stage: str = "optimize") -> None:
         if not isinstance(name, str):
-            raise TypeError('A span needs a name: write jitscope.span("name"), also as a decorator.')
+            raise JitscopeError('A span needs a name: write jitscope.span("name"), also as a decorator.')
         if stage not in STAGES:
-            raise ValueError(f"There is no stage {stage!r}. Use one of: {', '.join(STAGES)}.")
+            raise JitscopeError(f"There is no stage {stage!r}. Use one of: {', '.join(STAGES)}.")
         self._name, self._stage = name, stage
         self._open: dict[int, list[Finish | None]] | None = None  # by thread, since a span may be shared or nested
 
@@ -48,10 +49,10 @@ class span:
 
     def __call__(self, function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
         if isinstance(function, (type, staticmethod, classmethod, property)):
-            raise TypeError("A span decorates a function: put it directly above the `def`.")
+            raise JitscopeError("A span decorates a function: put it directly above the `def`.")
         code = getattr(function, "__code__", None)
         if code and code.co_flags & _PAUSES:
-            raise TypeError(f"{function.__name__} returns before its work is done. Use `with span(...)` inside it.")
+            raise JitscopeError(f"{function.__name__} returns before its work is done. Use `with span(...)` inside it.")
         place = (code.co_filename, code.co_firstlineno) if code else None
 
         @functools.wraps(function)
