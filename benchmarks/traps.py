@@ -43,16 +43,7 @@ def timed(call: Callable[[Any], Any], prepare: Callable[[], Any], count: int = 3
 
 @cache
 def insertion_sort() -> Any:
-    import numba
-
-    @numba.njit
-    def sort(x):
-        for i in range(1, len(x)):
-            value, j = x[i], i
-            while j > 0 and x[j - 1] > value:
-                x[j] = x[j - 1]
-                j -= 1
-            x[j] = value
+    from jitscope.bench.suites.kernels.for_numba import insertion_sort as sort
 
     sort(np.ones(2))
     return sort

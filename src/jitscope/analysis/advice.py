@@ -4,43 +4,44 @@ from __future__ import annotations
 
 from jitscope.model.vocabulary import ARGUMENTS, DECLARED, LAUNCH_SHAPE, OPTIONS, REDEFINED, SOURCE
 
-_ANY = ""
-
+# By the reason for the rebuilds, unless the framework has advice of its own below.
 _REBUILT = {
-    (_ANY, ARGUMENTS): "Pass the same types on every call.",
-    (
-        "numba",
-        ARGUMENTS,
-    ): "Pass the same types each time (np.ascontiguousarray, astype, float), or declare a signature.",
-    (_ANY, REDEFINED): "Build it once, and keep the result.",
-    ("numba", REDEFINED): "Define it once, at module level, and pass what varies as arguments.",
-    ("loopy", REDEFINED): "Call `kernel.executor(context)` once, and reuse the executor.",
-    ("pyopencl", REDEFINED): "Keep the Program, or the ElementwiseKernel that holds it, and reuse it.",
-    (
-        "dace",
-        ARGUMENTS,
-    ): "Annotate array arguments with symbolic shapes (dace.symbol), and pass what varies as arguments.",
-    ("dace", REDEFINED): "Keep the program or its object, or the result of `sdfg.compile()`, and call that.",
-    ("gt4py", REDEFINED): "Build the stencil once, and keep it.",
-    ("gt4py", SOURCE): "Pass values that vary as scalar parameters, instead of as externals or globals.",
-    ("jax", ARGUMENTS): "Pad arrays to a few fixed shapes, keep dtypes and trees the same, and make static only what "
-    "rarely changes.",
-    ("jax", REDEFINED): "Call jax.jit once, on a function defined once, and keep the result.",
-    ("jax", SOURCE): "Define and jit it once, and pass what varies as arguments.",
-    (
-        "torch",
-        ARGUMENTS,
-    ): "Pass numbers that vary as tensors, mark sizes that vary with torch._dynamo.mark_dynamic, and "
-    "keep the rest the same.",
-    ("triton", ARGUMENTS): "Make constexpr only what rarely changes, and list integers that vary in do_not_specialize.",
-    ("cupy", REDEFINED): "Keep the kernel object, and reuse it.",
-    ("user", REDEFINED): "If it works on the same input each time, keep its result.",
-    (_ANY, DECLARED): "Each is compiled whether or not it is used: drop those that you do not need, or cache them.",
-    (_ANY, OPTIONS): "Keep to one set of options.",
-    (_ANY, SOURCE): "If only values differ, pass them as arguments; if these are different kernels, name them apart.",
-    (_ANY, LAUNCH_SHAPE): "Launch it with one fixed local size.",
+    ARGUMENTS: "Pass the same types on every call.",
+    REDEFINED: "Build it once, and keep the result.",
+    DECLARED: "Each is compiled whether or not it is used: drop those that you do not need, or cache them.",
+    OPTIONS: "Keep to one set of options.",
+    SOURCE: "If only values differ, pass them as arguments; if these are different kernels, name them apart.",
+    LAUNCH_SHAPE: "Launch it with one fixed local size.",
 }
-
+_REBUILT_IN = {
+    "numba": {
+        ARGUMENTS: "Pass the same types each time (np.ascontiguousarray, astype, float), or declare a signature.",
+        REDEFINED: "Define it once, at module level, and pass what varies as arguments.",
+    },
+    "loopy": {REDEFINED: "Call `kernel.executor(context)` once, and reuse the executor."},
+    "pyopencl": {REDEFINED: "Keep the Program, or the ElementwiseKernel that holds it, and reuse it."},
+    "dace": {
+        ARGUMENTS: "Annotate array arguments with symbolic shapes (dace.symbol), and pass what varies as arguments.",
+        REDEFINED: "Keep the program or its object, or the result of `sdfg.compile()`, and call that.",
+    },
+    "gt4py": {
+        REDEFINED: "Build the stencil once, and keep it.",
+        SOURCE: "Pass values that vary as scalar parameters, instead of as externals or globals.",
+    },
+    "jax": {
+        ARGUMENTS: "Pad arrays to a few fixed shapes, keep dtypes and trees the same, and make static only what "
+        "rarely changes.",
+        REDEFINED: "Call jax.jit once, on a function defined once, and keep the result.",
+        SOURCE: "Define and jit it once, and pass what varies as arguments.",
+    },
+    "torch": {
+        ARGUMENTS: "Pass numbers that vary as tensors, mark sizes that vary with torch._dynamo.mark_dynamic, and "
+        "keep the rest the same."
+    },
+    "triton": {ARGUMENTS: "Make constexpr only what rarely changes, and list integers that vary in do_not_specialize."},
+    "cupy": {REDEFINED: "Keep the kernel object, and reuse it."},
+    "user": {REDEFINED: "If it works on the same input each time, keep its result."},
+}
 _STENCIL = "Call the stencil from inside an @njit function, which compiles it once."
 
 _UNSTABLE_KEY = {
@@ -91,8 +92,8 @@ def for_rebuilds(framework: str, name: str, reason: str | None, cause: str) -> s
         return "Each item type compiles the container's methods again. Fill containers inside a cached function."
     if cause.startswith("a stencil"):
         return _STENCIL
-    key = reason or REDEFINED
-    return _REBUILT.get((framework, key)) or _REBUILT[_ANY, key]
+    fixes = _REBUILT | _REBUILT_IN.get(framework, {})
+    return fixes.get(reason or "", fixes[REDEFINED])
 
 
 def for_unstable_key(framework: str) -> str:

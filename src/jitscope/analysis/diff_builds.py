@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from jitscope.analysis import diff_matching
 from jitscope.analysis.diff_noise import BUILDING, Change, of_totals
+from jitscope.analysis.groups import outcome
 from jitscope.model.recording import Recording
 from jitscope.model.records import Build, Pass
 from jitscope.model.vocabulary import STAGES
@@ -47,13 +48,9 @@ def _build_notes(before: list[Build], after: list[Build]) -> Iterator[str]:
         causes := [build.cause for build in after if build.cause and build.cause not in known]
     ):
         yield causes[-1]
-    states = ["/".join(sorted({_state(build) for build in group if not build._draft})) for group in (before, after)]
+    states = ["/".join(sorted({outcome(build) for build in group if not build._draft})) for group in (before, after)]
     if states[0] != states[1] and all(states):
         yield f"cache {states[0]} > {states[1]}"
-
-
-def _state(build: Build) -> str:
-    return "failed" if build.failed else build.cache or "-"
 
 
 def stages(old: Recording, new: Recording, pace: float) -> Iterator[Change]:

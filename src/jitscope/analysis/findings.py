@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import TypeVar
+from collections import Counter
+from collections.abc import Iterator
 
 from jitscope.analysis import advice, remarks
+from jitscope.analysis.groups import by_key
 from jitscope.model import vocabulary
 from jitscope.model.records import Build, Capture, Finding
 from jitscope.model.wording import names, plural
-
-Key = TypeVar("Key", bound=Hashable)
 
 REPEATED = 3  # builds of one function in one process
 
@@ -31,8 +29,8 @@ def find(capture: Capture) -> list[Finding]:
     found += _eager(eager, blamed)
     limits = remarks.limits(capture)
     own = [build for build in builds if build._reason != vocabulary.TUNING and build.name != vocabulary.EAGER]
-    for unit, group in _grouped(own, lambda build: build._unit).items():
-        by_process = _grouped(group, lambda build: build._process).values()
+    for unit, group in by_key(own, lambda build: build._unit).items():
+        by_process = by_key(group, lambda build: build._process).values()
         if series := [each for each in by_process if len(each) >= REPEATED or unit in limits]:
             found.append(_rebuilt(series, calls[unit], len(group), limits.get(unit)))
             blamed.update(build.id for each in series for build in each[1:])
@@ -43,13 +41,6 @@ def find(capture: Capture) -> list[Finding]:
     found += _too_quick(rest)
     found += _never_cached(rest, {build.id: build for build in capture.builds})
     return found
-
-
-def _grouped(builds: Iterable[Build], key: Callable[[Build], Key]) -> dict[Key, list[Build]]:
-    groups = defaultdict(list)
-    for build in builds:
-        groups[key(build)].append(build)
-    return groups
 
 
 def _finding(identifier: str, builds: list[Build], message: str, by_cache: bool = False) -> Finding:
@@ -89,7 +80,7 @@ def _why(builds: list[Build]) -> tuple[str | None, str]:
 
 
 def _tuned(builds: list[Build]) -> Iterator[Finding]:
-    for group in _grouped(builds, lambda build: (build.file, build.line)).values():
+    for group in by_key(builds, lambda build: (build.file, build.line)).values():
         rounds = [build for build in group if build.name.endswith(" (autotuning)")]
         why = _why(rounds)[1] if rounds else ""
         what = f"was autotuned {plural(len(rounds), 'time')}, which built {plural(len(group) - len(rounds), 'variant')}"
@@ -99,7 +90,7 @@ def _tuned(builds: list[Build]) -> Iterator[Finding]:
 
 def _eager(builds: list[Build], blamed: set[int]) -> Iterator[Finding]:
     """A line that keeps compiling has a finding of its own, and the other operations share one. Adds to `blamed`."""
-    again = _grouped((build for build in builds if build.cause and build._reason), lambda b: (b.file, b.line))
+    again = by_key((build for build in builds if build.cause and build._reason), lambda b: (b.file, b.line))
     for group in again.values():
         if max(Counter(build._process for build in group).values()) >= REPEATED - 1:
             reason, why = _why(group)
@@ -107,7 +98,7 @@ def _eager(builds: list[Build], blamed: set[int]) -> Iterator[Finding]:
             what = f"The {vocabulary.EAGER} on this line were compiled {len(group):,} more times"
             yield _finding("recompiled", group, f"{what}: {why}. {advice.for_eager(group[0].framework, reason)}")
     compiled = [build for build in builds if build.id not in blamed and build.cache != "hit"]
-    for framework, group in _grouped(compiled, lambda build: build.framework).items():
+    for framework, group in by_key(compiled, lambda build: build.framework).items():
         if len(group) >= REPEATED:
             blamed.update(build.id for build in group)
             what = f"{len(group):,} {vocabulary.EAGER} were compiled one by one"
@@ -118,7 +109,7 @@ def _on_every_rank(builds: list[Build], capture: Capture, blamed: set[int]) -> I
     """One rank has to build each thing, and the others are the cost. Adds to `blamed`."""
     ranks = len({process.rank for process in capture.processes if process.frameworks} - {None})
     made = (build for build in builds if build.rank is not None and build.cache != "hit" and not build.failed)
-    same = _grouped((build for build in made if build.framework != "user"), lambda b: (b._unit, b.signature)).values()
+    same = by_key((build for build in made if build.framework != "user"), lambda b: (b._unit, b.signature)).values()
     extra = [
         build
         for group in same
@@ -126,7 +117,7 @@ def _on_every_rank(builds: list[Build], capture: Capture, blamed: set[int]) -> I
         for build in group
         if build.rank != group[0].rank
     ]
-    for framework, group in _grouped(extra, lambda build: build.framework).items():
+    for framework, group in by_key(extra, lambda build: build.framework).items():
         blamed.update(build.id for build in group)
         group.sort(key=lambda build: -build.total_s)
         what = f"All {ranks:,} ranks built the same {names(build.name for build in group)}"
@@ -143,7 +134,7 @@ def _too_quick(builds: list[Build]) -> Iterator[Finding]:
 
 def _unstable_keys(builds: list[Build]) -> Iterator[Finding]:
     missed = [build for build in builds if build._cache_reason == vocabulary.UNSTABLE_KEY]
-    for group in _grouped(missed, lambda build: build._unit).values():
+    for group in by_key(missed, lambda build: build._unit).values():
         first = group[0]
         message = f"`{first.name}` missed its cache although its code is unchanged: {first.cause}."
         yield _finding("cache-miss-unchanged", group, f"{message} {advice.for_unstable_key(first.framework)}")
@@ -151,7 +142,7 @@ def _unstable_keys(builds: list[Build]) -> Iterator[Finding]:
 
 def _never_cached(builds: list[Build], by_id: dict[int, Build]) -> Iterator[Finding]:
     refused = [build for build in builds if build.cache == "refused" and not _saved_by_caller(build, by_id)]
-    for group in _grouped(refused, lambda build: build._unit).values():
+    for group in by_key(refused, lambda build: build._unit).values():
         first = group[0]
         message = f"`{first.name}` is compiled on every run: {first.cause}."
         yield _finding(
@@ -159,7 +150,7 @@ def _never_cached(builds: list[Build], by_id: dict[int, Build]) -> Iterator[Find
         )
 
     off = [b for b in builds if b.cache == "off" and b._can_cache and not _saved_by_caller(b, by_id)]
-    for (framework, file), group in _grouped(off, lambda build: (build.framework, build.file)).items():
+    for (framework, file), group in by_key(off, lambda build: (build.framework, build.file)).items():
         group.sort(key=lambda build: -build.total_s)
         count = len({build.name for build in group})
         who = f"{names([group[0].name])} is"

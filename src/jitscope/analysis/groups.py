@@ -11,6 +11,7 @@ from jitscope.model.records import Build, Hotspot, Kernel, Pass, Step
 from jitscope.model.vocabulary import STAGES
 
 Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
 
 DISPATCH = "dispatch"  # the clock of a kernel whose enqueue alone was timed
 
@@ -39,23 +40,21 @@ class PassGroup:
     size_after: int | None
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+def by_key(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
-    return list(groups.values())
+    return groups
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    return list(by_key(items, key).values())
 
 
 def split(rows: Sequence[Item], room: int) -> tuple[Sequence[Item], Sequence[Item]]:
     """The rows to show, and the others, whose sum takes the last place in the `room`."""
     count = room - 1 if len(rows) > room else room
     return rows[:count], rows[count:]
-
-
-def known_total(values: Iterable[float | None]) -> float | None:
-    """The sum of those that are known, if any is."""
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None
 
 
 def outcome(build: Build) -> str:
@@ -99,7 +98,7 @@ def passes(rows: Iterable[Pass]) -> list[PassGroup]:
 
 
 def passes_by_function(groups: Sequence[BuildGroup], rows: Iterable[Pass]) -> list[list[PassGroup]]:
-    by_build = {same[0].build: same for same in grouped(rows, lambda row: row.build)}
+    by_build = by_key(rows, lambda row: row.build)
     return [passes(row for build in group.builds for row in by_build.get(build.id, ())) for group in groups]
 
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
+from jitscope.model.fields import known_sum
 from jitscope.model.records import LlvmReport, Pass
 from jitscope.readers import llvm
-from jitscope.readers.reading import known_sum
 
 
 class Phase:

@@ -7,8 +7,8 @@ import shlex
 from collections import Counter
 from dataclasses import dataclass, field
 
-from jitscope.analysis.groups import DISPATCH, known_total
-from jitscope.model.fields import ratio
+from jitscope.analysis.groups import DISPATCH
+from jitscope.model.fields import known_sum, ratio
 from jitscope.model.recording import Recording
 from jitscope.model.wording import duration, plural
 
@@ -55,8 +55,8 @@ def overview(recording: Recording) -> Overview:
 def _parts(recording: Recording) -> list[Part]:
     """Time spent enqueueing is kept apart from that of kernels, which is unknown if none of them was timed."""
     counted = recording._counted
-    timed = known_total(kernel.total_s for kernel in counted if kernel.clock != DISPATCH)
-    enqueueing = known_total(kernel.total_s for kernel in counted if kernel.clock == DISPATCH)
+    timed = known_sum(kernel.total_s for kernel in counted if kernel.clock != DISPATCH)
+    enqueueing = known_sum(kernel.total_s for kernel in counted if kernel.clock == DISPATCH)
     parts = {"building": recording.building_s, "kernels": timed if recording.kernels else 0.0}
     parts |= {} if enqueueing is None else {"dispatch": enqueueing}
     parts["the rest"] = recording.rest_s
@@ -82,7 +82,7 @@ def _without_a_run(recording: Recording) -> str | None:
 
 def _kernels_headline(recording: Recording) -> str:
     kernels = recording.kernels
-    total = known_total(kernel.total_s for kernel in kernels if kernel.clock != DISPATCH)
+    total = known_sum(kernel.total_s for kernel in kernels if kernel.clock != DISPATCH)
     counted = all(kernel.calls is not None for kernel in kernels)
     text = plural(len(kernels), "kernel")
     text += f", {plural(sum(kernel.calls or 0 for kernel in kernels), 'call')}" if counted else ""

@@ -20,7 +20,7 @@ from typing import Any
 from jitscope.buildcache import bytecode, classes, purity
 from jitscope.buildcache.manifest import Manifest, digest
 from jitscope.recorder.timer import timer
-from jitscope.recorder.values import cells_of, describe_value
+from jitscope.recorder.values import cells_of, describe_value, without_locals
 
 ABSENT = object()
 _MAX_DEPTH = 60
@@ -39,7 +39,7 @@ def package_of_code(function: Any) -> str:
 
 def shortened(name: str) -> str:
     """A qualified name as the user would write it."""
-    return name.replace("<locals>.", "").replace("__main__.", "")
+    return without_locals(name).replace("__main__.", "")
 
 
 def python_bases(kind: type) -> list[type]:

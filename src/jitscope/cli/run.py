@@ -173,10 +173,8 @@ def _save(capture: Capture, target: Path) -> Path | None:
 
 
 def _summarise(capture: Capture, target: Path, saved: Path | None, logs: Path, quiet: bool) -> None:
-    from jitscope.reports import (
-        terminal,
-        text,
-    )  # rich is slow to import, and the program should not wait for it
+    # rich is slow to import, and the program should not wait for it.
+    from jitscope.reports import terminal, text
 
     if not quiet:
         print(file=sys.stderr)

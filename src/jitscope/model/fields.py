@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import field
-from typing import Any
+from typing import Any, TypeVar
+
+_Number = TypeVar("_Number", int, float)
 
 
 def internal(default: Any = None) -> Any:
     """A field that is stored, but is no part of the JSON report or of the public objects."""
     return field(default=default, repr=False, metadata={"internal": True})
+
+
+def known_sum(values: Iterable[_Number | None]) -> _Number | None:
+    """The sum of those that are known, if any is."""
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
 
 
 def ratio(amount: float | None, per: float | None) -> float | None:

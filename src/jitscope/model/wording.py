@@ -10,7 +10,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def names(items: Iterable[str], most: int = 3) -> str:
-    """ "`a`, `b`, `c` and 2 more", with each name once."""
+    """Each name once, as in "`a`, `b`, `c` and 2 more"."""
     quoted = [f"`{item}`" for item in dict.fromkeys(items)]
     if len(quoted) > most:
         quoted[most:] = [f"{len(quoted) - most} more"]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import pytest
 
+from jitscope.analysis.groups import grouped
 from jitscope.model.wording import duration, plural, printable
 from jitscope.plugins.pytest_budget import describe
 from jitscope.plugins.pytest_builds import Block
@@ -77,10 +78,7 @@ def _amount(charges: list[_Charge]) -> str:
 
 
 def _ranked(charges: list[_Charge], field: str) -> list[list[_Charge]]:
-    groups = defaultdict(list)
-    for charge in charges:
-        groups[getattr(charge, field)].append(charge)
-    return sorted(groups.values(), key=lambda group: -_total(group))
+    return sorted(grouped(charges, attrgetter(field)), key=lambda group: -_total(group))
 
 
 def _lines(charges: list[_Charge], everything: bool) -> Iterator[str]:

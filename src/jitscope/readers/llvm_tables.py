@@ -6,7 +6,7 @@ import re
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 
-from jitscope.readers.reading import known_sum
+from jitscope.model.fields import known_sum
 from jitscope.readers.text import DECIMAL, lines, number
 
 _KINDS = {

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from jitscope.model.fields import known_sum
 from jitscope.model.records import Pass
 
 _Number = TypeVar("_Number", int, float)
@@ -20,14 +21,8 @@ class Reading:
     complete: bool
 
 
-def known_sum(values: Iterable[_Number | None]) -> _Number | None:
-    """LLVM leaves out a column that is all zero, so a gap in one table does not make the sum unknown."""
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None
-
-
 def add_up(rows: Iterable[Pass]) -> list[Pass]:
-    """One row for each pass, longest first."""
+    """One row for each pass, longest first. LLVM leaves out a column of zeros, so a gap leaves the sum known."""
     groups: dict[tuple[str, str, str], list[Pass]] = {}
     for row in rows:
         groups.setdefault((row.tool, row.kind, row.name), []).append(row)

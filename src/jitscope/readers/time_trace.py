@@ -10,6 +10,7 @@ from typing import Any
 
 from jitscope.model.records import Pass
 from jitscope.readers.reading import Reading
+from jitscope.readers.results import label
 from jitscope.readers.text import without_colour
 
 _START = re.compile(r'"traceEvents"\s*+:\s*+\[')
@@ -96,8 +97,7 @@ def _span(event: dict[str, Any], end_us: float) -> _Span:
     # The legacy pass manager gives all its events one name.
     if name == "RunPass" and isinstance(args, dict) and isinstance(args.get("detail"), str):
         name = args["detail"]
-    printable = name.encode(errors="replace").decode()  # JSON can spell half a surrogate pair
-    return _Span(name=printable, start_us=event["ts"], end_us=max(end_us, event["ts"]), in_llvm=in_llvm)
+    return _Span(name=label(name), start_us=event["ts"], end_us=max(end_us, event["ts"]), in_llvm=in_llvm)
 
 
 def _with_own_times(spans: list[_Span]) -> list[_Span]:

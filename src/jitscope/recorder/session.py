@@ -71,7 +71,7 @@ class Session:
             )
 
     def kernel(self, key: str, **fields: object) -> Kernel:
-        """The kernel that `key` names in any process. `fields` describe it; see `store/logs.py`."""
+        """The kernel that `key` names in any process. `fields` describe it; see `store/events.py`."""
         with self.lock:
             if key not in self._kernels:
                 self._kernels[key] = Kernel(len(self._kernels), self.wake, {"key": key, **fields})

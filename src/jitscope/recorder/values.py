@@ -38,6 +38,10 @@ def describe_value(value: Any) -> str:
     return f"a {kind.__name__}"
 
 
+def without_locals(qualified_name: str) -> str:
+    return qualified_name.replace("<locals>.", "")
+
+
 def differences(old: dict[str, str], new: dict[str, str]) -> str:
     changed = [name for name in old | new if old.get(name) != new.get(name)]
     return ", ".join(

@@ -10,6 +10,7 @@ from jitscope.analysis import groups, sweeps
 from jitscope.analysis.groups import DISPATCH, BuildGroup, PassGroup
 from jitscope.analysis.rates import rates
 from jitscope.model.cases import CaseResult
+from jitscope.model.fields import known_sum
 from jitscope.model.recording import Recording
 from jitscope.model.records import Hotspot, Kernel, Spread
 from jitscope.model.vocabulary import STAGES
@@ -176,8 +177,8 @@ def _kernel_cells(kernel: Kernel) -> dict[str, Cell]:
 def _kernel_sums(rows: list[Kernel]) -> dict[str, Cell]:
     clocks = {kernel.clock for kernel in rows if kernel.total_s is not None}
     return {
-        "calls": _cell(groups.known_total(kernel.calls for kernel in rows)),
-        "total": _time(groups.known_total(kernel.total_s for kernel in rows)),
+        "calls": _cell(known_sum(kernel.calls for kernel in rows)),
+        "total": _time(known_sum(kernel.total_s for kernel in rows)),
         "clock": Cell("" if DISPATCH not in clocks else "mixed" if len(clocks) > 1 else DISPATCH),
     }
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from rich.table import Table
 from rich.text import Text
 
-from jitscope.model.records import Build, Hotspot, Kernel
 from jitscope.reports import terminal
 from jitscope.reports.terminal import location, plain
 
@@ -21,7 +20,7 @@ class Place(NamedTuple):
     line: int | None = None
 
 
-Row = tuple[Build | Kernel | Hotspot | Place | str, list[str]]  # text in place of a subject sums up the others
+Row = tuple[Place | str, list[str]]  # text in place of a subject sums up the others
 
 
 def _name(name: str, file: str | None, line: int | None, room: int) -> Text:
@@ -44,13 +43,7 @@ def _fit(headings: list[str], rows: list[list[str]], width: int, optional: list[
     return kept, max(min(width - sum(widths[i] for i in kept), _NAME_WIDTH), 10)
 
 
-def fitted(
-    title: str,
-    headings: list[str],
-    rows: list[Row],
-    width: int,
-    optional: list[str],
-) -> Table:
+def fitted(title: str, headings: list[str], rows: list[Row], width: int, optional: list[str]) -> Table:
     kept, room = _fit(headings, [cells for _, cells in rows], width, optional)
     table = terminal.table(f"<{title}", *(headings[i] for i in kept))
     for subject, cells in rows:

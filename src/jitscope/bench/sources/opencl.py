@@ -17,6 +17,7 @@ from jitscope.bench.case import Skip
 from jitscope.bench.launchable import Code, Launchable
 from jitscope.bench.sources import arguments, devices, renaming, signatures
 from jitscope.bench.sources.source import Source
+from jitscope.frameworks.pyopencl import pocl
 from jitscope.model.errors import JitscopeError
 
 _SCALARS = ("char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "float", "double")
@@ -67,7 +68,7 @@ def code_of(program: Any, device: Any, text: str, symbol: str) -> Code:
 
 def _build(queue: Any, text: str, source: Source, symbol: str) -> Any:
     cl = devices.pyopencl()
-    on_pocl = queue.device.platform.name == "Portable Computing Language"
+    on_pocl = queue.device.platform.name == pocl.PLATFORM
     # Other drivers may take -g to mean that they should not optimise.
     lines = ["-g"] if on_pocl else ["-nv-line-info"] * ("cl_nv_compiler_options" in queue.device.extensions)
     options = ["-cl-kernel-arg-info", *lines, *source._options]

@@ -16,6 +16,7 @@ from jitscope.recorder import adapters
 from jitscope.recorder.builds import both
 from jitscope.recorder.drafts import Drafts
 from jitscope.recorder.timer import timer
+from jitscope.recorder.values import without_locals
 
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Build, Finish
@@ -33,7 +34,7 @@ _STEPS = {
     f"{_PROGRAM}._create_sdfg_args": ("parse", "inferring symbols from arguments"),
     f"{_SDFG}.validate": ("optimize", "SDFG validation"),
     f"{_SDFG}.save": ("load", "saving SDFGs"),
-    "dace.sdfg.sdfg:SDFG._from_file": ("load", "reading SDFGs"),
+    f"{_SDFG}._from_file": ("load", "reading SDFGs"),
     f"{_COMPILER}:generate_program_folder": ("codegen", "writing the build folder"),
     f"{_COMPILER}:configure_and_compile": ("compile", "preparing the native build"),
 }
@@ -146,7 +147,7 @@ class Adapter(adapters.Adapter):
 
     def _draft(self, function: Any, fallback: str, attempt: Attempt) -> Build:
         code = getattr(function, "__code__", None)
-        name = getattr(function, "__qualname__", fallback).replace("<locals>.", "")
+        name = without_locals(getattr(function, "__qualname__", fallback))
         build = self._drafts.new(name, (code.co_filename, code.co_firstlineno) if code else None)
         build.state = attempt
         return build

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from jitscope.frameworks.gt4py import masks, passes
 from jitscope.model import vocabulary
 from jitscope.recorder import adapters
-from jitscope.recorder.values import describe_value, differences
+from jitscope.recorder.values import describe_value, differences, without_locals
 
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Build, Finish
@@ -34,7 +34,7 @@ _OPTIONS = ("name", "format_source", "literal_float_precision", "literal_int_pre
 
 def _identify(definition: Any) -> tuple[str, str, int]:
     code = definition.__code__
-    return definition.__qualname__.replace("<locals>.", ""), code.co_filename, code.co_firstlineno
+    return without_locals(definition.__qualname__), code.co_filename, code.co_firstlineno
 
 
 def _settings(builder: Any) -> dict[str, str]:

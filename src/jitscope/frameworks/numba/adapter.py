@@ -123,11 +123,8 @@ class Adapter(adapters.Adapter):
         current = self.builds.current
         if current is None or current.framework not in ("numba", gpu.FRAMEWORK):
             return False
-        module = getattr(function, "__module__", None) or ""
-        if module.startswith("numba.") and not module.startswith("numba.tests"):
-            return True
         through_shim = current.state is function and not current.can_cache
-        return through_shim or definitions.is_jitclass_shim(function)
+        return through_shim or definitions.is_numbas_own(function) or definitions.is_jitclass_shim(function)
 
     # cfunc, vectorize and guvectorize
 

@@ -9,7 +9,7 @@ from numba.core import types
 
 from jitscope.frameworks.numba.definitions import Definition
 from jitscope.model import vocabulary
-from jitscope.recorder.values import describe_value, differences
+from jitscope.recorder.values import describe_value, differences, without_locals
 
 Arguments = tuple[Any, ...]
 
@@ -64,7 +64,7 @@ def _describe(kind: Any) -> str:
         return f"the constant {describe_value(kind.literal_value)}"
     if isinstance(kind, types.Dispatcher):
         dispatcher = kind._wr()
-        name = dispatcher.py_func.__qualname__.replace("<locals>.", "") if dispatcher else "?"
+        name = without_locals(dispatcher.py_func.__qualname__) if dispatcher else "?"
         return f"function `{name}`"
     if isinstance(kind, types.ClassInstanceType):
         return f"jitclass `{kind.classname}`"

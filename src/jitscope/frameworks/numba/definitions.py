@@ -9,7 +9,7 @@ from typing import Any
 
 from numba.core import types
 
-from jitscope.recorder.values import cells_of, describe_value
+from jitscope.recorder.values import cells_of, describe_value, without_locals
 
 
 class Definition:
@@ -17,12 +17,11 @@ class Definition:
 
     def __init__(self, function: Any, decorator: str, options: dict[str, Any], name: str | None = None) -> None:
         code = function.__code__
-        module = getattr(function, "__module__", None) or ""
-        self.internal = module.startswith("numba.") and not module.startswith("numba.tests")
+        self.internal = is_numbas_own(function)
         self.local = "<locals>" in function.__qualname__
-        self.name: str = name or function.__qualname__.replace("<locals>.", "")
+        self.name: str = name or without_locals(function.__qualname__)
         if self.internal:
-            self.name = f"{module}.{self.name}"
+            self.name = f"{function.__module__}.{self.name}"
         self.file: str = code.co_filename
         self.line: int = code.co_firstlineno
         self.parameters: tuple[str, ...] = code.co_varnames[
@@ -55,6 +54,11 @@ def _describe_cell(value: Any, depth: int) -> str:
 def _digest(code: CodeType) -> str:
     constants = [_digest(each) if isinstance(each, CodeType) else describe_value(each) for each in code.co_consts]
     return sha1(code.co_code + ascii((constants, code.co_names)).encode(), usedforsecurity=False).hexdigest()[:12]
+
+
+def is_numbas_own(function: Any) -> bool:
+    module = getattr(function, "__module__", None) or ""
+    return module.startswith("numba.") and not module.startswith("numba.tests")
 
 
 def is_jitclass_shim(function: Any) -> bool:

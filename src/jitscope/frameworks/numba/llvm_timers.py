@@ -15,6 +15,7 @@ from numba.core import config
 
 from jitscope.model.vocabulary import PASSES
 from jitscope.recorder.log import line
+from jitscope.recorder.values import without_locals
 
 if TYPE_CHECKING:
     from jitscope.recorder.hooks import Hooks
@@ -33,7 +34,7 @@ def install(session: Session, hooks: Hooks) -> None:
     def log(collection: Any, phase: str, text: str, elapsed: int | None) -> None:
         build = session.builds.current
         if build and text and session.passes.wanted:
-            function = collection._name.partition("(")[2][1:-2].replace("<locals>.", "")  # from Library('name')
+            function = without_locals(collection._name.partition("(")[2][1:-2])  # from Library('name')
             event = line(
                 "llvm",
                 build=build.id,

@@ -37,9 +37,8 @@ def renamed_ufunc(ufunc: Any, name: str) -> Any:
     """The same for what `@vectorize` makes."""
     function = _copy(ufunc._dispatcher.py_func, name, ufunc)
     copy = type(ufunc)(function, identity=ufunc.identity, targetoptions=dict(ufunc.targetoptions))
-    for (
-        overload
-    ) in ufunc._dispatcher.overloads.values():  # NumPy takes the first loop that the arguments can be cast to
+    # NumPy takes the first loop that the arguments can be cast to.
+    for overload in ufunc._dispatcher.overloads.values():
         copy.add(overload.signature)
     if ufunc._frozen:
         copy.disable_compile()

@@ -6,7 +6,6 @@ import pyopencl as cl
 def devices() -> list[str]:
     return [
         f"{device.name} ({platform.name}, driver {device.driver_version})"
-        + ("" if device.type & cl.device_type.CPU else "; jitscope has not been tested on a GPU")
         for platform in cl.get_platforms()
         for device in platform.get_devices()
     ]

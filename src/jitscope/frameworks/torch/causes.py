@@ -59,9 +59,8 @@ def _changed(guard: str, local: dict[str, Any], module: dict[str, Any]) -> str:
         return f"{_subject(found['name'])}: its shape{shape} breaks the assumption `{guard[:80]}`"
     if (found := _ALIAS.fullmatch(guard)) and found[2] not in ("None", "True", "False"):
         return f"{_subject(found[1])} is no longer the same object as {_subject(found[2])}"
-    if (found := _EQUAL.fullmatch(guard)) and (
-        found["length"] or " != " not in guard
-    ):  # a dict's is worded as a failure
+    # The guard on a dict's length is worded as a failure.
+    if (found := _EQUAL.fullmatch(guard)) and (found["length"] or " != " not in guard):
         value = _look_up(found["name"], local, module)
         if found["length"]:
             value = len(value) if type(value) in (list, tuple, dict) else _NOTHING
