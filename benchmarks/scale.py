@@ -1,6 +1,7 @@
 """Long jobs and many ranks, each also at a tenth of the size, to show that cost grows no faster than the job."""
 
 import os
+import random
 import subprocess
 import sys
 import time
@@ -10,10 +11,12 @@ from harness import cold_caches, run, show
 
 from jitscope.cli import ranks
 from jitscope.model.totals import Totals
+from jitscope.recorder import session
 from jitscope.recorder.builds import Builds
 from jitscope.recorder.kernels import Kernel
 from jitscope.recorder.log import Log, line
 from jitscope.store import jobs
+from jitscope.store.merge import merge
 
 STEPS = ("bytecode analysis", "type inference", "Numba IR passes", "LLVM optimisation", "lowering to LLVM IR")
 STEPS += ("LLVM IR parsing and linking", "LLVM machine code", "")
@@ -33,6 +36,25 @@ def leaks(kind: str, count: int) -> None:
     result, _ = run("long_job.py", kind, str(count), flags=None if kind == "blocks" else [])
     show(f"{count:,} {kind}: growth after the first tenth", [result["growth_mb"]], unit=" MB")
     show("  Python's allocated blocks", [result["growth_blocks"]])
+
+
+def hour(seconds: int) -> None:
+    """200 busy kernels, written by the recorder as often as it would, but without the waits in between."""
+    with cold_caches() as (folder, _):
+        active, spent, largest = session.join(str(folder), []), 0.0, 0
+        active.flusher.request = lambda: None
+        tallies = [active.kernel(str(n), name=f"k{n}", framework="numba", clock="host").tally for n in range(200)]
+        for _ in range(seconds * 5 // 4):
+            for tally in tallies * 5:
+                tally.add(int(random.lognormvariate(11, 0.1)))
+            start = time.process_time()
+            active.flush()
+            spent += time.process_time() - start
+            largest = max(largest, os.path.getsize(active.logs[0].path))
+        session.leave(str(folder))
+        assert {kernel.calls for kernel in merge(folder, 0, None).kernels} == {seconds * 5 // 4 * 5}
+    show(f"200 kernels for {seconds:,} s: the log at its largest", [largest / 1e6], unit=" MB")
+    show("  writing it, as a share of the time", [spent / seconds])
 
 
 def write_rank(folder: Path, rank: int) -> None:
@@ -83,6 +105,7 @@ SCALES = {
     "calls": lambda share: calls(10**8 // share),
     "objects": lambda share: leaks("objects", 10**6 // share),
     "blocks": lambda share: leaks("blocks", 1000 // share),
+    "hour": lambda share: hour(3600 // share),
     "ranks": lambda share: many_ranks(1024 // share),
 }
 

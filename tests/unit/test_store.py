@@ -1,18 +1,25 @@
 """Logs, their merging, and the recording file."""
 
 import json
+import os
+import random
 import sqlite3
+import time
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import jitscope
+from jitscope.model import windows
+from jitscope.model.histogram import bucket_of
 from jitscope.model.totals import Totals
 from jitscope.recorder.builds import Builds
-from jitscope.recorder.kernels import Kernel
+from jitscope.recorder.kernels import Kernel, Work
 from jitscope.recorder.log import Log, encode
 from jitscope.store import database, merge
+from support import only
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(),
@@ -48,6 +55,47 @@ def test_two_processes_add_up_and_survive_a_round_trip(tmp_path):
     assert database.read(tmp_path / "run.db") == capture
 
 
+def long_log(folder, flushes):
+    """Returns the log, and what its three kernels add up to."""
+    log, chance = write_log(folder), random.Random(flushes)
+    kernels = {Kernel(n, id, {"key": str(n), "name": f"k{n}", "framework": "jax"}): Totals() for n in (1, 2, 3)}
+    for _ in range(flushes):
+        changes = []
+        for kernel in chance.sample(list(kernels), 2):
+            ns, kernel.woke = chance.randrange(1, 10**6), time.monotonic_ns()
+            change = Totals(calls=3, untimed=1, total=2 * ns, low=ns, high=ns, histogram={bucket_of(ns): 2})
+            change.add(Work(2**70, ns, ns, estimated=kernel.id == 2).times(3))
+            kernels[kernel].add(change)
+            changes.append((kernel, change))
+        log.add_calls(changes, final=False)
+    return log, kernels
+
+
+@pytest.mark.parametrize("can_rewrite", [True, False])
+def test_a_long_log_stays_small_and_loses_nothing(tmp_path, monkeypatch, can_rewrite):
+    if not can_rewrite:
+        monkeypatch.setattr(os, "fsync", lambda _: os.close(-1))
+    log, kernels = long_log(tmp_path, 8000)
+    assert (os.path.getsize(log.path) < 1.3e6, len(list(tmp_path.iterdir()))) == (can_rewrite, 1)
+    killed = merge.merge(tmp_path, 0, 1)
+    log.add_calls([], final=True)
+    ended = merge.merge(tmp_path, 0, 1)
+    assert ([build.name for build in ended.builds], only(ended.kernels, "solve").calls) == (["solve"], 6)
+    for kernel, totals in kernels.items():
+        expected, row = merge.kernel_row(kernel.describe(), totals, None), only(ended.kernels, kernel.name)
+        assert (only(killed.kernels, kernel.name).total_s, replace(row, _activity=())) == (expected.total_s, expected)
+        assert sum(window[3] for window in row._activity) == row.calls
+        assert 20 < len(row._activity) <= 201
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 10**6)] * 4)), st.integers(1, 5))
+def test_thinned_windows_keep_every_call_within_its_stretch(rows, most):
+    joined = windows.thinned(rows, most)
+    assert len(joined) <= most
+    assert [sum(each[at] for each in joined) for at in (2, 3)] == [sum(each[at] for each in rows) for at in (2, 3)]
+    assert all(any(low <= start and end <= high for low, high, *_ in joined) for start, end, *_ in rows)
+
+
 def test_a_name_that_is_not_unicode_is_stored(tmp_path):
     write_log(tmp_path, "caf\udce9")
     database.save(merge.merge(tmp_path, 0, 1), tmp_path / "run.db")
@@ -57,7 +105,7 @@ def test_a_name_that_is_not_unicode_is_stored(tmp_path):
 def test_a_log_torn_anywhere_gives_what_came_before(tmp_path):
     path = tmp_path / write_log(tmp_path).path
     whole, calls = path.read_bytes(), []
-    for length in range(0, len(whole), 7):
+    for length in [*range(0, len(whole), 7), len(whole)]:
         path.write_bytes(whole[:length])
         calls.append(sum(kernel.calls for kernel in merge.merge(tmp_path, 0, 1).kernels))
     assert calls == sorted(calls)

@@ -97,9 +97,7 @@ def kernel_totals(reset: bool = False) -> list[Kernel]:
         return []
     with active.lock:
         active.checkpoint()
-        running = active.logs[-1].running if active.logs else {}
+        running = active.logs[-1].totals(reset) if active.logs else {}
         rank = environment.rank()
         rows = [merge.kernel_row(kernel.describe(), totals, rank) for kernel, totals in running.items() if totals.calls]
-        if reset:
-            running.clear()
     return sorted(rows, key=lambda row: -(row.total_s or 0))

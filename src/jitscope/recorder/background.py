@@ -17,7 +17,7 @@ class Background:
 
     def __init__(self, job: Callable[[], None], interval_s: float) -> None:
         self._job = job
-        self._interval_s = interval_s
+        self.interval_s = interval_s
         self._requested = False
         self._running = allocate_lock()
         self._interrupt = allocate_lock()  # released to end the thread early
@@ -54,7 +54,7 @@ class Background:
 
     def _run(self) -> None:
         self._thread = get_native_id()
-        while not self._interrupt.acquire(timeout=self._interval_s):
+        while not self._interrupt.acquire(timeout=self.interval_s):
             if self._requested:
                 self._requested = False
                 self._job()

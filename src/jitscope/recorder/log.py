@@ -1,22 +1,25 @@
-"""One process's append-only log: a JSON object on each line. docs/architecture.md lists the events."""
+"""One process's log: a JSON object on each line. docs/architecture.md lists the events."""
 
 from __future__ import annotations
 
 import os
 import sys
 import time
+from _io import open  # not the built-in name, which the program's tests may have mocked
 from _json import encode_basestring_ascii
 
 from jitscope.model.clock import clock_reading
 from jitscope.model.totals import Totals
 from jitscope.model.vocabulary import CUDA, FORMAT, HOTSPOTS, LOG_SUFFIX, PASSES, WAIT
 from jitscope.recorder import environment
+from jitscope.recorder.call_lines import OPENING, CallLines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from jitscope.recorder.kernels import Kernel
 
 _EXTRAS = (PASSES, HOTSPOTS, WAIT, CUDA)
+_LOOSE_BYTES = 1 << 20  # of calls, before they are summed up; more if the rest of the log is larger
 
 
 def encode(value: object) -> str:
@@ -51,11 +54,11 @@ class Log:
         self.path = os.path.join(folder, f"{host}-{os.getpid()}-{os.urandom(4).hex()}{LOG_SUFFIX}")
         self.extras = {extra for extra in _EXTRAS if os.path.exists(os.path.join(folder, extra))}
         self.started = False
-        self.running: dict[Kernel, Totals] = {}  # for `kernel_totals`, which may reset it
+        self._since_reset: dict[Kernel, Totals] | None = None  # None until there has been one
         self._broken = False
         self._warned: set[tuple[str, str]] = set()
-        self._calls: dict[Kernel, int] = {}
-        self._held: dict[Kernel, Totals] = {}
+        self._calls = CallLines()
+        self._size = self._loose = 0  # of the file, and of the calls added since it was last made compact
         self._header = line(
             "process",
             format=FORMAT,
@@ -73,6 +76,7 @@ class Log:
         if self._broken:
             return
         is_first, self.started = not self.started, True
+        self._size += len(text)
         try:
             # Opened for each write: a descriptor left open could be closed by the program, and its number reused.
             descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_CLOEXEC, 0o666)
@@ -94,20 +98,43 @@ class Log:
             self.write(line("warning", id=identifier, message=message))
 
     def add_calls(self, changes: list[tuple[Kernel, Totals]], final: bool) -> None:
-        """Write counts at once, and a histogram when it has grown by an eighth, which keeps long logs small."""
-        lines = []
-        for kernel, change in changes:
-            if kernel not in self._calls:
-                lines.append(line("kernel", **kernel.describe()))
-            self._calls[kernel] = self._calls.get(kernel, 0) + change.calls
-            self.running.setdefault(kernel, Totals()).add(change)
-            self._held.setdefault(kernel, Totals()).add(change)
-            fields = {name: value for name, value in vars(change).items() if value and name != "histogram"}
-            if change.calls:
-                fields["window"] = kernel.woke, time.monotonic_ns()
-            lines.append(line("calls", kernel=kernel.id, **fields))
-        for kernel in list(self._held) if final else [kernel for kernel, _ in changes]:
-            if kernel in self._held and (final or self._held[kernel].calls * 8 >= self._calls[kernel]):
-                lines.append(line("calls", kernel=kernel.id, histogram=self._held.pop(kernel).histogram))
-        if lines:
-            self.write("".join(lines))
+        """At a `final` one, nothing is held back."""
+        new = dict.fromkeys([kernel for kernel, _ in changes if kernel not in self._calls.accounts])
+        if self._since_reset is not None:
+            for kernel, change in changes:
+                self._since_reset.setdefault(kernel, Totals()).add(change)
+        calls = "".join([self._calls.add(kernel, change) for kernel, change in changes])
+        self._loose += len(calls)
+        is_due = self._loose * (16 if final else 1) > max(self._size - self._loose, _LOOSE_BYTES)
+        calls += self._calls.histograms() if final or is_due else ""
+        if calls:
+            self.write("".join([line("kernel", **kernel.describe()) for kernel in new]) + calls)
+        if is_due and not self._broken:
+            self._compact()
+
+    def totals(self, reset: bool) -> dict[Kernel, Totals]:
+        """For `kernel_totals`: the calls since the last reset."""
+        found = self._since_reset
+        if reset:
+            self._since_reset = {}
+        return {kernel: each.totals for kernel, each in self._calls.accounts.items()} if found is None else found
+
+    def _compact(self) -> None:
+        """Put one line for each kernel in the place of all its calls, so that a log does not grow with the hours."""
+        partial, opening, self._loose = f"{self.path}.partial", OPENING.encode(), 0
+        try:
+            with open(self.path, "rb") as old, open(partial, "wb") as new:
+                new.writelines(each for each in old if not each.startswith(opening))
+                new.write(self._calls.summary().encode())
+                new.flush()
+                os.fsync(new.fileno())
+                size = new.tell()
+            os.replace(partial, self.path)
+            self._size = size
+        except OSError as error:  # the old file is whole, and goes on
+            if error.errno is None:
+                raise
+            try:  # noqa: SIM105 - contextlib is not built in
+                os.unlink(partial)
+            except OSError:
+                pass

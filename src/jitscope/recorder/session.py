@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from jitscope.recorder.hotspots import Sampler
 
 _FLUSH_S = 0.4  # so that a killed process loses under a second of calls
+_MANY_KERNELS = 50  # from here on, half as often
 
 
 class Session:
@@ -222,6 +223,7 @@ class Session:
             resume(None, None)
 
     def _flush(self) -> None:
+        self.flusher.interval_s = _FLUSH_S * (2 if len(self._called) >= _MANY_KERNELS else 1)
         if self.flush():
             self.flusher.request()
 

@@ -133,7 +133,8 @@ class Calls(Event):
     footprint: Count | None = None
     estimated: bool = False
     histogram: dict[Bucket, Annotated[int, Meta(gt=0, lt=1 << 62)]] = field(default_factory=dict)
-    window: tuple[Count, Count] | None = None
+    window: tuple[Count, Count] | None = None  # the stretch that these calls are from
+    windows: tuple[tuple[Count, Count, Count, Count], ...] = ()  # or several, each with its calls and their time
 
     def __post_init__(self) -> None:
         if self.flops or self.bytes:

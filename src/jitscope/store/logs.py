@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import islice, pairwise
+from itertools import islice
 from operator import or_
 from pathlib import Path
 from typing import Any
 
+from jitscope.model import windows
 from jitscope.model.errors import JitscopeError
 from jitscope.model.records import Notice
 from jitscope.model.totals import Totals
@@ -20,7 +21,6 @@ from jitscope.store import events, shapes
 from jitscope.store.events import PASS_SUMS, Event
 
 MAX_LINE = 1 << 26
-_MAX_WINDOWS = 200  # per kernel
 _parse = shapes.parser(reduce(or_, Event.__subclasses__()))
 
 
@@ -50,7 +50,7 @@ class ProcessLog:
     under_way: dict[int, events.Building] = field(default_factory=dict)
     kernels: dict[int, events.Kernel] = field(default_factory=dict)
     totals: dict[int, Totals] = field(default_factory=lambda: defaultdict(Totals))
-    activity: dict[int, list[list[int]]] = field(default_factory=lambda: defaultdict(list))
+    activity: dict[int, list[windows.Window]] = field(default_factory=lambda: defaultdict(list))
     warnings: list[Notice] = field(default_factory=list)
     is_pool_worker: bool = False
     end: events.End | None = None  # set if nothing came after it
@@ -114,23 +114,12 @@ class ProcessLog:
 
     def _add_calls(self, event: events.Calls) -> None:
         self.totals[event.kernel].add(event)  # type: ignore[arg-type]
-        if event.window:
-            self.last_seen = max(self.last_seen, event.window[1])
-            _add_window(self.activity[event.kernel], [*event.window, event.calls, event.total])
-
-
-def _add_window(windows: list[list[int]], new: list[int]) -> None:
-    """A window is a start, an end, calls and their time. When there are too many, the closest are joined."""
-    windows.append(new)
-    if len(windows) > _MAX_WINDOWS:
-        widths = sorted(second[1] - first[0] for first, second in pairwise(windows))
-        joined = windows[:1]
-        for start, end, calls, total in windows[1:]:
-            if end - joined[-1][0] <= widths[len(widths) // 2]:
-                joined[-1] = [joined[-1][0], end, joined[-1][2] + calls, joined[-1][3] + total]
-            else:
-                joined.append([start, end, calls, total])
-        windows[:] = joined
+        if event.window or event.windows:
+            known = self.activity[event.kernel]
+            known += [(*event.window, event.calls, event.total)] if event.window else event.windows
+            self.last_seen = max(self.last_seen, known[-1][1])
+            if len(known) > windows.MOST + 1:
+                known[:] = windows.thinned(known, windows.MOST // 2)
 
 
 def begin(path: Path) -> ProcessLog | None:

@@ -10,13 +10,15 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from jitscope.model import histogram
+from jitscope.model import histogram, windows
 from jitscope.model.memory import shared_row, without_collecting
 from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Pass, Process, Remark, Step
 from jitscope.model.totals import Totals
 from jitscope.model.vocabulary import LOG_SUFFIX
 from jitscope.store import clocks, events, gaps, logs, machine
 from jitscope.store.logs import ProcessLog
+
+_WINDOWS = 250_000  # of the whole job
 
 
 @without_collecting()
@@ -39,6 +41,8 @@ def merge(folder: Path, start_ns: int, wall_ns: int | None, host: str | None = N
         log.read()
         capture.processes.append(_process(log))
         _add_builds(capture, log, index)
+        room = windows.room_for(len(log.activity), _WINDOWS // len(found))
+        log.activity.update({number: windows.thinned(each, room) for number, each in log.activity.items()})
         log.builds, rank = logs.Builds(), log.header.rank
         ranks[rank].append((index, log))
         if len(ranks[rank]) == left[rank]:

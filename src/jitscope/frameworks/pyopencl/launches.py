@@ -146,5 +146,10 @@ class Launches:
         self._session.flusher.request()
 
     def collect(self) -> None:
-        with self._session.lock:
-            self.timer.drain(False)
+        """Unless another thread is writing the log, which on a shared file system can take long."""
+        lock = self._session.lock
+        if lock.acquire(False):
+            try:
+                self.timer.drain(False)
+            finally:
+                lock.release()
