@@ -150,6 +150,7 @@ def test_compare_moves_a_python_function_around_and_keeps_its_defaults():
         (lambda: jitscope.compare(Case(abs, (1,)), WRONG["is nan"]), "The new kernel differs from its reference"),
         (lambda: Case(abs, np.ones(3)), r"Write args=\(value,\)"),
         (lambda: Case(abs, flops=-1), "flops must be a number"),
+        (lambda: Case(abs, bytes=10**400), "bytes must be a number from 0 to 1e"),
         (lambda: jitscope.benchmark(n=[]), "axis n has no values"),
         (lambda: jitscope.benchmark(m=[1])(lambda n: None), "do not match its parameters"),
     ],

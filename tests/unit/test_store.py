@@ -50,7 +50,10 @@ def test_two_processes_add_up_and_survive_a_round_trip(tmp_path):
     capture = merge.merge(tmp_path, 0, 5 * 10**9)
     (kernel,) = capture.kernels
     assert (kernel.calls, kernel.total_s, kernel.median_s, kernel.flops) == (12, 180e-9, 15e-9, 6 * 2**70)
-    assert [(build.id, build.stages["parse"], build.total_s) for build in capture.builds] == [(1, 2, 2), (2, 2, 2)]
+    assert sorted((build.id, build.stages["parse"], build.total_s) for build in capture.builds) == [
+        (1, 2, 2),
+        (2, 2, 2),
+    ]
     database.save(capture, tmp_path / "run.db")
     assert database.read(tmp_path / "run.db") == capture
 
@@ -115,6 +118,14 @@ def test_a_log_torn_anywhere_gives_what_came_before(tmp_path):
 def test_a_damaged_line_is_reported(tmp_path):
     write_log(tmp_path).write("\0\0\0\n")
     assert "damaged-log" in [warning.id for warning in merge.merge(tmp_path, 0, 1).warnings]
+
+
+@pytest.mark.parametrize(("old", "new"), [("total", "totam"), ('calls":', 'cells":'), ('kernel":0', 'kernel":7')])
+def test_calls_that_make_no_sense_are_reported(tmp_path, old, new):
+    path = tmp_path / write_log(tmp_path).path
+    path.write_text(path.read_text().replace(old, new, 1))
+    capture = merge.merge(tmp_path, 0, 1)
+    assert (capture.kernels[0].calls, capture.warnings[0].id) == (4, "damaged-log")
 
 
 def test_a_log_that_cannot_be_written_does_not_raise(tmp_path):

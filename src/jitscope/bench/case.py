@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import inspect
-import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeVar, overload
 
 from jitscope.model.errors import JitscopeError
+from jitscope.store.shapes import LARGEST
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _AXES = "_jitscope_axes"
@@ -49,8 +49,9 @@ class Case:
 def _count(name: str, value: Any) -> int | None:
     if value is None:
         return None
-    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
-        raise JitscopeError(f"A Case's {name} must be a number, 0 or more, or None. It is {value!r}.")
+    is_number = isinstance(value, Real)
+    if not (is_number and 0 <= value < LARGEST):
+        raise JitscopeError(f"A Case's {name} must be a number from 0 to {LARGEST:g}, or None. It is {value!r:.60}.")
     return int(round(value))  # noqa: RUF046 - NumPy's numbers round to NumPy's
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import field
 from typing import Any, TypeVar
@@ -21,4 +22,5 @@ def known_sum(values: Iterable[_Number | None]) -> _Number | None:
 
 
 def ratio(amount: float | None, per: float | None) -> float | None:
-    return amount / per if amount is not None and per else None
+    quotient = amount / per if amount is not None and per else math.inf
+    return quotient if math.isfinite(quotient) else None

@@ -137,6 +137,9 @@ class Calls(Event):
     windows: tuple[tuple[Count, Count, Count, Count], ...] = ()  # or several, each with its calls and their time
 
     def __post_init__(self) -> None:
+        timed = self.calls - self.untimed
+        if timed < 0 or not self.low <= self.high <= self.total <= self.high * timed:
+            raise ValueError("its times do not fit together")
         if self.flops or self.bytes:
             check_amounts(self.flops, self.bytes)
 

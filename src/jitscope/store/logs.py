@@ -64,6 +64,7 @@ class ProcessLog:
                 self.damaged_lines += 1
             else:
                 self._add(event)
+        self.damaged_lines += len(self.totals.keys() - self.kernels.keys())  # calls of a kernel that it never named
         self.has_worked = bool(self.frameworks or self.under_way or self.builds.latest or self.kernels)
 
     def _add(self, event: Event) -> None:

@@ -60,7 +60,7 @@ JSON_COLUMNS: dict[str, Any] = {
 }
 FLAG_COLUMNS = {"complete", "failed", "can_cache", "draft", "ours", "estimated"}
 
-_SIGNED = {"exit_status", "line", "start_s", "end_s", "median_s", "low_s", "high_s"}  # a no-op's time is subtracted
+_SIGNED = {"exit_status", "line", "start_s", "end_s"}
 
 
 def is_wrong(column: str, declared: str, required: bool) -> str:
