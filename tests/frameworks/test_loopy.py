@@ -111,6 +111,18 @@ def test_sizes_are_told_apart_when_the_launches_have_one_shape(twin):
     assert only(recording.kernels, "serial").flops == 30 * 1034
 
 
+def test_fixed_sizes_are_told_apart_when_the_code_is_the_same(sandbox):
+    recording = sandbox.profile(
+        START
+        + """
+    for n in (128, 4096):
+        kernel = lp.make_kernel("{[i]: 0<=i<%d}" % n, "y[i] = 2*x[i]", name="fixed")
+        run(lp.split_iname(kernel, "i", 64, outer_tag="g.0", inner_tag="l.0"), x=ones(n))
+    """
+    )
+    assert sorted(row.flops for row in named(recording.kernels, "fixed")) == [128, 4096]
+
+
 def test_sizes_add_up_and_rates_follow(worked):
     mixed, doubles = sorted(named(worked.kernels, "axpy"), key=lambda kernel: kernel.calls)
     assert (doubles.calls, doubles.flops, doubles.bytes, doubles.footprint_bytes) == (4, 2 * 1300, 24 * 1300, 24_000)

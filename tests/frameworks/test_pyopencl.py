@@ -181,6 +181,75 @@ def test_a_launch_is_never_taken_for_the_one_before_it(twin):
     assert {kernel.name: kernel.calls for kernel in recording.kernels} == {"even": 500, "odd": 1000}
 
 
+def test_a_kernel_dies_with_what_it_holds_and_takes_sizes_as_lists(twin):
+    twin.write(
+        START
+        + """
+    kernel = make("holder")
+    kernel.mine = np.zeros(1)
+    reference = weakref.ref(kernel.mine)
+    for size in ([1], [1], (1,), (1,), (1,)):
+        kernel(queue, size, None, buffer).wait()
+    del kernel
+    assert reference() is None
+    """
+    )
+    assert twin.assert_transparent("app.py").returncode == 0
+    assert only(twin.load().kernels, "holder").calls == 5
+
+
+def test_each_device_of_a_context_has_its_own_row(twin):
+    recording = twin.profile(
+        START
+        + """
+    context = cl.Context(context.devices[0].platform.get_devices())
+    kernel = cl.Program(context, "__kernel void both() {}").build().both
+    queues = [cl.CommandQueue(context, device) for device in sorted(context.devices, key=lambda each: each.name)]
+    for index in (0, 0, 0, 1, 1, 1, 1, 1, 0):
+        kernel(queues[index], (1,), None).wait()
+    """,
+        POCL_DEVICES="basic pthread",
+    )
+    assert sorted((row.device[:5], row.calls) for row in recording.kernels) == [("basic", 4), ("pthre", 5)]
+
+
+def test_launches_from_before_a_block_stay_out_of_it(twin):
+    recording = twin.profile(
+        START
+        + """
+    import jitscope, threading
+    kernel, gate = make("early"), cl.UserEvent(context)
+    kernel(queue, (1,), (1,), buffer).wait()
+    kernel(queue, (1,), (1,), buffer, wait_for=[gate])
+    threading.Timer(0.1, gate.set_status, [cl.command_execution_status.COMPLETE]).start()
+    with jitscope.record() as inner:
+        pass
+    assert inner.kernels == []
+    """
+    )
+    assert [(row.calls, row.untimed_calls) for row in recording.kernels] == [(2, 0)]
+
+
+def test_launches_that_outlast_a_fork_are_written(twin):
+    recording = twin.profile(
+        START
+        + """
+    import os, time
+    kernel, gate = make("late"), cl.UserEvent(context)
+    kernel(queue, (1,), (1,), buffer).wait()
+    kernel(queue, (1,), (1,), buffer, wait_for=[gate])
+    if os.fork() == 0:
+        os.kill(os.getpid(), 9)
+    gate.set_status(cl.command_execution_status.COMPLETE)
+    queue.finish()
+    time.sleep(1.5)
+    os.kill(os.getpid(), 9)
+    """,
+        status=-9,
+    )
+    assert only(recording.kernels, "late").calls == 2
+
+
 def test_waiting_for_a_busy_device_is_no_compile(sandbox):
     source = (
         START

@@ -41,7 +41,6 @@ def no_builds() -> Iterator[None]:
     nowhere = os.path.join(os.devnull, str(next(_guards)))  # the hooks need a log, but nobody will read it
     active = session.join(nowhere, FRAMEWORKS)
     with active.lock:
-        active.checkpoint()  # a driver's compile is found only later, and may be from before the block
         active.builds.watchers = [*active.builds.watchers, note]
     try:
         yield

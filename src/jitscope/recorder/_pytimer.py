@@ -303,7 +303,7 @@ class DeviceTimer:
     `names`, interned, are the launching frame's variables that make up the size, or None. The owner answers the
     rare cases:
 
-        tag(args, kwargs)                  tag a kernel at its first launch
+        tag(args, kwargs)                  give the tag of a kernel that carries none
         classify(tag, args, kwargs)        give the note for an unknown shape
         noted(note, event, previous_end)   a launch with any other note has finished
         wake(), collect()                  a first event since `poll` is waiting; many are

@@ -52,7 +52,7 @@ class Adapter:
         return False
 
     def wait(self) -> None:
-        """A recording is ending: give asynchronous work a little time to finish."""
+        """A recording is ending, or starting within another: give asynchronous work a little time to finish."""
 
     def settle(self) -> None:
         """A recording is ending: do what was too slow to do while the program ran."""

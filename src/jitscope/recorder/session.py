@@ -49,6 +49,7 @@ class Session:
         self._called: list[Kernel] = []
         self._uncounted: dict[Kernel, None] = {}
         self._preamble = ""  # what a log that opens later needs to know too
+        self.is_busy = False  # at the last flush, some calls were still running on a device
         self._ended = False
         self._worker: int | None = None
         self._settling_ns = 0
@@ -117,10 +118,10 @@ class Session:
         """Deal with an exception from one of our callbacks."""
         self.warn("hook-failed", describe_fault(error))
 
-    def flush(self) -> bool:
-        """Write the calls counted so far. Return whether some are still running on a device."""
+    def flush(self) -> None:
+        """Write the calls counted so far."""
         with self.lock:
-            return bool(self._guarded(self._collect))
+            self.is_busy = bool(self._guarded(self._collect))
 
     def checkpoint(self, final: bool = False) -> None:
         """Write every finished call, with its FLOPs and bytes."""
@@ -133,8 +134,7 @@ class Session:
     def settle(self) -> None:
         """Write all there is to know, however long that takes."""
         with self.lock:
-            for adapter in list(self.adapters.values()):
-                self._guarded(adapter.wait)
+            self._wait()
             start = monotonic_ns()
             for adapter in list(self.adapters.values()):
                 self._guarded(adapter.settle)
@@ -159,6 +159,7 @@ class Session:
 
     def open_log(self, folder: str) -> None:
         with self.lock:
+            self._wait()  # or what was launched earlier would count in this log
             self.checkpoint()
             self.logs.append(Log(folder))
             self.logs[-1].write(self._preamble)
@@ -197,6 +198,10 @@ class Session:
         for adapter in self.adapters.values():
             adapter.forked()
 
+    def _wait(self) -> None:
+        for adapter in list(self.adapters.values()):
+            self._guarded(adapter.wait)
+
     def _serve_extras(self) -> None:
         self.passes.wanted = self.wants(PASSES)
         if not self.wants(HOTSPOTS):
@@ -224,7 +229,8 @@ class Session:
 
     def _flush(self) -> None:
         self.flusher.interval_s = _FLUSH_S * (2 if len(self._called) >= _MANY_KERNELS else 1)
-        if self.flush():
+        self.flush()
+        if self.is_busy:
             self.flusher.request()
 
     def _collect(self) -> bool:
@@ -317,7 +323,7 @@ def _before_fork() -> None:
 
 
 def _in_parent() -> None:
-    if active and active.wants(CUDA):  # no call would start the thread again
+    if active and active.is_busy:  # no call would start the thread again
         active.flusher.request()
 
 

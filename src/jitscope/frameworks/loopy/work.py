@@ -6,6 +6,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from hashlib import sha1
 from math import prod
 from typing import Any
 
@@ -39,6 +40,8 @@ class WorkCounter:
                 wanted |= get_dependencies(length) if length is not None else set()
         scalars = {arg.name for arg in self._kernel.args if isinstance(arg, lp.ValueArg)}
         self.size_names = tuple(map(sys.intern, sorted(wanted & scalars | self._host_loops)))
+        extents = [*map(str, self._kernel.domains), *(f"{arg.name}{_shape(arg)}" for arg in self._kernel.args)]
+        self.identity = sha1(ascii((self.size_names, extents)).encode(), usedforsecurity=False).hexdigest()[:16]
 
     def count_work(self, size: tuple[int, ...]) -> Work:
         try:

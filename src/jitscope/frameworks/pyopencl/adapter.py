@@ -10,7 +10,7 @@ from jitscope.frameworks.pyopencl.launches import Launches
 from jitscope.frameworks.pyopencl.programs import Programs
 from jitscope.recorder import adapters
 
-# How long the end of a recording waits for launches that are still running. They may never finish.
+# How long the start or the end of a recording waits for launches that are still running. They may never finish.
 _PATIENCE_S = 2.0
 
 
@@ -32,6 +32,8 @@ class Adapter(adapters.Adapter):
         deadline = monotonic() + _PATIENCE_S
         while self.poll() and monotonic() < deadline:
             sleep(0.002)
+
+    def settle(self) -> None:
         self._timer.drain(True)
 
     def forked(self) -> None:

@@ -36,6 +36,7 @@ class Origin(Protocol):
     """What a code generator knows about a kernel. `Session.kernel_origins` are asked for one, by kernel name."""
 
     framework: str
+    identity: str  # equal source can stand for unequal work, since a fixed size is only in the launch's grid
     size_names: tuple[str, ...]  # variables of the frame that launches it
     count_work: Callable[[Size], Work]
 
@@ -80,15 +81,17 @@ class Launches:
         call = _named(args, kwargs)
         cl_kernel, device = call["kernel"], call["queue"].device.name.strip()
         name, program = cl_kernel.function_name, self._programs.origin(cl_kernel)
-        tag = cl_kernel._jitscope = program.tags.get(name) or self._new_tag(name, device, program.digest, program.build)
-        program.tags[name] = tag
+        tag = program.tags.get((name, device)) or self._new_tag(name, device, program.digest, program.build)
+        program.tags[name, device] = tag
+        if not program.has_mixed_devices:  # or else each launch has to come here, for the device of its queue
+            cl_kernel._jitscope = tag
         return tag
 
     def _new_tag(self, name: str, device: str, digest: str, build: Build | None) -> tuple[Any, ...]:
         origin: Origin | None = next(filter(None, (ask(name) for ask in self._session.kernel_origins)), None)
         file, line = (build.file, build.line) if build else callsite()
         kernel = self._session.kernel(
-            f"opencl:{device}:{digest}:{name}:{origin and origin.size_names}",
+            f"opencl:{device}:{digest}:{name}:{origin and origin.identity}",
             name=name,
             framework=origin.framework if origin else "pyopencl",
             file=file,
@@ -109,7 +112,7 @@ class Launches:
         if local and call.get("g_times_l"):
             grid = tuple(groups * width for groups, width in zip(grid, local, strict=False)) + local[len(grid) :]
         runs = all(grid)  # an empty range only enqueues a marker
-        if not kwargs and len(shapes) < _MAX_SHAPES and not any(isinstance(each, list) for each in args[2:5]):
+        if not kwargs and len(shapes) < _MAX_SHAPES and all(each is None or type(each) is tuple for each in args[2:5]):
             shapes[args[2:5]] = None if runs else False
         if not runs:
             return False

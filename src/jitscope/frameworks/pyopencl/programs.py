@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from hashlib import sha1
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from jitscope.frameworks.pyopencl import pocl
 from jitscope.model import vocabulary
@@ -23,10 +23,11 @@ def _digest(source: str, options: str) -> str:
     return sha1(f"{source}\0{options}".encode(errors="replace"), usedforsecurity=False).hexdigest()[:16]
 
 
-class Program(NamedTuple):
-    digest: str
-    build: Build | None
-    tags: dict[str, Any]  # by kernel name: `program.name` makes a new kernel object each time
+class Program:
+    def __init__(self, program: Any, digest: str, build: Build | None) -> None:
+        self.digest, self.build = digest, build
+        self.has_mixed_devices = len({device.name for device in program.devices}) > 1
+        self.tags: dict[tuple[str, str], Any] = {}  # by kernel and device: `program.name` is a new object each time
 
 
 class Programs:
@@ -48,7 +49,7 @@ class Programs:
                 digest = _digest(program.source or str(address), options)
             except Exception:  # a program made from binaries has no source
                 digest = str(address)
-            self._by_address[address] = Program(digest, None, {})
+            self._by_address[address] = Program(program, digest, None)
         return self._by_address[address]
 
     def _open(self, name: str) -> tuple[Build, bool]:
@@ -72,7 +73,7 @@ class Programs:
             try:
                 digest = _digest(source or str(program.int_ptr), flags)
                 if not error:
-                    self._by_address[program.int_ptr] = Program(digest, build, {})
+                    self._by_address[program.int_ptr] = Program(program, digest, build)
                 if own and not error:
                     self._name(build, program)
                     build.cache = _cache_outcome(program, on_pocl, cache_before) if source else "off"
@@ -91,7 +92,7 @@ class Programs:
             if not error:
                 self._name(build, program)
                 build.cache = None
-                self._by_address[program.int_ptr] = Program(f"{build.unit}:{build.id}", build, {})
+                self._by_address[program.int_ptr] = Program(program, f"{build.unit}:{build.id}", build)
             finish(program, error)
 
         return end

@@ -25,12 +25,14 @@ typedef struct {
 } Queue;
 
 /* A kernel's last ordinary launch. Most repeat it, and are then counted without a call into Python's library, whose
-   code has left the processor's cache by the next launch. The kernel is known by its __dict__, which is held so that
-   its address cannot be reused, and let go at each poll. */
+   code has left the processor's cache by the next launch. */
 typedef struct {
-    PyObject *dict, *tally, *names, *size;
+    void *timer, *kernel, *dict; /* only compared. A capsule in the kernel's __dict__ clears them as it dies. */
+    PyObject *tally, *names, *size;
     PyObject *shape[3]; /* global size, local size and offset */
 } Recent;
+
+static Recent recents[RECENT];
 
 typedef struct {
     PyObject_HEAD
@@ -41,10 +43,9 @@ typedef struct {
     Py_ssize_t limit;
     int awake;
     long long last_end;
-    Recent recent[RECENT];
 } DeviceTimer;
 
-static PyObject *s_jitscope, *s_get_info, *s_get_profiling_info, *s_int_ptr, *cl_status, *cl_start, *cl_end;
+static PyObject *s_jitscope, *s_alive, *s_get_info, *s_get_profiling_info, *s_int_ptr, *cl_status, *cl_start, *cl_end;
 
 static int discard(PyObject *result)
 {
@@ -220,10 +221,11 @@ static PyObject *find_note(DeviceTimer *self, PyObject *tag, Arguments call)
 {
     if (!call.keywords && call.count > 2) {
         PyObject *shape = tuple_of(call.args + 2, Py_MIN(call.count - 2, 3));
-        PyObject *note = shape ? PyDict_GetItem(PyTuple_GET_ITEM(tag, 2), shape) : NULL;
+        PyObject *note = shape ? Py_XNewRef(PyDict_GetItemWithError(PyTuple_GET_ITEM(tag, 2), shape)) : NULL;
         Py_XDECREF(shape);
-        if (note || !shape)
-            return Py_XNewRef(note);
+        if (note || (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_TypeError))) /* a list has no hash */
+            return note;
+        PyErr_Clear();
     }
     return ask_owner(self, "classify", tag, call);
 }
@@ -232,7 +234,7 @@ static void replace(Recent *recent, Recent fresh)
 {
     Recent old = *recent;
     *recent = fresh;
-    PyObject *held[] = {old.dict, old.tally, old.names, old.size, old.shape[0], old.shape[1], old.shape[2]};
+    PyObject *held[] = {old.tally, old.names, old.size, old.shape[0], old.shape[1], old.shape[2]};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(held); i++)
         Py_XDECREF(held[i]);
 }
@@ -244,14 +246,39 @@ static inline PyObject *dict_of(Arguments call)
     return offset > 0 ? *(PyObject **)((char *)call.args[1] + offset) : NULL;
 }
 
-static inline Recent *place_of(DeviceTimer *self, PyObject *dict)
+static inline Recent *place_of(void *dict)
 {
-    return &self->recent[(uintptr_t)dict / 16 % RECENT];
+    return &recents[(uintptr_t)dict / 16 % RECENT];
 }
 
 static inline int has_shape(Arguments call, PyObject *const *shape)
 {
     return is_same(call.args[2], shape[0]) && is_same(call.args[3], shape[1]) && is_same(call.args[4], shape[2]);
+}
+
+static void kernel_died(PyObject *capsule)
+{
+    void *dict = PyCapsule_GetPointer(capsule, NULL);
+    if (place_of(dict)->dict == dict)
+        replace(place_of(dict), (Recent){NULL});
+}
+
+/* Only for a kernel that carries its tag: that of another depends on the queue. */
+static int remember(DeviceTimer *self, PyObject *tag, PyObject *size, Arguments call)
+{
+    PyObject *dict = dict_of(call), *const *shape = call.args + 2;
+    if (!dict || PyDict_GetItem(dict, s_jitscope) != tag || !has_shape(call, shape))
+        return 0;
+    PyObject *capsule = Py_XNewRef(PyDict_GetItem(dict, s_alive));
+    if (!capsule || !PyCapsule_IsValid(capsule, NULL) || PyCapsule_GetPointer(capsule, NULL) != dict)
+        Py_XSETREF(capsule, PyCapsule_New(dict, NULL, kernel_died));
+    int status = capsule ? PyDict_SetItem(dict, s_alive, capsule) : -1;
+    Py_XDECREF(capsule);
+    if (status == 0)
+        replace(place_of(dict), (Recent){self, call.args[1], dict, Py_NewRef(PyTuple_GET_ITEM(tag, 1)),
+                                         Py_NewRef(PyTuple_GET_ITEM(tag, 3)), Py_NewRef(size),
+                                         {Py_NewRef(shape[0]), Py_NewRef(shape[1]), Py_NewRef(shape[2])}});
+    return status;
 }
 
 static __attribute__((noinline)) int launched_anew(DeviceTimer *self, PyObject *event, Arguments call)
@@ -260,12 +287,9 @@ static __attribute__((noinline)) int launched_anew(DeviceTimer *self, PyObject *
     PyObject *note = tag ? find_note(self, tag, call) : NULL;
     int status = note ? 0 : -1;
     if (note && note != Py_False) {
-        PyObject *tally = PyTuple_GET_ITEM(tag, 1), *names = PyTuple_GET_ITEM(tag, 3);
-        PyObject *size = read_size(names), *dict = dict_of(call), *const *shape = call.args + 2;
-        if (dict && note == Py_None && has_shape(call, shape))
-            replace(place_of(self, dict), (Recent){Py_NewRef(dict), Py_NewRef(tally), Py_NewRef(names), Py_NewRef(size),
-                                                   {Py_NewRef(shape[0]), Py_NewRef(shape[1]), Py_NewRef(shape[2])}});
-        status = push(self, tally, event, size, note);
+        PyObject *size = read_size(PyTuple_GET_ITEM(tag, 3));
+        status = note == Py_None ? remember(self, tag, size, call) : 0;
+        status = status < 0 ? -1 : push(self, PyTuple_GET_ITEM(tag, 1), event, size, note);
         Py_DECREF(size);
     }
     Py_XDECREF(note);
@@ -275,19 +299,19 @@ static __attribute__((noinline)) int launched_anew(DeviceTimer *self, PyObject *
 
 int device_launched(PyObject *timer, PyObject *event, Arguments call)
 {
-    DeviceTimer *self = (DeviceTimer *)timer;
     PyObject *dict = dict_of(call);
-    Recent *recent = place_of(self, dict);
-    if (dict && recent->dict == dict && has_shape(call, recent->shape) && is_size(recent->names, recent->size))
-        return push(self, recent->tally, event, recent->size, Py_None);
-    return launched_anew(self, event, call);
+    Recent *last = place_of(dict);
+    if (dict && last->dict == dict && last->kernel == call.args[1] && last->timer == timer
+        && has_shape(call, last->shape) && is_size(last->names, last->size))
+        return push((DeviceTimer *)timer, last->tally, event, last->size, Py_None);
+    return launched_anew((DeviceTimer *)timer, event, call);
 }
 
-static int forget_recent(DeviceTimer *self)
+/* The collector cannot see these references, so they are let go at each poll. */
+static void forget_recents(void)
 {
     for (int i = 0; i < RECENT; i++)
-        replace(&self->recent[i], (Recent){NULL});
-    return 0;
+        replace(&recents[i], (Recent){NULL});
 }
 
 static PyObject *DeviceTimer_push(DeviceTimer *self, PyObject *args)
@@ -386,7 +410,7 @@ static PyObject *DeviceTimer_drain(DeviceTimer *self, PyObject *give_up)
 static PyObject *DeviceTimer_poll(DeviceTimer *self, PyObject *Py_UNUSED(ignored))
 {
     self->awake = 0;
-    forget_recent(self);
+    forget_recents();
     return DeviceTimer_drain(self, Py_False);
 }
 
@@ -404,6 +428,7 @@ static PyObject *DeviceTimer_new(PyTypeObject *type, PyObject *args, PyObject *P
         return NULL;
     if (!cl_end
         && !((s_jitscope = PyUnicode_InternFromString("_jitscope"))
+             && (s_alive = PyUnicode_InternFromString("_jitscope_alive"))
              && (s_int_ptr = PyUnicode_InternFromString("int_ptr"))
              && (s_get_info = PyUnicode_InternFromString("get_info"))
              && (s_get_profiling_info = PyUnicode_InternFromString("get_profiling_info"))
@@ -426,15 +451,13 @@ static int DeviceTimer_traverse(DeviceTimer *self, visitproc visit, void *arg)
 {
     Py_VISIT(self->owner);
     Py_VISIT(self->collect);
-    for (int i = 0; i < RECENT; i++)
-        Py_VISIT(self->recent[i].dict);
     return 0;
 }
 
 static void DeviceTimer_dealloc(DeviceTimer *self)
 {
     PyObject_GC_UnTrack(self);
-    forget_recent(self);
+    forget_recents();
     Py_XDECREF(self->owner);
     Py_XDECREF(self->collect);
     for (Py_ssize_t i = 0; i < self->pending.count; i++)
@@ -458,7 +481,6 @@ PyTypeObject DeviceTimerType = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
     .tp_new = DeviceTimer_new,
     .tp_traverse = (traverseproc)DeviceTimer_traverse,
-    .tp_clear = (inquiry)forget_recent,
     .tp_dealloc = (destructor)DeviceTimer_dealloc,
     .tp_methods = methods,
 };
