@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from jitscope.analysis import diff_matching, diff_noise
 from jitscope.analysis.diff_noise import GONE, NEW, SLOWER, UNJUDGED, Allowance, Change, judge
 from jitscope.model import histogram
+from jitscope.model.memory import unpacked
 from jitscope.model.records import Kernel
 from jitscope.model.wording import duration
 from jitscope.stats import unpaired
@@ -36,7 +37,7 @@ class Timing:
         self.clock = " and ".join(sorted({self.profiler or row.clock or "unknown" for row in timed}))
         counts: Counter[float] = Counter()
         for row in timed:
-            counts.update({histogram.midpoint(bucket) / 1e9: count for bucket, count in row._histogram})
+            counts.update({histogram.midpoint(bucket) / 1e9: count for bucket, count in unpacked(row._histogram)})
         self.spread = unpaired.Distribution(counts) if counts.total() >= unpaired.FEWEST else None
         self.call_s = self._typical(timed)
 

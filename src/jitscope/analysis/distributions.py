@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from jitscope.model.cases import CaseResult
 from jitscope.model.histogram import midpoint
+from jitscope.model.memory import unpacked
 from jitscope.model.records import Kernel
 
 BINS = 32
@@ -27,7 +28,7 @@ def distribution(row: Kernel | CaseResult) -> Distribution | None:
     if isinstance(row, CaseResult):
         samples = [(each, 1) for each in row.samples_s if _UNSEEN_S < each < math.inf]
         return _binned(samples, min(samples)[0], max(samples)[0], 1.0) if samples else None
-    times = [(midpoint(bucket) / 1e9, count) for bucket, count in row._histogram]
+    times = [(midpoint(bucket) / 1e9, count) for bucket, count in unpacked(row._histogram)]
     if not times or row.min_s is None or row.max_s is None:
         return None
     return _binned(times, row.min_s, row.max_s, _BUCKET_RATIO)

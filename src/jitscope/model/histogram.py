@@ -20,7 +20,7 @@ def midpoint(bucket: int) -> float:
     return ((SUB_BUCKETS + bucket % SUB_BUCKETS) << shift) + ((1 << shift) - 1) / 2
 
 
-def median(counts: tuple[tuple[int, int], ...]) -> float:
+def median(counts: list[tuple[int, int]]) -> float:
     """The median of a histogram that is not empty, given as buckets in order, each with its count."""
     total, seen, lower = sum([count for _, count in counts]), 0, None
     for bucket, count in counts:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
-from typing import Any
 
 
 @contextmanager
@@ -21,7 +20,11 @@ def without_collecting() -> Iterator[None]:
             gc.enable()
 
 
-@lru_cache(1 << 16)
-def shared_row(row: tuple[Any, ...]) -> tuple[Any, ...]:
-    """One object for equal rows of integers, such as those of histograms."""
-    return row
+def packed(histogram: Sequence[tuple[int, int]]) -> str:
+    """Buckets in order, each with its count, as the JSON that a recording stores. Tuples take ten times the room."""
+    return "[" + ",".join([f"[{bucket},{count}]" for bucket, count in histogram]) + "]"
+
+
+def unpacked(histogram: str) -> list[list[int]]:
+    rows: list[list[int]] = json.loads(histogram)
+    return rows

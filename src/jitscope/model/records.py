@@ -133,7 +133,7 @@ class Kernel:
     stream_share: float | None = field(init=False, default=None)
     _unit: str | None = internal()
     _key: str | None = internal()  # equal for the same kernel on every rank
-    _histogram: tuple[tuple[int, int], ...] = internal(())
+    _histogram: str = internal("[]")  # see `memory.packed`
     # When it ran: a process, the start and end of a stretch of the run, and the calls and seconds counted in it.
     _activity: tuple[tuple[int, float, float, int, float], ...] = internal(())
 

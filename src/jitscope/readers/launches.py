@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from jitscope.model.histogram import bucket_of
+from jitscope.model.memory import packed
 from jitscope.model.records import Kernel
 
 
@@ -59,5 +60,5 @@ def _kernel(group: list[Launches], tool: str) -> Kernel:
         bytes=round(sum(moved)) if len(moved) == len(group) else None,
         footprint_bytes=None,
         estimated=any(row.estimated for row in group),
-        _histogram=tuple(sorted(Counter(bucket_of(round(each * 1e9)) for each in singles).items())),
+        _histogram=packed(sorted(Counter(bucket_of(round(each * 1e9)) for each in singles).items())),
     )

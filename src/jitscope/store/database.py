@@ -22,7 +22,7 @@ import msgspec
 
 from jitscope.model.cases import CaseResult
 from jitscope.model.errors import JitscopeError
-from jitscope.model.memory import shared_row, without_collecting
+from jitscope.model.memory import without_collecting
 from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Notice, Pass, Process, Remark, Step
 from jitscope.model.vocabulary import FORMAT
 from jitscope.model.wording import printable, size
@@ -198,8 +198,10 @@ def _encoder(column: str) -> Callable[[Any], Any]:
         return lambda text: zlib.compress(text.encode(errors="replace"), 1)
     if column == "machine":
         return lambda machine: machine and json.dumps(vars(machine))
-    if column in ("spans", "histogram", "activity"):  # numbers alone, and most of a large job
+    if column in ("spans", "activity"):  # numbers alone, and most of a large job
         return lambda rows: msgspec.json.encode(rows).decode()
+    if column == "histogram":
+        return str
     if column not in JSON_COLUMNS:
         return _storable
     encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
@@ -222,6 +224,6 @@ def _decoder(column: str) -> Callable[[Any], Any]:
                 shapes.check_machine(value)
         except ValueError:
             raise ValueError(f"its column `{column}` holds an impossible value") from None
-        return tuple(map(shared_row, value)) if column == "histogram" else value
+        return text if column == "histogram" else value
 
     return decode

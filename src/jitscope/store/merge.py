@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from jitscope.model import histogram, windows
-from jitscope.model.memory import shared_row, without_collecting
+from jitscope.model.memory import packed, without_collecting
 from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Pass, Process, Remark, Step
 from jitscope.model.totals import Totals
 from jitscope.model.vocabulary import LOG_SUFFIX
@@ -72,7 +72,7 @@ def _add_builds(capture: Capture, log: ProcessLog, process: int) -> None:
 def kernel_row(description: dict[str, Any], totals: Totals, rank: int | None) -> Kernel:
     seen = not description.get("unseen")
     timed = seen and totals.timed > 0
-    counts = tuple(map(shared_row, sorted(totals.histogram.items())))
+    counts = sorted(totals.histogram.items())
     median = histogram.median(counts) if timed and counts else None
     return Kernel(
         name=description["name"],
@@ -94,7 +94,7 @@ def kernel_row(description: dict[str, Any], totals: Totals, rank: int | None) ->
         estimated=totals.estimated,
         _key=description["key"],
         _unit=description.get("unit"),
-        _histogram=counts,
+        _histogram=packed(counts),
     )
 
 
