@@ -53,6 +53,14 @@ def test_bad_input_is_one_message_and_holds_no_rank_up(sandbox):
     assert (done.returncode, done.stderr.count("jitscope: ")) == (2, 1)
 
 
+def test_ranks_that_mpi_does_not_join_are_refused_instead_of_measuring_at_once(sandbox):
+    sandbox.write(KERNELS)
+    done = sandbox.call(BENCH, SLURM_PROCID="1", SLURM_STEP_NUM_TASKS="2")  # srun without --mpi
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "started 2 ranks, but MPI sees 1" in done.stderr
+    assert "--mpi=pmi2" in done.stderr
+
+
 def test_who_may_measure_at_the_same_time():
     devices = [("a", "0"), ("a", "1"), ("a", "01"), ("a", None), ("b", None), ("b", "0"), ("c", "0")]
     seats = [Seat(host, visible and frozenset(visible), "cpu") for host, visible in devices]

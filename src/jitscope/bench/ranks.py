@@ -51,11 +51,16 @@ class Team:
     There are two rounds. The second has one rank on each host, for the cases that turned out to use its processor.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, started: int) -> None:
         try:
             from mpi4py import MPI
         except (ImportError, RuntimeError) as error:
             raise JitscopeError(f"A sweep under MPI needs mpi4py ({error}). Run `pip install mpi4py`.") from None
+        if MPI.COMM_WORLD.size != started:  # each would measure every case, at the same time as the others
+            raise JitscopeError(
+                f"The launcher started {started} ranks, but MPI sees {MPI.COMM_WORLD.size}. Use the mpiexec of the MPI "
+                "that mpi4py loads, or give srun `--mpi=pmi2` for MPICH or `--mpi=pmix` for Open MPI."
+            )
         for name in [name for name in os.environ if name.startswith(_LAUNCHER_PREFIXES)]:
             del os.environ[name]  # the processes that run the cases are no ranks
         self._world = MPI.COMM_WORLD

@@ -30,11 +30,12 @@ _INTERRUPTED = 130
 
 
 def run(selection: Selection, options: argparse.Namespace) -> int:
-    if ranks.place().ranks == 1:
+    started = ranks.place().ranks
+    if started == 1:
         return _lead(selection, options, None)
     if options.once:
         raise JitscopeError("--once is for a profiler on one process. Run it without mpiexec.")
-    with contextlib.closing(Team()) as team:
+    with contextlib.closing(Team(started)) as team:
         if team.leads:
             return _lead(selection, options, team)
         for number in (signal.SIGINT, signal.SIGTERM):  # if this rank died, rank 0 would be killed before it had saved
