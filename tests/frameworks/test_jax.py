@@ -215,6 +215,27 @@ def test_functions_that_share_code_or_a_line_are_not_recompiles(sandbox):
     assert sorted((kernel.name, kernel.line) for kernel in recording.kernels if kernel.line) == sorted(expected)
 
 
+@pytest.mark.parametrize("remat3", ["0", "1"])
+def test_a_trace_that_jax_rewrites_before_lowering_is_one_build_in_the_users_terms(sandbox, remat3):
+    recording = sandbox.profile(
+        """
+        import jax, numpy as np
+        def f(unused, a): return jax.checkpoint(lambda y: y * y)(a)
+        x, jitted = np.ones(2, "f4"), jax.jit(f)
+        jitted(1, x), jitted(1, x), jitted(1, jax.device_put(x, jax.devices()[0]))
+        def ahead(unused, a): return f(unused, a)
+        jax.jit(ahead).lower(1, x).compile()(1, x)
+        """,
+        JAX_REMAT3=remat3,
+        **CPU,
+    )
+    assert [(build.name, build.signature, build.cache) for build in recording.builds] == [
+        (name, "(int32[], float32[2])", "off") for name in ("f", "f", "ahead")
+    ]
+    assert recording.builds[1].cause.startswith("argument `a`: its placement was uncommitted, and is committed")
+    assert {kernel.name: kernel.calls for kernel in recording.kernels} == {"f": 3, "ahead": 1}
+
+
 def test_waiting_for_another_threads_build_is_no_call_time(twin):
     recording = twin.profile(
         """

@@ -72,7 +72,9 @@ class Hooks:
         """Watch the calls of a function or method. `Hook` describes the two callbacks."""
         self.at(point, measures, lambda parent, name: self.replace(parent, name, before, after), optional)
 
-    def wrap_here(self, point: str, measures: str, before: Callback = None, after: Callback = None) -> None:
+    def wrap_here(
+        self, point: str, measures: str, before: Callback = None, after: Callback = None, optional: bool = False
+    ) -> None:
         """As `wrap`, for a function that is only ever reached through its own module. It is quicker to place."""
 
         def place(parent: Any, name: str) -> None:
@@ -82,7 +84,7 @@ class Hooks:
             else:
                 self.set(parent, name, self.hook(original, before, after))
 
-        self.at(point, measures, place)
+        self.at(point, measures, place, optional)
 
     def wrap_overrides(self, point: str, measures: str, methods: Mapping[str, Callback]) -> None:
         """Give `before` callbacks to methods of a class and of all its subclasses, present and future."""

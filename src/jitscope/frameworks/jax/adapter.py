@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jax._src import core
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from jitscope.recorder.builds import Build, Finish
 
 _PJIT, _PXLA = "jax._src.pjit", "jax._src.interpreters.pxla"
+_LOWERING = "lowering to StableHLO"
 _SHOWN = 12  # types in a signature
 
 
@@ -35,12 +36,23 @@ class _Trace:
     placements: Sequence[Any] | None = None  # of its arguments, when it was last lowered
 
 
+class _Arguments(NamedTuple):
+    placed: Sequence[Any] = ()
+    donated: Sequence[bool] = ()
+
+
+class _Origin(NamedTuple):
+    """What a jaxpr was rewritten from, on its way to being lowered."""
+
+    jaxpr: weakref.ref[Any]
+    arguments: _Arguments | None
+
+
 class _Thread(threading.local):
     """What one hook leaves for the next."""
 
     key: Sequence[Any] = ()
-    placements: Sequence[Any] = ()
-    donated: Sequence[bool] = ()
+    arguments = _Arguments()
 
 
 class Adapter(adapters.Adapter):
@@ -48,6 +60,7 @@ class Adapter(adapters.Adapter):
 
     def install(self) -> None:
         self._traces: weakref.WeakKeyDictionary[Any, _Trace] = weakref.WeakKeyDictionary()
+        self._origins: weakref.WeakKeyDictionary[Any, _Origin] = weakref.WeakKeyDictionary()
         self._lowered: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()
         self._thread = _Thread()
         self._calls = Calls(self.session, self.hooks)
@@ -58,6 +71,9 @@ class Adapter(adapters.Adapter):
         wrap(f"{_PJIT}:_infer_params", "rejected calls", self._slow_call)
         wrap(f"{_PJIT}:_trace_for_jit", "the time for tracing", self._trace)
         wrap(f"{_PJIT}:_resolve_and_lower", "changes of placement", self._placed)
+        for name in ("lower_jaxpr", "convert_const_himutables"):
+            wrap(f"jax._src.interpreters.partial_eval:{name}", "the causes of builds", self._expand, optional=True)
+        wrap(f"{_PJIT}:_finalize_lojax", "the causes of builds", self._finalize, optional=True)  # since 0.12.2
         wrap(f"{_PXLA}:lower_sharding_computation", "builds", self._lower)
         wrap(f"{_PXLA}:MeshComputation.compile", "the time for compiling", self._compile)
         wrap("jax._src.interpreters.mlir:lower_jaxpr_to_module", "builds that are only lowered", self._really_lower)
@@ -110,13 +126,40 @@ class Adapter(adapters.Adapter):
         return end
 
     def _placed(self, arguments: Any, *_: object, donated_invars: Sequence[bool] = (), **__: object) -> Finish:
-        self._thread.placements, self._thread.donated = arguments, donated_invars
-        return lambda _, __: setattr(self._thread, "placements", ())
+        self._thread.arguments = _Arguments(arguments, donated_invars)
+        return lambda _, __: setattr(self._thread, "arguments", _Arguments())
+
+    def _expand(self, jaxpr: Any, *_: object) -> Finish | None:
+        """JAX replaces high-level operations, such as those of `jax_remat3`, by tracing the jaxpr once more."""
+        return None if self._in_trace() else self._rewrite(jaxpr, None, lambda result: result[0])
+
+    def _finalize(self, placed: Any, jaxpr: Any, *options: Any) -> Finish:
+        """JAX drops the inputs that the function does not use."""
+        *_, donated, _ = options
+        return self._rewrite(jaxpr, _Arguments(placed, donated), lambda result: result.jaxpr)
+
+    def _rewrite(self, jaxpr: Any, arguments: _Arguments | None, rewritten: Callable[[Any], Any]) -> Finish:
+        trace = self._traces.get(self._origin_of(jaxpr))
+        finish = self._enter(trace.build, "codegen", _LOWERING) if trace and trace.build else None
+
+        def end(result: Any, error: BaseException | None) -> None:
+            if finish:
+                finish(result, error)
+            if not error:
+                self._origins[rewritten(result)] = _Origin(weakref.ref(self._origin_of(jaxpr)), arguments)
+
+        return end
+
+    def _origin_of(self, jaxpr: Any) -> Any:
+        origin = self._origins.get(jaxpr)
+        return (origin.jaxpr() if origin else None) or jaxpr
 
     def _lower(self, jaxpr: Any, *_: object, **__: object) -> Finish:
+        origin = self._origins.get(jaxpr)
+        placements = causes.placements_of(*(origin.arguments if origin else None) or self._thread.arguments)
+        jaxpr = self._origin_of(jaxpr)
         info = getattr(jaxpr, "jaxpr", jaxpr).debug_info
         avals, names = jaxpr.in_avals, info.arg_names or ()
-        placements = causes.placements_of(self._thread.placements, self._thread.donated)
         known = self._traces.get(jaxpr)
         trace = known or self._traces.setdefault(jaxpr, _Trace(_derived(jaxpr, info)))
         build, trace.build = trace.build, None
@@ -130,7 +173,7 @@ class Adapter(adapters.Adapter):
         elif not is_first:
             self._give(build, causes.of_placement(trace.placements, placements, names))
         trace.placements = placements
-        finish = self._enter(build, "codegen", "lowering to StableHLO")
+        finish = self._enter(build, "codegen", _LOWERING)
 
         def end(computation: Any, error: BaseException | None) -> None:
             finish(computation, error)

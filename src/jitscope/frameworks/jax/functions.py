@@ -104,7 +104,8 @@ def layers(function: Any) -> Iterator[Any]:
         elif "__wrapped__" in (attributes := _attributes(function)):
             function = attributes["__wrapped__"]
         elif type(function) is FunctionType and function.__code__.co_qualname.startswith("_cached_shard_map."):
-            function = cells_of(function)["fun"].f  # pmap's
+            mapped = cells_of(function)["fun"]  # pmap's
+            function = mapped.f if type(mapped).__name__ == "WrappedFun" else mapped
         else:
             return
 
