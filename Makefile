@@ -5,7 +5,7 @@ NATIVE := $(wildcard src/jitscope/recorder/native/* src/jitscope/frameworks/cupt
 BENCHMARKS := startup builds libraries explaining scale traps verdicts cache_numba cache_dace
 MATRIX_TESTS ?= tests/frameworks tests/recorder tests/cache
 
-.PHONY: demo test lint bench bench-all test-gpu test-matrix clean
+.PHONY: demo test lint bench bench-all test-gpu test-ndsl test-matrix clean
 
 demo: $(VENV)/.demo
 	$(BIN)/jitscope demo
@@ -31,6 +31,11 @@ test-gpu:
 	$(PYTHON) -m pytest -m gpu tests/gpu tests/frameworks/test_accidents.py
 	$(PYTHON) benchmarks/gpu.py
 	for suite in stream stencils; do for kind in cuda opencl; do $(PYTHON) -m jitscope bench $$suite -k $$kind || exit; done; done
+
+# In the active environment too, since NDSL has to be installed from its source.
+test-ndsl:
+	$(PYTHON) -c 'import ndsl'
+	$(PYTHON) -m pytest -m ndsl tests/frameworks/test_ndsl.py tests/cache/test_ndsl_orchestration.py
 
 # $(1) is a dependency group, $(2) its Python, and $(3) the tests.
 define matrix

@@ -1,15 +1,14 @@
-"""NDSL is not on PyPI, so these run only where it has been installed from its source."""
+"""NDSL is not on PyPI, so these are for `make test-ndsl`."""
 
 import shutil
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 from support import named, only
 
-pytestmark = pytest.mark.skipif(find_spec("ndsl") is None, reason="NDSL is not installed")
+pytestmark = pytest.mark.ndsl
 
 MODEL = """
     import ndsl

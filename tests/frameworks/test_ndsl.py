@@ -1,12 +1,10 @@
-"""NDSL is not on PyPI, so these run only where it has been installed from its source."""
-
-from importlib.util import find_spec
+"""NDSL is not on PyPI, so these are for `make test-ndsl`."""
 
 import pytest
 
 from support import only
 
-pytestmark = pytest.mark.skipif(find_spec("ndsl") is None, reason="NDSL is not installed")
+pytestmark = pytest.mark.ndsl
 
 
 def test_an_orchestrated_program_is_one_build_with_ndsls_own_passes(sandbox):
