@@ -236,6 +236,25 @@ def test_a_trace_that_jax_rewrites_before_lowering_is_one_build_in_the_users_ter
     assert {kernel.name: kernel.calls for kernel in recording.kernels} == {"f": 3, "ahead": 1}
 
 
+def test_a_backward_pass_is_no_rebuild_and_a_new_mesh_is_named(sandbox):
+    recording = sandbox.profile(
+        """
+        import jax, numpy as np
+        x = np.ones(4, "f4")
+        def loss(a): return (a * 2).sum()
+        jax.grad(jax.jit(loss))(x)
+        @jax.jit
+        def double(a): return a * 2
+        mesh = jax.sharding.Mesh(np.array(jax.devices()), ("i",))
+        double(x), double(np.ones(8, "f4")), double(jax.device_put(x, jax.NamedSharding(mesh, jax.P("i"))))
+        """,
+        JAX_NUM_CPU_DEVICES="2",
+        **CPU,
+    )
+    assert [build.cause for build in named(recording.builds, "loss (transformed)")] == [None, None]
+    assert named(recording.builds, "double")[2].cause.startswith("argument `a`: mesh none became {'i': 2} (called")
+
+
 def test_waiting_for_another_threads_build_is_no_call_time(twin):
     recording = twin.profile(
         """

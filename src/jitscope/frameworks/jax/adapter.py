@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
+from zlib import crc32
 
 from jax._src import core
 
@@ -250,9 +251,10 @@ def _is_staging() -> bool:
 
 
 def _derived(jaxpr: Any, debug_info: Any) -> Function:
-    """A jaxpr that no trace gave. Its size tells a forward pass from a backward one, whatever the shapes."""
+    """A jaxpr that no trace gave. Its operations tell a forward pass from a backward one, whatever the shapes."""
     function = functions.of_trace(debug_info)
-    shape = f"{len(jaxpr.in_avals)},{len(jaxpr.eqns)},{len(jaxpr.out_avals)}"
+    operations = crc32(" ".join([each.primitive.name for each in jaxpr.eqns]).encode())
+    shape = f"{len(jaxpr.in_avals)},{operations:x},{len(jaxpr.out_avals)}"
     return (
         function if function.is_eager else function._replace(name=function.name + functions.TRANSFORMED, layers=shape)
     )

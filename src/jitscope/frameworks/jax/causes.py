@@ -17,6 +17,7 @@ NEAREST_OF = 8  # so that explaining costs the same however many variants there 
 _MOST = 3  # changes in one cause
 _JIT_OPTIONS = ("static_argnames", "donate_argnums", "donate_argnames", "keep_unused", "compiler_options_kvs")
 _SHARDING_OPTIONS = ("in_shardings", "out_shardings")
+_SAME_TRACE = "the same trace was lowered again, as after an export, a change of options or device, or clear_caches()"
 
 Cause = tuple[str, str]  # the words, and the reason
 
@@ -60,7 +61,7 @@ def of_trace(earlier: Sequence[Variant], now: Variant, leaf_names: Sequence[str]
     """Compare with the nearest variant of the same function object, or else of the same definition."""
     own = [old for old in earlier if old.function() is now.function()]
     found = ((old, [*islice(_arguments(old, now, leaf_names), _MOST + 1)]) for old in reversed(own or earlier))
-    old, changes = min(found, key=lambda pair: len(pair[1]) + (pair[0].settings != now.settings))
+    old, changes = min(found, key=lambda pair: _distance(pair[1]) + (pair[0].settings != now.settings))
     settings = differences(old.settings, now.settings)
     if not own:
         captured = differences(old.captured, now.captured)
@@ -74,7 +75,12 @@ def of_trace(earlier: Sequence[Variant], now: Variant, leaf_names: Sequence[str]
 def of_types(earlier: Iterable[Sequence[Any]], now: Sequence[Any], names: Sequence[str]) -> str:
     """For what is known only by the types of its inputs. Empty if some earlier variant had the same."""
     options = [[*_leaves(old, now, names)] for old in earlier if len(old) == len(now)]
-    return _joined(min(reversed(options), key=len)) if options else "it got another number of arrays"
+    return _joined(min(reversed(options), key=_distance)) if options else "it got another number of arrays"
+
+
+def _distance(changes: Sequence[str]) -> int:
+    """An argument may differ in several ways at once."""
+    return sum(words.count(" became ") or 1 for words in changes)
 
 
 def placements_of(arguments: Iterable[Any], donated: Iterable[bool]) -> tuple[Any, ...]:
@@ -97,7 +103,7 @@ def of_placement(before: Sequence[Any] | None, now: Sequence[Any], names: Sequen
             changes.append(f"argument `{name}`: its layout in memory changed")
     if changes:
         return _joined(changes), vocabulary.ARGUMENTS
-    return "it was compiled again from the same trace, with other options or for another device", vocabulary.OPTIONS
+    return _SAME_TRACE, vocabulary.OPTIONS
 
 
 def _place(sharding: Any, committed: bool) -> str:
@@ -150,12 +156,20 @@ def _leaves(old: Sequence[Any], now: Sequence[Any], names: Sequence[str]) -> Ite
             name = names[position] if position < len(names) and names[position] else str(position + 1)
             pairs = zip(_traits(before), _traits(after), strict=True)
             changes = [f"{label}{was} became {now_is}" for (label, was), (_, now_is) in pairs if was != now_is]
-            yield f"argument `{name}`: {', '.join(changes) or f'its sharding changed from {before} to {after}'}"
+            yield f"argument `{name}`: {', '.join(changes) or 'its type changed'}"
 
 
 def _traits(aval: Any) -> list[tuple[str, object]]:
     weak = "a weak type (a Python number)" if getattr(aval, "weak_type", False) else "a strong type"
-    return [("shape ", getattr(aval, "shape", None)), ("dtype ", str(getattr(aval, "dtype", None))), ("", weak)]
+    sharding = getattr(aval, "sharding", None)
+    mesh, axes = (dict(sharding.mesh.shape), tuple(sharding.spec)) if sharding else ({}, ())
+    return [
+        ("shape ", getattr(aval, "shape", None)),
+        ("dtype ", str(getattr(aval, "dtype", None))),
+        ("", weak),
+        ("mesh ", mesh or "none"),
+        ("sharded axes ", axes if any(axes) else "none"),
+    ]
 
 
 def _joined(changes: Sequence[str]) -> str:
