@@ -15,7 +15,7 @@ import pytest
 
 import jitscope
 from jitscope.cli.main import main
-from support import JITSCOPE
+from support import JITSCOPE, with_id
 
 FIXTURES = Path(__file__).with_name("format-1")
 FORMATS = ("text", "json", "html", "markdown", "csv", "perfetto")
@@ -58,6 +58,18 @@ def test_logs_with_any_value_replaced(tmp_path):
         event[dice.choice(list(event))] = dice.choice([None, -1, 0, 1.5, 10**30, "x", [], [[1]], {"1": "x"}, True])
         log.write_text("".join(json.dumps(each) + "\n" for each in events))
         assert status_of(folder, FORMATS[trial % len(FORMATS)]) == 0 or event["event"] == "process"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [('"histogram":{', '"histogram":{"200":99999,'), ('"event":"kernel"', '"event":"kernel"?')]
+)
+def test_one_damaged_line_counts_once_and_gives_no_wrong_median(tmp_path, old, new):
+    folder = shutil.copytree(FIXTURES / "killed.db.logs-0", tmp_path / "logs")
+    (log,), medians = folder.glob("*.log"), {kernel.median_s for kernel in jitscope.load(folder).kernels}
+    log.write_text(log.read_text().replace(old, new, 1))
+    recording = jitscope.load(folder)
+    assert with_id(recording.warnings, "damaged-log")[0].message.startswith("1 line")
+    assert {kernel.median_s for kernel in recording.kernels} <= medians | {None}
 
 
 def test_a_newer_format_is_refused_with_advice(tmp_path):

@@ -83,6 +83,14 @@ def test_the_whole_group_is_killed_and_an_older_recording_is_not_shown_instead(s
     assert assert_cut_off(sandbox, folder.name) == report
 
 
+def test_a_later_run_removes_the_logs_of_a_killed_one_that_nobody_has_waited_for(sandbox):
+    with start(sandbox, "-o", "run.db") as job:
+        os.killpg(job.pid, signal.SIGKILL)
+        os.waitid(os.P_PID, job.pid, os.WEXITED | os.WNOWAIT)
+        sandbox.cli("run", "-o", "run.db", "--", "true")
+    assert list(sandbox.folder.glob("*logs*")) == []
+
+
 def test_a_running_job_can_be_reported_on(sandbox):
     job = start(sandbox)
     assert assert_cut_off(sandbox)["warnings"][0]["id"] == "unfinished"

@@ -98,7 +98,7 @@ def _case_rank(change: Change) -> tuple[bool, float]:
 def _clocks(changes: list[Change]) -> list[Notice]:
     found = [change.name for change in changes if any(note.startswith(diff_kernels.CLOCKS) for note in change.notes)]
     message = (
-        f"The clocks of {names(found)} do not compare, so the times are shown but not judged. `dispatch` times only "
+        f"{names(found)}: timed on two clocks, or only as dispatches, so shown but not judged. `dispatch` times only "
         "the enqueue (record with --wait) and `host` the whole call; `device` and the profilers time the "
         "kernel, and ncu also locks the GPU's frequency and flushes its caches."
     )

@@ -151,10 +151,15 @@ def _is_dead(folder: Path) -> bool:
     """A launcher on another host cannot be asked, and a job may write nothing for hours."""
     notes = (_note(path, _Started) for path in folder.glob("*.started") if not path.with_suffix(".ended").exists())
     can_ask = os.path.isdir("/proc/self")
-    return all(
-        can_ask and note.host == platform.node() and not os.path.exists(f"/proc/{note.pid}")
-        for note in filter(None, notes)
-    )
+    return all(can_ask and note.host == platform.node() and not _is_running(note.pid) for note in filter(None, notes))
+
+
+def _is_running(pid: int) -> bool:
+    """A killed launcher stays in /proc until its parent, or a slow init, has waited for it."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[:1] != [b"Z"]
+    except OSError as error:
+        return not isinstance(error, (FileNotFoundError, ProcessLookupError))
 
 
 def read(folder: Path) -> Capture:

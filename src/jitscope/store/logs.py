@@ -64,7 +64,11 @@ class ProcessLog:
                 self.damaged_lines += 1
             else:
                 self._add(event)
-        self.damaged_lines += len(self.totals.keys() - self.kernels.keys())  # calls of a kernel that it never named
+        if not self.damaged_lines:  # which would explain both of these
+            self.damaged_lines = len(self.totals.keys() - self.kernels.keys())  # calls of a kernel that it never named
+            for totals in self.totals.values():
+                if sum(totals.histogram.values()) > totals.timed:
+                    totals.histogram, self.damaged_lines = {}, self.damaged_lines + 1
         self.has_worked = bool(self.frameworks or self.under_way or self.builds.latest or self.kernels)
 
     def _add(self, event: Event) -> None:
