@@ -230,6 +230,33 @@ def test_launches_from_before_a_block_stay_out_of_it(twin):
     assert [(row.calls, row.untimed_calls) for row in recording.kernels] == [(2, 0)]
 
 
+def test_a_launch_that_outlasts_an_inner_block_keeps_its_time_and_holds_no_guard_up(twin):
+    recording = twin.profile(
+        START
+        + """
+    import jitscope
+    from jitscope.frameworks.pyopencl import adapter
+    kernel, gate = make("slow"), cl.UserEvent(context)
+    kernel(queue, (1,), (1,), buffer).wait()
+    adapter._PATIENCE_S = 0.1
+    with jitscope.record() as during:
+        kernel(queue, (1,), (1,), buffer, wait_for=[gate])
+    adapter._PATIENCE_S = 3600
+    with jitscope.no_builds():
+        kernel(queue, (1,), (1,), buffer)
+    adapter._PATIENCE_S = 0.1
+    with jitscope.record() as after:
+        gate.set_status(cl.command_execution_status.COMPLETE)
+        queue.finish()
+    said = [each.message for block in (during, after) for each in block.warnings if each.id == "still-running"]
+    assert said[0].startswith("An OpenCL launch") and "block ended" in said[0], said
+    assert said[1].startswith("2 OpenCL launches") and "block began" in said[1], said
+    """
+    )
+    assert [(row.calls, row.untimed_calls) for row in recording.kernels] == [(3, 0)]
+    assert "still-running" not in [each.id for each in recording.warnings]
+
+
 def test_launches_that_outlast_a_fork_are_written(twin):
     recording = twin.profile(
         START

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -38,7 +37,7 @@ def no_builds() -> Iterator[None]:
         if build not in sites:
             sites[build] = own_callsite() if is_here else (build.file, build.line)
 
-    nowhere = os.path.join(os.devnull, str(next(_guards)))  # the hooks need a log, but nobody will read it
+    nowhere = f"{session.NOWHERE}{next(_guards)}"  # the hooks need a log
     active = session.join(nowhere, FRAMEWORKS)
     with active.lock:
         active.builds.watchers = [*active.builds.watchers, note]

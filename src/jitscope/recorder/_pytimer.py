@@ -359,6 +359,10 @@ class DeviceTimer:
         self._awake = False
         return self.drain(False)
 
+    def pending(self) -> list[tuple[Any, object]]:
+        """The events that have not been counted, each with its note."""
+        return [(event, note) for _, event, _, note in self._pending.copy()]
+
     def abandon(self) -> None:
         """Forget the waiting events and never release them: in a forked child, the driver has no threads."""
         _abandoned.append(self._pending)

@@ -51,8 +51,15 @@ class Adapter:
         """Count asynchronous work that has finished, without waiting. Return whether there is more."""
         return False
 
-    def wait(self) -> None:
-        """A recording is ending, or starting within another: give asynchronous work a little time to finish."""
+    def wait(self, for_calls: bool) -> int:
+        """A log is opening or closing: give the work that is running a little time, and return how much is left.
+
+        Unless the log is one `for_calls`, only work that may hide a build matters.
+        """
+        return 0
+
+    def give_up(self) -> None:
+        """The last log is closing: count what is still running as untimed."""
 
     def settle(self) -> None:
         """A recording is ending: do what was too slow to do while the program ran."""

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
     from jitscope.recorder.hotspots import Sampler
 
+NOWHERE = os.devnull + os.sep  # begins the folder of a log that nobody will read
+
 _FLUSH_S = 0.4  # so that a killed process loses under a second of calls
 _MANY_KERNELS = 50  # from here on, half as often
 
@@ -131,12 +133,16 @@ class Session:
             changes = [(kernel, self._guarded(kernel.take_work) or Totals()) for kernel in kernels]
             self._guarded(lambda: self._hand_on(changes, final))
 
-    def settle(self) -> None:
-        """Write all there is to know, however long that takes."""
+    def settle(self, only: Log | None = None) -> None:
+        """Write all there is to know, however long that takes. `only` is a log that closes before the others."""
         with self.lock:
-            self._wait()
+            running = self._wait([only] if only else self.logs)
+            if only and running:
+                only.warn("still-running", f"{_launches(running)} still running as the block ended, and left out.")
             start = monotonic_ns()
             for adapter in list(self.adapters.values()):
+                if not only:
+                    self._guarded(adapter.give_up)
                 self._guarded(adapter.settle)
             self.checkpoint(final=True)
             self._settling_ns += monotonic_ns() - start
@@ -159,16 +165,22 @@ class Session:
 
     def open_log(self, folder: str) -> None:
         with self.lock:
-            self._wait()  # or what was launched earlier would count in this log
+            log = Log(folder)
+            running = self._wait([log])  # or what was launched earlier would count in this log
             self.checkpoint()
-            self.logs.append(Log(folder))
-            self.logs[-1].write(self._preamble)
+            self.logs.append(log)
+            log.write(self._preamble)
+            if running:
+                log.warn(
+                    "still-running", f"{_launches(running)} still running as the block began, and may count in it."
+                )
             self._serve_extras()
 
     def close_log(self, folder: str) -> None:
         with self.lock:
-            self.settle()
-            self.mark_end(True, [log for log in self.logs if log.folder == folder])
+            closing = [log for log in self.logs if log.folder == folder]
+            self.settle(closing[0] if 0 < len(closing) < len(self.logs) else None)
+            self.mark_end(True, closing)
             self.logs = [log for log in self.logs if log.folder != folder]
             self._serve_extras()
 
@@ -198,9 +210,9 @@ class Session:
         for adapter in self.adapters.values():
             adapter.forked()
 
-    def _wait(self) -> None:
-        for adapter in list(self.adapters.values()):
-            self._guarded(adapter.wait)
+    def _wait(self, logs: list[Log]) -> int:
+        for_calls = not all(log.folder.startswith(NOWHERE) for log in logs)
+        return self._guarded(lambda: sum(each.wait(for_calls) for each in list(self.adapters.values()))) or 0
 
     def _serve_extras(self) -> None:
         self.passes.wanted = self.wants(PASSES)
@@ -256,6 +268,10 @@ class Session:
         self._ended &= not changes
         for log in self.logs:
             log.add_calls(changes, final)
+
+
+def _launches(count: int) -> str:
+    return "An OpenCL launch or copy was" if count == 1 else f"{count:,} OpenCL launches or copies were"
 
 
 def describe_fault(error: BaseException) -> str:

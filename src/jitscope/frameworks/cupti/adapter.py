@@ -67,11 +67,14 @@ class Adapter(adapters.Adapter):
             self.session.kernel(key, name=name, framework="cuda", clock="device", device=device).add(totals)
         return status in (WAITING, RUNNING)
 
-    def wait(self) -> None:
-        self.collector.library.jitscope_synchronize(_WAIT_S)
+    def wait(self, for_calls: bool) -> int:
+        """What is still running then comes as untimed."""
+        if for_calls:
+            self.collector.library.jitscope_synchronize(_WAIT_S)
+            self.collector.library.jitscope_flush(True)
+        return 0
 
     def settle(self) -> None:
-        self.collector.library.jitscope_flush(True)
         self.poll()
         status = self.collector.library.jitscope_status()
         if self.collector.dropped:
@@ -94,7 +97,7 @@ class Adapter(adapters.Adapter):
         def before(*args: object, **_: object) -> None:
             uses_gpu = tool != "torch.profiler" or getattr(args[0], "use_device", "cuda") == "cuda"
             if uses_gpu and self.collector.library.jitscope_status() in (WAITING, RUNNING):
-                self.wait()
+                self.wait(True)
                 self.collector.library.jitscope_stop()
                 self.session.warn("no-cuda-times", f"--cuda stopped when {tool} started: only one tool can have CUPTI.")
 

@@ -28,12 +28,16 @@ class Adapter(adapters.Adapter):
     def poll(self) -> bool:
         return self._timer.poll() > 0
 
-    def wait(self) -> None:
+    def wait(self, for_calls: bool) -> int:
+        """Not for what other threads launch meanwhile, which may never end."""
+        running = [event for event, note in self._timer.pending() if for_calls or note is not None]
         deadline = monotonic() + _PATIENCE_S
-        while self.poll() and monotonic() < deadline:
+        while (running := [each for each in running if each.command_execution_status > 0]) and monotonic() < deadline:
             sleep(0.002)
+        self.poll()
+        return len(running)
 
-    def settle(self) -> None:
+    def give_up(self) -> None:
         self._timer.drain(True)
 
     def forked(self) -> None:

@@ -414,6 +414,19 @@ static PyObject *DeviceTimer_poll(DeviceTimer *self, PyObject *Py_UNUSED(ignored
     return DeviceTimer_drain(self, Py_False);
 }
 
+static PyObject *DeviceTimer_pending(DeviceTimer *self, PyObject *Py_UNUSED(ignored))
+{
+    PyObject *found = PyList_New(0);
+    for (Py_ssize_t i = 0; found && i < self->pending.count; i++) {
+        Entry entry = self->pending.entries[i];
+        PyObject *pair = Py_BuildValue("NN", Py_NewRef(entry.event), Py_NewRef(entry.note));
+        if (!pair || PyList_Append(found, pair) < 0)
+            Py_CLEAR(found);
+        Py_XDECREF(pair);
+    }
+    return found;
+}
+
 static PyObject *DeviceTimer_abandon(DeviceTimer *self, PyObject *Py_UNUSED(ignored))
 {
     self->pending.count = self->awake = 0;
@@ -470,6 +483,7 @@ static PyMethodDef methods[] = {
     {"push", (PyCFunction)DeviceTimer_push, METH_VARARGS, NULL},
     {"drain", (PyCFunction)DeviceTimer_drain, METH_O, NULL},
     {"poll", (PyCFunction)DeviceTimer_poll, METH_NOARGS, NULL},
+    {"pending", (PyCFunction)DeviceTimer_pending, METH_NOARGS, NULL},
     {"abandon", (PyCFunction)DeviceTimer_abandon, METH_NOARGS, NULL},
     {NULL},
 };
