@@ -15,6 +15,7 @@ from functools import partial
 from operator import sub, truediv
 
 os.environ.setdefault("PYOPENCL_CTX", "portable")
+os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or torch.profiler prints between the table's rows
 
 import torch
 from harness import PROGRAMS, interval, paired, rounds, show

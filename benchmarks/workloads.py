@@ -98,5 +98,5 @@ WORKLOADS: dict[str, tuple[Callable[[], Workload], int, float | None]] = {
     "JAX call": (jax_call, 151, 1.05),
     "torch.compile call": (torch_call, 101, 1.05),
     "Smallest Loopy launch": (loopy_launch, 151, 1.10),
-    "OpenCL solver, per launch": (opencl_solver, 301, 1.02),
+    "OpenCL solver, per launch": (opencl_solver, 901, 1.02),
 }
