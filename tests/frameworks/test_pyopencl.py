@@ -98,6 +98,25 @@ def test_copies_have_their_bytes(launches, name, calls, moved):
     assert only(launches.kernels, "fill").bytes == 64
 
 
+def test_images_have_their_bytes_whether_passed_by_position_or_by_keyword(sandbox):
+    recording = sandbox.profile(
+        START
+        + """
+    form = cl.ImageFormat(cl.channel_order.RGBA, cl.channel_type.FLOAT)
+    one, two = (cl.create_image(context, cl.mem_flags.READ_WRITE, form, shape=(2, 3)) for _ in range(2))
+    host, whole = np.zeros((3, 2, 4), "f4"), {"origin": (0, 0), "region": (2, 3)}
+    cl.enqueue_copy(queue, one, host, **whole)
+    cl._cl._enqueue_copy_image(queue, src=one, dest=two, src_origin=(0, 0), dest_origin=(0, 0), region=(2, 3))
+    cl._cl._enqueue_copy_image_to_buffer(queue, src=two, dest=buffer, offset=0, **whole)
+    cl._cl._enqueue_copy_buffer_to_image(queue, src=buffer, dest=one, offset=0, **whole)
+    cl.enqueue_copy(queue, one, buffer, offset=0, **whole)
+    cl.enqueue_fill_image(queue, mem=one, color=np.zeros(4, "f4"), **whole)
+    cl.enqueue_copy(queue, host, one, **whole)
+    """
+    )
+    assert sorted((row.calls, row.bytes) for row in recording.kernels) == [(1, 96)] * 3 + [(4, 4 * 96)]
+
+
 def test_the_compile_at_first_launch_is_build_time(launches, shared_twin):
     build = only(launches.builds, "raw")
     assert (build.cache, build.line) == ("miss", shared_twin.line_of("cl.Program"))

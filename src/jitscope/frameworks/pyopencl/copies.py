@@ -31,7 +31,8 @@ def _region_bytes(call: Call) -> int:
 
 
 def _image_bytes(call: Call) -> int:
-    return _region_bytes(call) * int(call["image"].element_size)
+    image = next(call[name] for name in ("mem", "src", "dest") if hasattr(call.get(name), "get_image_info"))
+    return _region_bytes(call) * int(image.get_image_info(cl.image_info.ELEMENT_SIZE))
 
 
 def _svm_bytes(call: Call) -> int:
@@ -47,15 +48,15 @@ _FUNCTIONS: dict[str, tuple[str, str, Callable[[Call], int]]] = {
     "_enqueue_write_buffer_rect": (_UP, "mem hostbuf buffer_origin host_origin region", _region_bytes),
     "_enqueue_read_buffer_rect": (_DOWN, "mem hostbuf buffer_origin host_origin region", _region_bytes),
     "_enqueue_copy_buffer_rect": (_ACROSS, "src dst src_origin dst_origin region", _region_bytes),
-    "_enqueue_write_image": (_UP, "image origin region", _image_bytes),
-    "_enqueue_read_image": (_DOWN, "image origin region", _image_bytes),
-    "_enqueue_copy_image": (_ACROSS, "image dest src_origin dest_origin region", _image_bytes),
-    "_enqueue_copy_image_to_buffer": (_ACROSS, "image dest origin region", _image_bytes),
-    "_enqueue_copy_buffer_to_image": (_ACROSS, "src image offset origin region", _image_bytes),
+    "_enqueue_write_image": (_UP, "mem origin region", _image_bytes),
+    "_enqueue_read_image": (_DOWN, "mem origin region", _image_bytes),
+    "_enqueue_copy_image": (_ACROSS, "src dest src_origin dest_origin region", _image_bytes),
+    "_enqueue_copy_image_to_buffer": (_ACROSS, "src dest origin region", _image_bytes),
+    "_enqueue_copy_buffer_to_image": (_ACROSS, "src dest offset origin region", _image_bytes),
     "_enqueue_svm_memcpy": ("copy shared memory", "is_blocking dst src wait_for byte_count", _svm_bytes),
     "_enqueue_fill_buffer": ("fill", "mem pattern offset size", lambda call: int(call["size"])),
     "_enqueue_svm_memfill": ("fill", "dst pattern byte_count", _svm_bytes),
-    "enqueue_fill_image": ("fill", "image color origin region", _image_bytes),
+    "enqueue_fill_image": ("fill", "mem color origin region", _image_bytes),
 }
 
 
@@ -65,7 +66,6 @@ def install(session: Session, hooks: Hooks, push: Callable[[Any, Any, int], None
 
         def after(event: Any, args: tuple[Any, ...], kwargs: Call | None) -> None:
             call = dict(zip(parameters, args[1:], strict=False)) | (kwargs or {})
-            call.setdefault("image", call.get("mem"))
             # A copy's own event keeps the host array alive. A second handle to it does not.
             push(tally, cl.Event.from_int_ptr(event.int_ptr), measure(call))
 
