@@ -32,6 +32,7 @@ def mixed(shared):
         """
         @benchmark(n=[10, 1000], dtype=[np.float32])
         def bump(n, dtype):
+            print("worker", os.getpid())
             print("setting up", n)
             text = "void f(float *x, long n) { for (long i = 0; i < n; i++) x[i] += 1; }"
             return Case(Source(text, "f"), (np.zeros(n, dtype), n), n, 8 * n, lambda x, n: x.fill(1))
@@ -54,6 +55,7 @@ def mixed(shared):
 
         @benchmark()
         def last():
+            print("worker", os.getpid())
             return Case(time.sleep, (0.001,))
         """,
     )
@@ -79,12 +81,16 @@ def test_the_table_has_times_rates_and_reasons(mixed):
     assert "setting up 1000\n[2/7] bump[n=1000, dtype=float32]" in done.stderr
 
 
+def test_a_worker_serves_case_after_case_until_it_crashes(mixed):
+    first, second, last = (line for line in mixed[0].stderr.splitlines() if line.startswith("worker "))
+    assert first == second != last
+
+
 def test_the_recording_keeps_samples_machine_and_code(mixed, shared):
     _, recording = mixed
-    first, second, *_, last = recording.cases
+    first = recording.cases[0]
     assert (first.params, first.symbol) == ({"n": 10, "dtype": "float32"}, "bump_n10_float32")
     assert len(first.samples_s) >= 6 and recording.machine.cores >= 1
-    assert first._process == second._process != last._process
     path = shared.folder / "kept" / "bump_n10_float32.c"
     assert first.source == str(path) and path.read_text() == first._source_text and first.symbol in first._source_text
     assert path.with_suffix(".so").read_bytes().startswith(b"\x7fELF")
