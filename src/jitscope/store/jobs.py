@@ -168,11 +168,12 @@ def read(folder: Path) -> Capture:
     started = sorted(filter(None, notes), key=lambda note: note.rank)
     if not started:
         raise JitscopeError(f"{folder} is a damaged folder of logs: it does not say what was run. Record again.")
-    ended = [(note.host, end) for note in started if (end := _note(folder / f"{note.rank}.ended", _Ended))]
+    ends = [(note, _note(folder / f"{note.rank}.ended", _Ended)) for note in started]
+    ended = [(note.host, end) for note, end in ends if end]
     first, is_over = started[0], len(ended) == len(started)
     shifts = clocks.corrections([(host, end.clock) for host, end in ended], first.host)
     spans = [(end.start + shifts.get(host, 0), end.wall) for host, end in ended]
-    running = [note for note in started if note.host == first.host and not (folder / f"{note.rank}.ended").exists()]
+    running = [note for note, end in ends if note.host == first.host and not end]
     start = min([start for start, _ in spans] + [note.start for note in running], default=first.start)
     capture = merge.merge(folder, start, max(map(sum, spans)) - start if is_over else None, first.host)
     capture.command, capture.machine = first.command, first.machine

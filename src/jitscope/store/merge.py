@@ -34,7 +34,7 @@ def merge(folder: Path, start_ns: int, wall_ns: int | None, host: str | None = N
         log.offset = log.header.epoch + shifts.get(log.header.host, 0) - start_ns
     found.sort(key=lambda log: log.header.start + log.offset)
     capture = Capture(machine=machine.describe())
-    left = Counter(log.header.rank for log in found)
+    logs_of_rank = Counter(log.header.rank for log in found)
     ranks: dict[int | None, list[tuple[int, ProcessLog]]] = defaultdict(list)
     unseen: list[tuple[str, str]] = []
     for index, log in enumerate(found):  # each log is let go as early as can be, since there may be thousands
@@ -45,7 +45,7 @@ def merge(folder: Path, start_ns: int, wall_ns: int | None, host: str | None = N
         log.activity.update({number: windows.thinned(each, room) for number, each in log.activity.items()})
         log.builds, rank = logs.Builds(), log.header.rank
         ranks[rank].append((index, log))
-        if len(ranks[rank]) == left[rank]:
+        if len(ranks[rank]) == logs_of_rank[rank]:
             capture.kernels += _kernels(ranks.pop(rank), unseen)
     if wall_ns is None:
         wall_ns = max((log.last_seen + log.offset for log in found), default=0)

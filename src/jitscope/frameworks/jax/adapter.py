@@ -140,14 +140,15 @@ class Adapter(adapters.Adapter):
         return self._rewrite(jaxpr, _Arguments(placed, donated), lambda result: result.jaxpr)
 
     def _rewrite(self, jaxpr: Any, arguments: _Arguments | None, rewritten: Callable[[Any], Any]) -> Finish:
-        trace = self._traces.get(self._origin_of(jaxpr))
+        original = self._origin_of(jaxpr)
+        trace = self._traces.get(original)
         finish = self._enter(trace.build, "codegen", _LOWERING) if trace and trace.build else None
 
         def end(result: Any, error: BaseException | None) -> None:
             if finish:
                 finish(result, error)
             if not error:
-                self._origins[rewritten(result)] = _Origin(weakref.ref(self._origin_of(jaxpr)), arguments)
+                self._origins[rewritten(result)] = _Origin(weakref.ref(original), arguments)
 
         return end
 
