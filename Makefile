@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 NATIVE := $(wildcard src/jitscope/recorder/native/* src/jitscope/frameworks/cupti/*.c)
 BENCHMARKS := startup builds libraries explaining scale traps verdicts cache_numba cache_dace
-MATRIX_TESTS ?= tests/frameworks tests/recorder tests/cache
+MATRIX_TESTS ?= tests/frameworks tests/recorder tests/api tests/buildcache
 
 .PHONY: demo test lint bench bench-all test-gpu test-ndsl test-matrix clean
 
@@ -28,14 +28,14 @@ bench-all: bench
 # In the active environment, which needs jitscope and the GPU builds of the frameworks; see docs/cuda.md.
 test-gpu:
 	$(PYTHON) -c 'import ctypes; assert ctypes.CDLL("libcuda.so.1").cuInit(0) == 0, "there is no usable GPU"'
-	$(PYTHON) -m pytest -m gpu tests/gpu tests/frameworks/test_accidents.py
+	$(PYTHON) -m pytest -m gpu $(shell find tests -name "*_gpu.py") tests/frameworks/test_accidents.py
 	$(PYTHON) benchmarks/gpu.py
 	for suite in stream stencils; do for kind in cuda opencl; do $(PYTHON) -m jitscope bench $$suite -k $$kind || exit; done; done
 
 # In the active environment too, since NDSL has to be installed from its source.
 test-ndsl:
 	$(PYTHON) -c 'import ndsl'
-	$(PYTHON) -m pytest -m ndsl tests/frameworks/test_ndsl.py tests/cache/test_ndsl_orchestration.py
+	$(PYTHON) -m pytest -m ndsl tests/frameworks/ndsl
 
 # $(1) is a dependency group, $(2) its Python, and $(3) the tests.
 define matrix
@@ -49,7 +49,7 @@ test-matrix: matrix-oldest matrix-dace1 matrix-newest
 matrix-oldest:
 	$(call matrix,oldest,python3.11,$(MATRIX_TESTS))
 matrix-dace1:
-	$(call matrix,dace1,python3.11,tests/frameworks/test_dace.py)
+	$(call matrix,dace1,python3.11,tests/frameworks/dace/test_adapter.py)
 matrix-newest:
 	$(call matrix,newest,python3.13,$(MATRIX_TESTS))
 

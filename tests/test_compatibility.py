@@ -10,7 +10,7 @@ import jitscope
 from jitscope.cli.main import _parser
 from jitscope.reports import as_json
 
-FIXTURES = Path(__file__).with_name("format-1")  # never regenerate these
+FIXTURES = Path(__file__).parent / "store/format-1"  # never regenerate these
 
 SIGNATURES = {
     "record": "passes=False",
