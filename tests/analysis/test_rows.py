@@ -12,8 +12,8 @@ from jitscope.analysis.timeline import Window
 from jitscope.model.records import Capture, Pass
 
 
-def test_builds_are_grouped_by_function_and_drafts_are_not_counted():
-    first, second = groups.functions([build("g", 1), build("f", 2), build("f", 3, _draft=True, cache=None)])
+def test_builds_are_grouped_by_function_and_uncompiled_ones_are_not_counted():
+    first, second = groups.functions([build("g", 1), build("f", 2), build("f", 3, _uncompiled=True, cache=None)])
     assert (first.count, first.total_s, first.outcomes, second.total_s) == (1, 5, ["hit"], 1)
 
 

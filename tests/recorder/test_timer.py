@@ -107,10 +107,10 @@ def test_claimed_time_comes_off_the_call(timer, timed):
     assert timer.call_mark(kernel) is None
 
 
-def test_a_void_call_is_not_counted_and_a_raising_one_is(timer, timed):
+def test_a_discarded_call_is_not_counted_and_a_raising_one_is(timer, timed):
     cls, tallies = timed
     kernel = cls()
-    kernel(timer.void_call, kernel)
+    kernel(timer.discard_call, kernel)
     with pytest.raises(ZeroDivisionError) as caught:
         kernel(lambda: 1 / 0)
     assert tallies[kernel].take()[0] == 1

@@ -40,7 +40,7 @@ def builds(old: Recording, new: Recording, pace: float) -> Iterator[Change]:
 
 
 def _build_notes(before: list[Build], after: list[Build]) -> Iterator[str]:
-    counts = [sum(not build._draft for build in group) for group in (before, after)]
+    counts = [sum(not build._uncompiled for build in group) for group in (before, after)]
     if counts[0] != counts[1]:
         yield f"builds {counts[0]:,} > {counts[1]:,}"
     known = {build.cause for build in before}
@@ -48,7 +48,7 @@ def _build_notes(before: list[Build], after: list[Build]) -> Iterator[str]:
         causes := [build.cause for build in after if build.cause and build.cause not in known]
     ):
         yield causes[-1]
-    states = ["/".join(sorted({outcome(build) for build in group if not build._draft})) for group in (before, after)]
+    states = ["/".join(sorted({outcome(build) for build in group if not build._uncompiled})) for group in (before, after)]
     if states[0] != states[1] and all(states):
         yield f"cache {states[0]} > {states[1]}"
 

@@ -16,7 +16,7 @@ REPEATED = 3  # builds of one function in one process
 
 
 def find(capture: Capture) -> list[Finding]:
-    builds = [build for build in capture.builds if not build._draft]
+    builds = [build for build in capture.builds if not build._uncompiled]
     calls: Counter[str | None] = Counter()
     for kernel in capture.kernels:
         calls[kernel._unit] += kernel.calls or 0

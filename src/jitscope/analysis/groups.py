@@ -21,7 +21,7 @@ class BuildGroup:
     """Builds added up; as a rule, all those of one function."""
 
     builds: list[Build]
-    count: int  # without drafts, which were never compiled
+    count: int  # without those that were never compiled
     total_s: float
     stages: dict[str, float]
     outcomes: list[str]  # of the cache, or "failed"; commonest first
@@ -62,7 +62,7 @@ def outcome(build: Build) -> str:
 
 
 def add_builds(builds: list[Build]) -> BuildGroup:
-    compiled = [build for build in builds if not build._draft] or builds
+    compiled = [build for build in builds if not build._uncompiled] or builds
     return BuildGroup(
         builds=builds,
         count=len(compiled),

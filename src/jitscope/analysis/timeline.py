@@ -106,8 +106,8 @@ def _spans(builds: list[Build], shift: float) -> dict[int, dict[int, list[Slice]
     spans: dict[int, dict[int, list[Slice]]] = defaultdict(lambda: defaultdict(list))
     seen = set()
     for build in builds:
-        again = (build._process, build._unit) in seen and not build._draft
-        if not build._draft:
+        again = (build._process, build._unit) in seen and not build._uncompiled
+        if not build._uncompiled:
             seen.add((build._process, build._unit))
         compiled = "built again" if again else "first build"
         kind = "failed" if build.failed else "cache load" if build.cache == "hit" else compiled

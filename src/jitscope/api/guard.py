@@ -47,7 +47,7 @@ def no_builds() -> Iterator[None]:
         session.leave(nowhere)
         with active.lock:
             active.builds.watchers = [each for each in active.builds.watchers if each is not note]
-    if built := [build for build in sites if not build.void and build.framework != "user"]:
+    if built := [build for build in sites if not build.discarded and build.framework != "user"]:
         lines = [_describe(build, sites[build], times[build]) for build in built[:_SHOWN]]
         lines += [f"and {len(built) - _SHOWN:,} more"] * (len(built) > _SHOWN)
         title = f"{plural(len(built), 'build')} inside `no_builds()`. Call each variant once before the block, "

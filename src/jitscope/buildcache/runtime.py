@@ -80,7 +80,7 @@ class Runtime:
         """Give the recorded build, if there is one, its `cache`. A refusal's cause completes "not cached, because"."""
         build = session.active.builds.current if session.active else None
         if build:
-            build.cache, build.void, build.ours = outcome, False, True
+            build.cache, build.discarded, build.ours = outcome, False, True
             if cause:
                 build.explain(f"not cached, because {cause}" if outcome == "refused" else cause)
 

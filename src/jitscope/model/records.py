@@ -53,7 +53,7 @@ class Build:
     _cache_reason: str | None = internal()
     _can_cache: bool = internal(True)
     _ours: bool = internal(False)
-    _draft: bool = internal(False)
+    _uncompiled: bool = internal(False)  # parsed or transformed, but never compiled
     _spans: tuple[tuple[float, float, int], ...] = internal(())  # start and end in the run, and the thread
     # The if/elif chains in a stencil: file, line, branches, masks, and share of the stencil's nodes.
     _chains: tuple[tuple[str, int, int, int, float], ...] = internal(())

@@ -71,7 +71,7 @@ def _limits(marker: pytest.Mark) -> tuple[float | None, float | None]:
 
 def _overrun(builds: list[Build], most: float | None, most_s: float | None) -> str | None:
     """One-off set-up is left out of the seconds, since it falls to whichever test runs first."""
-    compiled = [build for build in builds if not build._draft]
+    compiled = [build for build in builds if not build._uncompiled]
     spent_s = sum(build.total_s - build.stages["setup"] for build in builds)
     problems = []
     if most is not None and len(compiled) > most:

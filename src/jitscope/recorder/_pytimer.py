@@ -120,7 +120,7 @@ def call_mark(target: object) -> int | None:
     return call[1] if call and call[0] is target else None
 
 
-def void_call(target: object) -> None:
+def discard_call(target: object) -> None:
     """Do not count the call of `target` that is under way: it will never reach the kernel."""
     if _thread.call and _thread.call[0] is target:
         _thread.call[2] = False
@@ -150,7 +150,7 @@ def time_calls(
 
     `resolve` gives an instance's tally, which is remembered by `id` until `forget`. With `reenters`, a call
     that comes straight back to the same instance is part of the first. With `outermost`, the thread is busy during a
-    call, and a call that is made void leaves its time to its caller. `wait` gets each result before the clock stops.
+    call, and a discarded call leaves its time to its caller. `wait` gets each result before the clock stops.
     """
     original: Any = next(vars(base)["__call__"] for base in cls.__mro__ if "__call__" in vars(base))
     original = getattr(original, "untimed", original)

@@ -23,7 +23,7 @@ class Build:
     """One compile or cache load. Hooks fill it in as they learn more, and may enter it several times."""
 
     _LOGGED = ("id", "framework", "name", "file", "line", "unit", "parent", "signature", "cache", "cause")
-    _LOGGED_FLAGS = ("reason", "cache_reason", "can_cache", "failed", "draft", "void", "chains", "ours")
+    _LOGGED_FLAGS = ("reason", "cache_reason", "can_cache", "failed", "chains", "ours")
 
     def __init__(self, identifier: int, framework: str, name: str, file: str | None, line: int | None) -> None:
         self.id = identifier
@@ -40,8 +40,8 @@ class Build:
         self.cache_reason: str | None = None  # why a disk cache missed
         self.can_cache = True  # whether the user could switch a cache on
         self.failed = False
-        self.draft = False  # parsed or transformed, but not compiled
-        self.void = False  # turned out to be no build at all
+        self.uncompiled = False  # parsed or transformed, but not compiled
+        self.discarded = False  # turned out to be no build at all
         self.chains: list[list[object]] = []  # see `Build._chains` in the model
         self.ours = False  # `cache` is about our cache, not the framework's
         self.state: Any = None  # the adapter's own
@@ -50,7 +50,8 @@ class Build:
         self.cause = f"{self.cause}; {cause}" if self.cause else cause
 
     def describe(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in self._LOGGED + self._LOGGED_FLAGS}
+        fields = {name: getattr(self, name) for name in self._LOGGED + self._LOGGED_FLAGS}
+        return fields | {"draft": self.uncompiled, "void": self.discarded}  # their names in format 1
 
 
 class Frame:

@@ -25,7 +25,7 @@ class Drafts:
 
     def new(self, name: str, place: tuple[str | None, int | None] | None = None) -> Build:
         build = self._builds.new(self._framework, name, *(place or callsite()))
-        build.draft = True
+        build.uncompiled = True
         return build
 
     def build_for(self, program: Any) -> Build:
@@ -33,10 +33,10 @@ class Drafts:
         name = self._name_of(program) or "program"
         known = self._by_identity.get(id(program))
         build = known[1] if known else self._by_name.get(name)
-        if build and not build.draft and known:
+        if build and not build.uncompiled and known:
             compiled, build = build, self.new(build.name, (build.file, build.line))
             build.unit = compiled.unit
-        elif not (build and build.draft):
+        elif not (build and build.uncompiled):
             build = self.new(name)
         self.follow(program, build)
         return build

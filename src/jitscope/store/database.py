@@ -45,6 +45,7 @@ MAX_FILE = 1 << 31
 MAX_VALUE = 1 << 28
 MAX_LLVM_TEXT = 1 << 30  # of all reports, unpacked
 _BATCH = 40  # rows to a statement, which halves the time; old versions of SQLite allow 999 values in one
+_RENAMED = {"draft": "uncompiled"}  # columns that the model calls by another name
 
 
 def is_recording(path: Path) -> bool:
@@ -157,7 +158,9 @@ def _check_links(capture: Capture) -> None:
 
 
 def _fields(columns: list[str], record: Any) -> list[str]:
-    return [f"_{name}" if f"_{name}" in record.__dataclass_fields__ else name for name in columns]
+    """The field of `record` that each column holds. An internal field's name starts with an underscore."""
+    names = [_RENAMED.get(column, column) for column in columns]
+    return [f"_{name}" if f"_{name}" in record.__dataclass_fields__ else name for name in names]
 
 
 def _insert(database: sqlite3.Connection, table: str, record: Any, rows: list[Any]) -> None:

@@ -67,12 +67,12 @@ class Build(Event):
     unit: str
     can_cache: bool
     failed: bool
-    draft: bool
-    void: bool
     ours: bool
     chains: Chains
     steps: list[tuple[Stage, str, Count]]
     passes: list[PassRow]
+    uncompiled: bool = field(name="draft")
+    discarded: bool = field(name="void")
     span: tuple[Integer, Integer, Count] | None = None
     parent: Count | None = None
     file: str | None = None

@@ -61,7 +61,7 @@ def merge(folder: Path, start_ns: int, wall_ns: int | None, host: str | None = N
 
 def _add_builds(capture: Capture, log: ProcessLog, process: int) -> None:
     builds = log.builds
-    kept = sorted(number for number, event in builds.latest.items() if not event.void and event.steps)
+    kept = sorted(number for number, event in builds.latest.items() if not event.discarded and event.steps)
     ids = {number: len(capture.builds) + position for position, number in enumerate(kept, 1)}
     capture.builds += _builds(log, process, ids)
     capture.passes += [_pass(row, ids[n]) for n in kept if n in builds.passes for row in builds.passes[n].values()]
@@ -135,7 +135,7 @@ def _builds(log: ProcessLog, process: int, ids: dict[int, int]) -> Iterator[Buil
             _cache_reason=event.cache_reason,
             _can_cache=event.can_cache,
             _ours=event.ours,
-            _draft=event.draft,
+            _uncompiled=event.uncompiled,
             _spans=tuple([((a + offset) / 1e9, (b + offset) / 1e9, thread) for a, b, thread in builds.spans[number]]),
             _chains=event.chains,
         )

@@ -183,7 +183,7 @@ class Adapter(adapters.Adapter):
         if found is None:
             return finish
         build, attempt = found
-        build.draft = False
+        build.uncompiled = False
         may_reuse = not getattr(sdfg, "_recompile", True) or dace.Config.get_bool("compiler", "use_cache")
 
         def end(_: object, error: BaseException | None) -> None:
@@ -208,13 +208,13 @@ class Adapter(adapters.Adapter):
     def _loading(self, build: Build | None) -> Finish | None:
         if build is None:
             return self.builds.step("load", "loading the library")
-        build.state, build.cache, build.draft = build.state or Attempt(), "hit", False
+        build.state, build.cache, build.uncompiled = build.state or Attempt(), "hit", False
         return self.builds.enter(build, "load", "loading the library")
 
     def _see_library(self, library: Any, sdfg: Any, *_: object, **__: object) -> None:
         if found := self._attempt():
             build = self._libraries[library] = found[0]
-            build.draft = False  # a hit in our cache comes here without a compile
+            build.uncompiled = False  # a hit in our cache comes here without a compile
             if build.name == "precompiled SDFG":
                 build.name, build.unit = sdfg.name, f"dace:{build.file}:{build.line}:{sdfg.name}"
 

@@ -85,7 +85,7 @@ class Adapter(adapters.Adapter):
         build, settings = self._drafts.pop(builder, None), _settings(builder)
         if build is None or build.parent:
             build = self._new(builder, builder._definition)
-        build.draft, build.cache = False, "off"
+        build.uncompiled, build.cache = False, "off"
         build.signature = builder.backend.name
         finish = self.builds.enter(build)
         if builder.options.rebuild:
@@ -145,7 +145,7 @@ class Adapter(adapters.Adapter):
             build.parent = caller.id
         if build is None or build.parent != (caller and caller.id):
             build = self._drafts[owner] = self._new(owner, definition)
-            build.draft, build.cache = True, None
+            build.uncompiled, build.cache = True, None
         return self.builds.enter(build, "codegen", "preparing a stencil for inlining")
 
     def _run(self, stencil: Any, /, *_: object, **__: object) -> Finish:

@@ -89,7 +89,7 @@ class Adapter(adapters.Adapter):
         target = timer.current_call()
         if self._in_trace() or getattr(target, "_fun", None) is not function:
             return None
-        return lambda _, error: timer.void_call(target) if error or _is_staging() else None
+        return lambda _, error: timer.discard_call(target) if error or _is_staging() else None
 
     def _looked_up(self, entry: Any, args: Sequence[Any], _: object) -> None:
         """Every call that misses JAX's fast path comes here."""
@@ -112,11 +112,11 @@ class Adapter(adapters.Adapter):
 
         def end(result: Any, error: BaseException | None) -> None:
             jaxpr = None if error else result.params["jaxpr"]
-            build.void = jaxpr is not None and jaxpr in self._traces  # only the wrapper was new
+            build.discarded = jaxpr is not None and jaxpr in self._traces  # only the wrapper was new
             try:
-                if not build.void and jaxpr is not None:
+                if not build.discarded and jaxpr is not None:
                     self._traces[jaxpr] = _Trace(function, build)
-                if not build.void and not function.is_eager and key:
+                if not build.discarded and not function.is_eager and key:
                     names = debug_info.arg_names or ()
                     self._give(
                         build, self.session.passes.aside(self._history.explain_trace, function, traced, key, names)
@@ -186,7 +186,7 @@ class Adapter(adapters.Adapter):
 
     def _really_lower(self, *_: object, **__: object) -> None:
         if self._in_trace() and self.builds.current:
-            self.builds.current.void = False
+            self.builds.current.discarded = False
 
     def _compile(self, computation: Any, compiler_options: object = None, **devices: object) -> Finish | None:
         is_custom = compiler_options is not None or any(each is not None for each in devices.values())
@@ -195,7 +195,7 @@ class Adapter(adapters.Adapter):
         build = self._lowered.get(computation)
         if build is None:  # lowered before the recording began
             build = self._new(Function(computation._name, *own_callsite()), ())
-        elif not build.draft:
+        elif not build.uncompiled:
             signature, build = build.signature, self._new(build.state, ())
             build.signature = signature
             self._give(build, ("it was compiled again with other compiler options", vocabulary.OPTIONS))
@@ -221,7 +221,7 @@ class Adapter(adapters.Adapter):
             build = self.builds.new("jax", function.name, function.file, function.line)
         build.signature = f"{function.name * function.is_eager}({types})"
         build.unit, build.state, build.cache = function.unit, function, None
-        build.draft = build.void = True
+        build.uncompiled = build.discarded = True
         return build
 
     @staticmethod
@@ -237,7 +237,7 @@ class Adapter(adapters.Adapter):
 
         def end(result: object, error: BaseException | None) -> None:
             timer.set_busy(was_busy)
-            build.void &= error is None
+            build.discarded &= error is None
             finish(result, error)
 
         return end

@@ -28,7 +28,7 @@ def install(session: Session, hooks: Hooks, calls: Calls) -> None:
     def request(*_: object, **__: object) -> Finish | None:
         if (build := current()) is None:
             return None
-        build.draft = build.void = False
+        build.uncompiled = build.discarded = False
         build.cache = "off"
 
         def count_work(executable: Any, error: BaseException | None) -> None:

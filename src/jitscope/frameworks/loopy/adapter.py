@@ -107,7 +107,7 @@ class Adapter(adapters.Adapter):
 
     def _compile(self, executor: Any, arg_to_dtype: Any = None) -> Finish:
         build = self._launches.builds_of[executor] = self._drafts.build_for(executor.t_unit)
-        build.draft = False
+        build.uncompiled = False
         types = dict(arg_to_dtype or {})
         build.signature = "(" + ", ".join(f"{name}: {each.numpy_dtype}" for name, each in types.items()) + ")"
         if build.unit in self._latest:

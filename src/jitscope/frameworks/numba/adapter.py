@@ -56,7 +56,7 @@ class Adapter(adapters.Adapter):
         wrap = self.hooks.wrap
         wrap(f"{_DISPATCHER}.__init__", "calls of dispatcher subclasses", self._created)
         wrap(f"{_DISPATCHER}._compile_for_args", "the start of a first call's build", self._first_call)
-        wrap(f"{_DISPATCHER}._explain_matching_error", "rejected calls", lambda f, /, *_, **__: timer.void_call(f))
+        wrap(f"{_DISPATCHER}._explain_matching_error", "rejected calls", lambda f, /, *_, **__: timer.discard_call(f))
         wrap(f"{_DISPATCHER}.compile", "builds of jitted functions", self._compile)
         wrap("numba.core.ccallback:CFunc.compile", "cfunc builds", self._cfunc)
         wrap("numba.np.ufunc.dufunc:DUFunc._compile_for_argtys", "vectorize builds", self._dufunc)
@@ -89,7 +89,7 @@ class Adapter(adapters.Adapter):
         def end(result: object, error: BaseException | None) -> None:
             finish(result, error)
             if error:
-                timer.void_call(dispatcher)
+                timer.discard_call(dispatcher)
 
         return end
 
@@ -148,7 +148,7 @@ class Adapter(adapters.Adapter):
         def end(result: object, error: BaseException | None) -> None:
             finish(result, error)
             if error:
-                timer.void_call(ufunc)
+                timer.discard_call(ufunc)
 
         return end
 
@@ -179,7 +179,7 @@ class Adapter(adapters.Adapter):
         build = self._wrappers.get(builder, {}).get(id(compiled))
         if build is None and not self.builds.current:  # the loop was compiled before the recording began
             build = self._new(of_ufunc(builder.nb_func, "guvectorize"), None)
-            build.void = False
+            build.discarded = False
             build.explain("its wrapper was generated again, because the ufunc gained a loop")
         return self._enter(build) if build else None
 
@@ -194,7 +194,7 @@ class Adapter(adapters.Adapter):
             return None
         definition = of_stencil(stencil)
         build = self._stencils[stencil] = self._new(definition, None)
-        build.void = False
+        build.discarded = False
         if definition.unit in self._history:
             build.reason = vocabulary.REDEFINED
             build.explain("a stencil that is called from Python is compiled on every call")
@@ -212,7 +212,7 @@ class Adapter(adapters.Adapter):
     def _pipeline(self, _: object, *args: Any, **kwargs: Any) -> Finish | None:
         build = self.builds.current
         if build and build.framework in ("numba", gpu.FRAMEWORK):
-            build.void = False
+            build.discarded = False
             return None
         # Loops and `with` blocks lifted out of a function are compiled when they first run.
         subject = args[0] if args else kwargs.get("func_ir") or kwargs["func"]
@@ -225,7 +225,7 @@ class Adapter(adapters.Adapter):
 
     def _new(self, definition: Definition, state: Any) -> Build:
         build = self.builds.new("numba", definition.name, definition.file, definition.line)
-        build.void = True  # until it compiles or loads: another thread may turn out to have done the work
+        build.discarded = True  # until it compiles or loads: another thread may turn out to have done the work
         return self._fill(build, definition, state)
 
     @staticmethod

@@ -46,7 +46,7 @@ class CacheWatcher:
             # Helpers and a gufunc's wrapper have caches of their own, which are not the build's.
             if key is None or error or build.cache != "off" or cache._py_func is not build.state:
                 return
-            build.void = False
+            build.discarded = False
             build.cache = "miss" if result is None else "hit"
             if result is None:
                 _explain_miss(build, cache, key, index)

@@ -86,7 +86,7 @@ class Adapter(adapters.Adapter):
 
     def _limit_checked(self, verdict: tuple[bool, str], *_: object) -> None:
         if verdict[0] and (build := self._current):
-            build.draft = True
+            build.uncompiled = True
             limit = f"torch._dynamo.config.{verdict[1]} ({getattr(torch._dynamo.config, verdict[1])})"
             self.builds.remark(build, "recompile-limit", limit, build.file, build.line)
 

@@ -117,7 +117,7 @@ static PyObject *py_call_mark(PyObject *Py_UNUSED(module), PyObject *target)
     return this_thread.call.target == target ? PyLong_FromLongLong(this_thread.call.mark) : Py_NewRef(Py_None);
 }
 
-static PyObject *py_void_call(PyObject *Py_UNUSED(module), PyObject *target)
+static PyObject *py_discard_call(PyObject *Py_UNUSED(module), PyObject *target)
 {
     if (this_thread.call.target == target)
         this_thread.call.counts = 0;
@@ -335,7 +335,7 @@ PyMethodDef call_functions[] = {
     {"mark", py_mark, METH_NOARGS, NULL},
     {"claim", py_claim, METH_O, NULL},
     {"call_mark", py_call_mark, METH_O, NULL},
-    {"void_call", py_void_call, METH_O, NULL},
+    {"discard_call", py_discard_call, METH_O, NULL},
     {"current_call", py_current_call, METH_NOARGS, NULL},
     {"set_busy", py_set_busy, METH_O, NULL},
     {"built", py_built, METH_O, NULL},
