@@ -36,7 +36,9 @@ class Summary:
         block, self._block = self._block, None
         if block:
             bill = block.close()
-            self._charges += [_Charge(who.name, describe(b), b.total_s, int(not b._uncompiled)) for who, b in bill.builds]
+            self._charges += [
+                _Charge(who.name, describe(b), b.total_s, int(not b._uncompiled)) for who, b in bill.builds
+            ]
             self._warnings += [f"warning [{each.id}]: {each.message}" for each in bill.warnings]
 
     @pytest.hookimpl(tryfirst=True)

@@ -9,9 +9,9 @@ from typing import Any
 
 from jitscope.model.cases import CaseResult, Parameter
 from jitscope.model.machine import Machine
-from jitscope.readers import documents, numbers, sheets
+from jitscope.readers import csv_tables, documents, numbers
+from jitscope.readers.csv_tables import CsvTable, Row
 from jitscope.readers.results import Results, amount, label, sampled, summarised
-from jitscope.readers.sheets import Row, Sheet
 
 _STATISTIC = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
 _OPTION = re.compile(r"(repeats|iterations|min_time|min_warmup_time):.*")  # these do not change what is measured
@@ -32,24 +32,24 @@ def _from_json(document: Any) -> Results:
 
 
 def _from_csv(text: str) -> Results | None:
-    tables = sheets.find(text, "iterations", lambda columns: {"name", "real time", "time unit"} <= columns)
+    tables = csv_tables.find(text, "iterations", lambda columns: {"name", "real time", "time unit"} <= columns)
     results, entries = Results(), []
-    for sheet in tables:
-        rows = [row for row in sheet.records(["name", "real time", "time unit"], results) if row["name"]]
-        sheet.learn_mark((row, column) for row in rows for column in _MEASURES)
+    for table in tables:
+        rows = [row for row in table.records(["name", "real time", "time unit"], results) if row["name"]]
+        table.learn_mark((row, column) for row in rows for column in _MEASURES)
         rows = [row for row in rows if row["real time"] or row["error occurred"]]
-        entries += [_entry(sheet, row) for row in rows if not row["name"].endswith(("_cv", "_BigO", "_RMS"))]
+        entries += [_entry(table, row) for row in rows if not row["name"].endswith(("_cv", "_BigO", "_RMS"))]
     return _add_cases(entries, results) if tables else None
 
 
-def _entry(sheet: Sheet, row: Row) -> dict[str, Any]:
+def _entry(table: CsvTable, row: Row) -> dict[str, Any]:
     """A row as the JSON would have it."""
     if not row["real time"]:
         failed = row["error occurred"].casefold() != "false"
         return {"name": row["name"], "error_occurred": failed, "skipped": True, "error_message": row["error message"]}
-    scale = sheets.unit_scale(row["time unit"], numbers.SECONDS, row)
-    times = {each.replace(" ", "_"): (sheet.number(row, each) or 0.0) * scale for each in _MEASURES[:2]}
-    return {"name": row["name"], "time_unit": "s", "bytes_per_second": sheet.number(row, _MEASURES[2]), **times}
+    scale = csv_tables.unit_scale(row["time unit"], numbers.SECONDS, row)
+    times = {each.replace(" ", "_"): (table.number(row, each) or 0.0) * scale for each in _MEASURES[:2]}
+    return {"name": row["name"], "time_unit": "s", "bytes_per_second": table.number(row, _MEASURES[2]), **times}
 
 
 def _add_cases(entries: list[Any], results: Results) -> Results:

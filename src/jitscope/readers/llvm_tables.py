@@ -56,7 +56,7 @@ class Table:
 
 
 @dataclass
-class _Draft:
+class _PrintedTable:
     """A table as printed, while its lines come in."""
 
     title: str
@@ -71,13 +71,13 @@ def tables(text: str) -> list[Table]:
     scanner = _Scanner()
     for line, ended in lines(text):
         scanner.feed(line, ended)
-    return [_finished(draft) for draft in scanner.drafts]
+    return [_finished(printed) for printed in scanner.tables]
 
 
 class _Scanner:
     def __init__(self) -> None:
-        self.drafts: list[_Draft] = []
-        self._open: _Draft | None = None
+        self.tables: list[_PrintedTable] = []
+        self._open: _PrintedTable | None = None
         self._recent: deque[str] = deque(maxlen=5)  # other output can come between a rule and its title
         self._heading = ""
 
@@ -99,12 +99,12 @@ class _Scanner:
         title = next((title for title in _KINDS if line.endswith(title)), None)
         return title if title and any(_RULE in recent for recent in self._recent) else None
 
-    def _start(self, title: str) -> _Draft:
-        self._open, self._heading = _Draft(title), ""
-        self.drafts.append(self._open)
+    def _start(self, title: str) -> _PrintedTable:
+        self._open, self._heading = _PrintedTable(title), ""
+        self.tables.append(self._open)
         return self._open
 
-    def _awaiting_columns(self) -> _Draft:
+    def _awaiting_columns(self) -> _PrintedTable:
         if self._open and not self._open.columns and not self._open.rows:
             return self._open
         return self._start(self._heading)
@@ -113,11 +113,11 @@ class _Scanner:
         row = _row(line, self._open.columns if self._open else [])
         if row is None:
             return
-        draft = self._open or self._start("")
+        printed = self._open or self._start("")
         if row.name == "Total":
-            draft.total, self._open = row, None
+            printed.total, self._open = row, None
         elif ended:
-            draft.rows.append(row)
+            printed.rows.append(row)
 
 
 def _row(line: str, columns: list[str]) -> Row | None:
@@ -164,24 +164,24 @@ def _named_row(name: str, times: dict[str, tuple[float, float]], instructions: i
     )
 
 
-def _finished(draft: _Draft) -> Table:
-    total = draft.total or _sum_of(draft.rows)
-    if draft.total is None and draft.stated_s is not None:
-        total = replace(total, total_s=draft.stated_s)
-    rows = [_recovered(row, total) for row in draft.rows]
+def _finished(printed: _PrintedTable) -> Table:
+    total = printed.total or _sum_of(printed.rows)
+    if printed.total is None and printed.stated_s is not None:
+        total = replace(total, total_s=printed.stated_s)
+    rows = [_recovered(row, total) for row in printed.rows]
     if listed_twice := _listed_twice(rows):
         rows = _each_once(rows)
         total = _sum_of(rows)
         rows = [_with_shares(row, total) for row in rows]
     return Table(
-        title=draft.title,
-        kind=_KINDS.get(draft.title, "other"),
+        title=printed.title,
+        kind=_KINDS.get(printed.title, "other"),
         rows=[replace(row, name=_INSTANCE.sub("", row.name)) for row in rows],
         total_s=total.total_s,
         user_s=total.user_s,
         system_s=total.system_s,
         instructions=total.instructions,
-        complete=bool(draft.total and draft.columns),
+        complete=bool(printed.total and printed.columns),
         listed_twice=listed_twice,
     )
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from jitscope.readers import launches, numbers, sheets
+from jitscope.readers import csv_tables, launches, numbers
+from jitscope.readers.csv_tables import CsvTable, Row
 from jitscope.readers.launches import Launches
 from jitscope.readers.results import Malformed, Results
-from jitscope.readers.sheets import Row, Sheet
 
 _MEASURE = re.compile(r"(.+?) ?\((.+)\)")  # such as "total time (ns)"
 _COUNTS = {"instances", "count", "num calls", "kern inst", "corrid", "calls", "operations", "range instances"}
@@ -17,15 +17,15 @@ _OLD_NAMES = {"minimum": "min", "maximum": "max", "median": "med"}
 
 
 def read(text: str) -> Results | None:
-    tables = sheets.find(text, "(", _is_header)
-    if not any("total time" in (found := _measures(sheet)) or "duration" in found for sheet in tables):
+    tables = csv_tables.find(text, "(", _is_header)
+    if not any("total time" in (found := _measures(table)) or "duration" in found for table in tables):
         return None
     # The reports describe the same launches, so only the one with the most detail counts.
     for wanted, name in (({"grdx", "name"}, "name"), ({"instances", "name"}, "name"), ({"category"}, "operation")):
-        if chosen := [sheet for sheet in tables if wanted <= sheet.headings.keys() and name in sheet.headings]:
+        if chosen := [table for table in tables if wanted <= table.headings.keys() and name in table.headings]:
             results = Results()
-            chosen = [sheet for sheet in chosen if "gridxyz" not in sheet.headings] or chosen
-            rows = [row for sheet in chosen for row in _rows(sheet, name, results)]
+            chosen = [table for table in chosen if "gridxyz" not in table.headings] or chosen
+            rows = [row for table in chosen for row in _rows(table, name, results)]
             results.kernels = launches.kernels(rows, "nsys")
             return results
     raise Malformed("none of its reports lists kernels. Use `nsys stats --report cuda_gpu_kern_sum --format csv`.")
@@ -35,26 +35,26 @@ def _is_header(columns: set[str]) -> bool:
     return bool(columns & _COUNTS) and sum(bool(_MEASURE.fullmatch(column)) for column in columns) >= 2
 
 
-def _measures(sheet: Sheet) -> dict[str, tuple[str, str]]:
+def _measures(table: CsvTable) -> dict[str, tuple[str, str]]:
     """The column and the unit of each measure."""
-    found = filter(None, map(_MEASURE.fullmatch, sheet.headings))
+    found = filter(None, map(_MEASURE.fullmatch, table.headings))
     return {_OLD_NAMES.get(each[1], each[1]): (each[0], each[2]) for each in found}
 
 
-def _rows(sheet: Sheet, name: str, results: Results) -> Iterator[Launches]:
-    measures, is_trace = _measures(sheet), "grdx" in sheet.headings
+def _rows(table: CsvTable, name: str, results: Results) -> Iterator[Launches]:
+    measures, is_trace = _measures(table), "grdx" in table.headings
     times = {"total_s": "duration"} if is_trace else _TIMES
     if times["total_s"] not in measures:
         raise Malformed(f"the column {times['total_s'].title()!r} or its unit is missing. Export it again.")
     columns = {field: measures[each] for field, each in times.items() if each in measures}
     needed = [name, *(column for column, _ in columns.values())]
-    rows = [row for row in sheet.records(needed, results) if row[name] and _is_kernel(row)]
-    sheet.learn_mark((row, column) for row in rows for column, _ in measures.values())
+    rows = [row for row in table.records(needed, results) if row[name] and _is_kernel(row)]
+    table.learn_mark((row, column) for row in rows for column, _ in measures.values())
     for row in rows:
-        calls = 1 if is_trace else sheet.number(row, "instances", whole=True)
+        calls = 1 if is_trace else table.number(row, "instances", whole=True)
         if not calls or calls != int(calls):
             raise Malformed(f"line {row.line} has no whole number under 'Instances'. Export it again.")
-        seconds = {field: sheet.seconds(row, column, unit, results) for field, (column, unit) in columns.items()}
+        seconds = {field: table.seconds(row, column, unit, results) for field, (column, unit) in columns.items()}
         yield Launches(name=row[name], device=row["device"] or None, calls=int(calls), estimated=False, **seconds)
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from jitscope.model.cases import CaseResult, Parameter
-from jitscope.readers import documents, sheets
+from jitscope.readers import csv_tables, documents
+from jitscope.readers.csv_tables import CsvTable, Row
 from jitscope.readers.results import Results, amount, label, summarised
-from jitscope.readers.sheets import Row, Sheet
 
 # The measurements in order of preference: tag, timer and clock.
 _KINDS = (("nv/cold", "gpu", "device"), ("nv/cpu_only", "cpu", "host"), ("nv/batch", "gpu", "device"))
@@ -51,27 +51,27 @@ def _summaries(state: Any) -> dict[str, Any]:
 
 
 def _from_csv(text: str) -> Results | None:
-    tables = sheets.find(text, "skipped", lambda columns: {"benchmark", "device name", "skipped"} <= columns)
+    tables = csv_tables.find(text, "skipped", lambda columns: {"benchmark", "device name", "skipped"} <= columns)
     results = Results()
-    for sheet in tables:
-        times = [column for column in _COLUMNS if column in sheet.headings]
-        rows = [row for row in sheet.records(["benchmark", "skipped", *times], results) if row["skipped"]]
-        sheet.learn_mark((row, column) for row in rows for column in (*times, _RATE))
+    for table in tables:
+        times = [column for column in _COLUMNS if column in table.headings]
+        rows = [row for row in table.records(["benchmark", "skipped", *times], results) if row["skipped"]]
+        table.learn_mark((row, column) for row in rows for column in (*times, _RATE))
         several = len({row["device"] for row in rows}) > 1
-        results.cases += [_from_row(sheet, row, several, results) for row in rows]
+        results.cases += [_from_row(table, row, several, results) for row in rows]
     return results if tables else None
 
 
-def _from_row(sheet: Sheet, row: Row, several_devices: bool, results: Results) -> CaseResult:
+def _from_row(table: CsvTable, row: Row, several_devices: bool, results: Results) -> CaseResult:
     # A later benchmark's axes come after the first one's measures, so they are told apart by name.
     others = ("benchmark", "device name", "skipped", "samples", "noise", "bwutil", *["device"] * (not several_devices))
-    axes = [each for each in sheet.headings if each and each not in others and not each.endswith(")") and row[each]]
-    params = {sheet.headings[column]: sheet.parameter(row, column) for column in axes}
+    axes = [each for each in table.headings if each and each not in others and not each.endswith(")") and row[each]]
+    params = {table.headings[column]: table.parameter(row, column) for column in axes}
     case = {"name": row["benchmark"], "params": params, "device": row["device name"] or None}
     if row["skipped"].casefold() in ("yes", "true"):
         return _skipped(case, "")
-    values = {f"{tag}/mean": sheet.seconds(row, column, "s", results) for column, tag in _COLUMNS.items()}
-    values |= {f"{kind}/bw/global/bytes_per_second": sheet.number(row, _RATE) for kind in ("nv/cold", "nv/cpu_only")}
+    values = {f"{tag}/mean": table.seconds(row, column, "s", results) for column, tag in _COLUMNS.items()}
+    values |= {f"{kind}/bw/global/bytes_per_second": table.number(row, _RATE) for kind in ("nv/cold", "nv/cpu_only")}
     return _measured(case, values, results)
 
 

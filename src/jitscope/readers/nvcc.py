@@ -6,7 +6,7 @@ import csv
 import re
 
 from jitscope.model.records import Pass
-from jitscope.readers import sheets
+from jitscope.readers import csv_tables
 from jitscope.readers.reading import Reading
 from jitscope.readers.results import Malformed, Results
 from jitscope.readers.text import lines, number
@@ -24,8 +24,8 @@ _COLUMNS = ["phase name", "phase input files", "phase output file", "arch", "too
 def read(text: str) -> Reading | None:
     if "nvcc" not in text and not _HEADER.search(text):
         return None
-    tables = sheets.find(text, "metric", lambda columns: {"tool", "metric", "unit"} <= columns)
-    if any([column for column in sheet.headings if column][-len(_COLUMNS) :] != _COLUMNS for sheet in tables):
+    tables = csv_tables.find(text, "metric", lambda columns: {"tool", "metric", "unit"} <= columns)
+    if any([column for column in table.headings if column][-len(_COLUMNS) :] != _COLUMNS for table in tables):
         return _rearranged(tables)
     rows: list[Pass] = []
     started = cut_off = False
@@ -40,16 +40,16 @@ def read(text: str) -> Reading | None:
     return Reading(passes=rows, wall_s=None, complete=not (started or cut_off)) if rows or started else None
 
 
-def _rearranged(tables: list[sheets.Sheet]) -> Reading:
+def _rearranged(tables: list[csv_tables.CsvTable]) -> Reading:
     """Columns were added, removed or moved in a spreadsheet, so the header has to say which is which."""
     results, passes = Results(), []
-    for sheet in tables:
-        if "phase name" not in sheet.headings:
+    for table in tables:
+        if "phase name" not in table.headings:
             raise Malformed("the column 'phase name' is missing. Use the file as nvcc wrote it.")
-        rows = [row for row in sheet.records(["phase name", "metric", "unit"], results) if row["tool"] == "nvcc"]
-        sheet.learn_mark((row, "metric") for row in rows)
+        rows = [row for row in table.records(["phase name", "metric", "unit"], results) if row["tool"] == "nvcc"]
+        table.learn_mark((row, "metric") for row in rows)
         for row in rows:
-            seconds = sheet.seconds(row, "metric", row["unit"], results) or 0.0
+            seconds = table.seconds(row, "metric", row["unit"], results) or 0.0
             passes.append(Pass(build=None, name=row["phase name"], tool="nvcc", runs=1, total_s=seconds))
     return Reading(passes=passes, wall_s=None, complete=results.complete and bool(passes))
 

@@ -7,9 +7,9 @@ from collections import defaultdict
 
 from jitscope.model.cases import CaseResult, Parameter
 from jitscope.model.machine import Machine
-from jitscope.readers import sheets
+from jitscope.readers import csv_tables
+from jitscope.readers.csv_tables import CsvTable, Row
 from jitscope.readers.results import Results, sampled
-from jitscope.readers.sheets import Row, Sheet
 
 _BENCHMARK = "benchmark-name"
 _MEASURES = ("time", "bandwidth", "avg-time", "max-time", "counter")
@@ -23,17 +23,17 @@ _Settings = tuple[tuple[str, Parameter], ...]
 
 
 def read(text: str) -> Results | None:
-    tables = sheets.find(text, _BENCHMARK, lambda columns: {_BENCHMARK, "time"} <= columns)
+    tables = csv_tables.find(text, _BENCHMARK, lambda columns: {_BENCHMARK, "time"} <= columns)
     if not tables:
         return None
     results = Results()
     runs: dict[tuple[str, _Settings], list[_Run]] = defaultdict(list)
-    for sheet in tables:
-        rows = [row for row in sheet.records(sheet.headings.keys() - {""}, results) if row[_BENCHMARK]]
-        sheet.learn_mark((row, column) for row in rows for column in _MEASURES)
+    for table in tables:
+        rows = [row for row in table.records(table.headings.keys() - {""}, results) if row[_BENCHMARK]]
+        table.learn_mark((row, column) for row in rows for column in _MEASURES)
         for row in rows:
             name = " ".join(filter(None, [row[_BENCHMARK].removeprefix(_PACKAGE), row["name"]]))
-            runs[name, _settings(sheet, row)].append(_run(sheet, row, results))
+            runs[name, _settings(table, row)].append(_run(table, row, results))
     # What is the same throughout describes the whole file, so `diff` warns when two files differ in it.
     common = set.intersection(*(set(settings) for _, settings in runs)) if runs else set()
     results.machine = Machine(settings={name: str(value) for name, value in sorted(common, key=str)})
@@ -41,26 +41,26 @@ def read(text: str) -> Results | None:
     return results
 
 
-def _settings(sheet: Sheet, row: Row) -> _Settings:
+def _settings(table: CsvTable, row: Row) -> _Settings:
     """The first column, which has no name, counts the rows. pandas calls it "Unnamed: 0" once it has read it."""
     others = ("", "name", _BENCHMARK, *_MEASURES)
-    columns = [each for each in sheet.headings if each not in others and not each.startswith("unnamed") and row[each]]
-    return tuple((column, sheet.parameter(row, column)) for column in columns)
+    columns = [each for each in table.headings if each not in others and not each.startswith("unnamed") and row[each]]
+    return tuple((column, table.parameter(row, column)) for column in columns)
 
 
-def _run(sheet: Sheet, row: Row, results: Results) -> _Run:
-    rate = sheet.number(row, "bandwidth")
-    if "avg-time" not in sheet.headings:
-        seconds = sheet.seconds(row, "time", "s", results)
+def _run(table: CsvTable, row: Row, results: Results) -> _Run:
+    rate = table.number(row, "bandwidth")
+    if "avg-time" not in table.headings:
+        seconds = table.seconds(row, "time", "s", results)
         return seconds, seconds * rate * 1e9 if seconds and rate else None
     # STREAM gives MB/s, not GB/s, and rounds its times to a microsecond. The bandwidth still has the digits.
-    items = sheet.number(row, "array-size", whole=True) or 0
+    items = table.number(row, "array-size", whole=True) or 0
     moved = items * _STREAM_ARRAYS.get(row["name"], 0) * _ITEM_BYTES.get(row["dtype"], 0)
     if moved and rate:
         exact_s = moved / (rate * 1e6)
-        if abs(exact_s - (sheet.number(row, "time") or 0.0)) <= _STREAM_STEP_S + exact_s / 1000:
+        if abs(exact_s - (table.number(row, "time") or 0.0)) <= _STREAM_STEP_S + exact_s / 1000:
             return exact_s, moved
-    return sheet.seconds(row, "time", "s", results), None
+    return table.seconds(row, "time", "s", results), None
 
 
 def _case(

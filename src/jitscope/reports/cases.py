@@ -12,7 +12,7 @@ from rich.text import Text
 from jitscope.analysis.sweeps import shared_parameters, short_label
 from jitscope.model.cases import CaseResult
 from jitscope.model.wording import duration, figure
-from jitscope.reports import sheets, terminal
+from jitscope.reports import tables, terminal
 from jitscope.reports.terminal import plain
 
 _OPTIONAL = ("first call", "~build", "faults", "clock", "restored", "STREAM", "GFLOP/s")  # given up in this order
@@ -58,7 +58,7 @@ def _restored(case: CaseResult) -> str:
 
 _COLUMNS: dict[str, Callable[[CaseResult], str]] = {
     "median": _median,
-    "interval": lambda case: sheets.interval(case).text,
+    "interval": lambda case: tables.interval(case).text,
     "GB/s": lambda case: _figure(case.gbyte_per_s),
     "GFLOP/s": lambda case: _figure(case.gflop_per_s),
     "STREAM": lambda case: "-" if case.stream_share is None else f"{case.stream_share:.0%}",

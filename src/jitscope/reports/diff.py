@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from jitscope.analysis.diff import Diff
-from jitscope.analysis.diff_noise import BROKEN, FASTER, GONE, IDLE, NEW, SAME, SLOWER, UNJUDGED, Change
+from jitscope.analysis.diff.noise import BROKEN, FASTER, GONE, IDLE, NEW, SAME, SLOWER, UNJUDGED, Change
 from jitscope.model.wording import duration, names
 from jitscope.reports import terminal
 from jitscope.reports.terminal import location, plain

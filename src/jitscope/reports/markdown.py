@@ -9,10 +9,10 @@ from jitscope.analysis.overview import overview
 from jitscope.model.recording import Recording
 from jitscope.model.records import Finding
 from jitscope.model.wording import clipped, duration, plural
-from jitscope.reports import sheets
-from jitscope.reports.sheets import Sheet
-from jitscope.reports.tables import Place
+from jitscope.reports import tables
+from jitscope.reports.tables import Table
 from jitscope.reports.terminal import location
+from jitscope.reports.terminal_tables import Place
 
 OPENING = "<!-- jitscope report -->\n"
 
@@ -39,9 +39,9 @@ def _blocks(recording: Recording) -> Iterator[str]:
         yield "\n".join(f"{rank}. {_finding(each)}" for rank, each in enumerate(recording.findings[:MESSAGES], 1))
         if others := recording.findings[MESSAGES:]:
             yield f"And {len(others):,} more, which cost {duration(sum(each.cost_s for each in others))}."
-    for sheet in sheets.summary(recording, ROWS, CASES):
-        yield _table(sheet)
-        yield from map(_prose, sheet.notes)
+    for table in tables.summary(recording, ROWS, CASES):
+        yield _table(table)
+        yield from map(_prose, table.notes)
     if recording.warnings:
         yield "#### Warnings"
         yield "\n".join(f"- {_code(each.id)}: {_prose(each.message)}" for each in recording.warnings[:MESSAGES])
@@ -55,9 +55,9 @@ def _finding(finding: Finding) -> str:
     return f"**{duration(finding.cost_s)}**{where}: {_prose(finding.message)} ({_code(finding.id)})"
 
 
-def _table(sheet: Sheet) -> str:
-    rows = [[_prose(sheet.title), *sheet.headings], [":--", *["--:"] * len(sheet.headings)]]
-    rows += [[_subject(line.subject), *(_prose(cell.text) for cell in sheet.cells(line))] for line in sheet.lines]
+def _table(table: Table) -> str:
+    rows = [[_prose(table.title), *table.headings], [":--", *["--:"] * len(table.headings)]]
+    rows += [[_subject(line.subject), *(_prose(cell.text) for cell in table.cells(line))] for line in table.lines]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 

@@ -15,9 +15,9 @@ from jitscope.model.memory import without_collecting
 from jitscope.model.recording import Recording
 from jitscope.model.records import Build
 from jitscope.model.wording import duration, plural
-from jitscope.reports import cases, sheets, terminal
-from jitscope.reports.tables import Row, fitted
+from jitscope.reports import cases, tables, terminal
 from jitscope.reports.terminal import location, plain
+from jitscope.reports.terminal_tables import Row, fitted
 
 ROWS, FINDINGS, WARNINGS = 6, 3, 4
 
@@ -34,19 +34,19 @@ def write(recording: Recording, stream: IO[str]) -> None:
 def _parts(recording: Recording, width: int) -> Iterator[RenderableType]:
     yield _summary(recording, width)
     if recording.builds:
-        builds = sheets.builds(groups.functions(recording.builds), ROWS)
+        builds = tables.builds(groups.functions(recording.builds), ROWS)
         yield Group(_table(builds, width, _OPTIONAL_STAGES), _steps(recording.builds, width))
     if recording.passes:
-        passes = sheets.passes(groups.passes(recording.passes), ROWS if recording.builds else 4 * ROWS)
+        passes = tables.passes(groups.passes(recording.passes), ROWS if recording.builds else 4 * ROWS)
         yield _table(passes, width, ["size", "share"])
     if recording.hotspots:
-        yield _table(sheets.hotspots(recording.hotspots), width, ["samples"])
+        yield _table(tables.hotspots(recording.hotspots), width, ["samples"])
     if recording.kernels:
-        kernels = sheets.kernels(recording.kernels, ROWS if recording.builds or recording.processes else 4 * ROWS)
+        kernels = tables.kernels(recording.kernels, ROWS if recording.builds or recording.processes else 4 * ROWS)
         # Without its clock, a dispatch row would pass for a kernel's time.
         yield _table(kernels, width, [each for each in _OPTIONAL_RATES if each != "clock" or not kernels.notes])
     if recording.over_ranks:
-        yield _table(sheets.over_ranks(recording.over_ranks, ROWS), width, ["ranks", "min"])
+        yield _table(tables.over_ranks(recording.over_ranks, ROWS), width, ["ranks", "min"])
     if recording.cases:
         yield cases.table(recording.cases, width)
     if recording.findings:
@@ -66,10 +66,10 @@ def _summary(recording: Recording, width: int) -> Text:
     return Text("\n").join([title, plain(found.sentence), *(Text(note, "dim") for note in found.notes)])
 
 
-def _table(sheet: sheets.Sheet, width: int, optional: list[str]) -> Group:
-    rows: list[Row] = [(line.subject, [cell.text for cell in sheet.cells(line)]) for line in sheet.lines]
-    table = fitted(sheet.title, sheet.headings, rows, width, optional)
-    return Group(table, *(Text(note, "dim") for note in sheet.notes))
+def _table(table: tables.Table, width: int, optional: list[str]) -> Group:
+    rows: list[Row] = [(line.subject, [cell.text for cell in table.cells(line)]) for line in table.lines]
+    laid_out = fitted(table.title, table.headings, rows, width, optional)
+    return Group(laid_out, *(Text(note, "dim") for note in table.notes))
 
 
 def _steps(builds: list[Build], width: int) -> Text:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from jitscope.analysis.diff import compare
-from jitscope.analysis.diff_matching import symbol_of
+from jitscope.analysis.diff.matching import symbol_of
 from jitscope.analysis.summary import analyse
 from jitscope.model.cases import CaseResult
 from jitscope.model.histogram import bucket_of

@@ -16,10 +16,10 @@ from jitscope.model.cases import CaseResult
 from jitscope.model.errors import JitscopeError
 from jitscope.model.recording import Recording
 from jitscope.model.records import Build, Step
-from jitscope.reports import sheets
+from jitscope.reports import tables
 from jitscope.reports.html import charts, templating
 from jitscope.reports.html.limits import Limits
-from jitscope.reports.sheets import Line, Sheet
+from jitscope.reports.tables import Line, Table
 
 OPENING = "<!DOCTYPE html>\n<!-- jitscope report -->\n"
 MAX_BYTES = 9_500_000
@@ -32,7 +32,7 @@ class Function(NamedTuple):
 
     line: Line
     steps: list[Step]
-    passes: Sheet
+    passes: Table
     builds: list[Build]
 
 
@@ -62,11 +62,11 @@ def _contents(recording: Recording, limits: Limits) -> dict[str, Any]:
         "findings": limits.first(recording.findings, "findings", "Findings: the costliest {}."),
         "warnings": limits.first(recording.warnings, "warnings", "Warnings: the first {}."),
         "functions": _functions(recording, limits),
-        "passes": _noted(sheets.passes(groups.passes(recording.passes), limits["passes"]), limits, "costliest"),
-        "hotspots": sheets.hotspots(recording.hotspots),
-        "kernels": _noted(sheets.kernels(recording.kernels, limits["kernels"]), limits, "costliest"),
-        "over_ranks": _noted(sheets.over_ranks(recording.over_ranks, limits["kernels"]), limits, "costliest"),
-        "cases": _noted(sheets.cases(recording.cases, limits["cases"]), limits, "first"),
+        "passes": _noted(tables.passes(groups.passes(recording.passes), limits["passes"]), limits, "costliest"),
+        "hotspots": tables.hotspots(recording.hotspots),
+        "kernels": _noted(tables.kernels(recording.kernels, limits["kernels"]), limits, "costliest"),
+        "over_ranks": _noted(tables.over_ranks(recording.over_ranks, limits["kernels"]), limits, "costliest"),
+        "cases": _noted(tables.cases(recording.cases, limits["cases"]), limits, "first"),
         "listings": _listings(recording.cases, limits),
         "processes": limits.first(recording.processes, "processes", "Machine: the first {} processes."),
         "charts": drawn,
@@ -77,20 +77,20 @@ def _contents(recording: Recording, limits: Limits) -> dict[str, Any]:
     }
 
 
-def _noted(sheet: Sheet, limits: Limits, which: str) -> Sheet:
-    kept = len(sheet.lines) - bool(sheet.hidden)
-    limits.report(kept, kept + sheet.hidden, f"{sheet.title.partition(' (')[0]}: the {which} {{}} rows.")
-    return sheet
+def _noted(table: Table, limits: Limits, which: str) -> Table:
+    kept = len(table.lines) - bool(table.hidden)
+    limits.report(kept, kept + table.hidden, f"{table.title.partition(' (')[0]}: the {which} {{}} rows.")
+    return table
 
 
 def _functions(recording: Recording, limits: Limits) -> list[Function]:
-    lines = _noted(sheets.builds(groups.functions(recording.builds), limits["functions"]), limits, "costliest").lines
+    lines = _noted(tables.builds(groups.functions(recording.builds), limits["functions"]), limits, "costliest").lines
     passes = groups.passes_by_function([line.item for line in lines], recording.passes)
     most = limits["builds of a function"]
     found = []
     for line, ranked in zip(lines, passes, strict=True):
         longest = sorted(line.item.builds, key=lambda build: -build.total_s)[:most]
-        table = sheets.passes(ranked, limits["passes of a function"])
+        table = tables.passes(ranked, limits["passes of a function"])
         steps = groups.steps(line.item.builds)[:most]
         found.append(Function(line, steps, table, sorted(longest, key=lambda build: build.id)))
     listed = sum(len(function.builds) for function in found)

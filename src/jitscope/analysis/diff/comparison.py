@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from jitscope.analysis import diff_builds, diff_cases, diff_context, diff_kernels
-from jitscope.analysis.diff_noise import BROKEN, BUILD_PART, FASTER, GONE, NEW, SAME, SLOWER, Change
+from jitscope.analysis.diff import builds, cases, context, kernels
+from jitscope.analysis.diff.noise import BROKEN, BUILD_PART, FASTER, GONE, NEW, SAME, SLOWER, Change
 from jitscope.model.recording import Recording
 from jitscope.model.records import Notice
 from jitscope.model.wording import names
@@ -44,8 +44,8 @@ class Diff:
 
     def largest(self) -> tuple[str, Change] | None:
         """The kind and the item to look at first. A pass that explains much of a build's change says more than it."""
-        if cases := [each for each in self.cases if each.verdict in (BROKEN, SLOWER, FASTER)]:
-            return "case", cases[0]
+        if changed := [each for each in self.cases if each.verdict in (BROKEN, SLOWER, FASTER)]:
+            return "case", changed[0]
         build, compiler_pass, kernel = (
             next(filter(_stands_out, rows), None) for rows in (self.builds, self.passes, self.kernels)
         )
@@ -68,21 +68,21 @@ def _stands_out(change: Change) -> bool:
 def compare(old: Recording, new: Recording) -> Diff:
     old_kernels, new_kernels = old.kernels, new.kernels
     if old.cases and new.kernels and not new.cases:
-        cases, new_kernels = diff_cases.joined(old.cases, new.kernels, cases_are_old=True)
+        case_changes, new_kernels = cases.joined(old.cases, new.kernels, cases_are_old=True)
     elif new.cases and old.kernels and not old.cases:
-        cases, old_kernels = diff_cases.joined(new.cases, old.kernels, cases_are_old=False)
+        case_changes, old_kernels = cases.joined(new.cases, old.kernels, cases_are_old=False)
     else:
-        cases = list(diff_cases.cases(old, new))
-    pace = diff_context.pace(old, new)
-    kernels = _by_seconds(diff_kernels.kernels(old_kernels, new_kernels, pace))
+        case_changes = list(cases.changes(old, new))
+    slowdown = context.machine_slowdown(old, new)
+    kernel_changes = _by_seconds(kernels.changes(old_kernels, new_kernels, slowdown))
     return Diff(
-        building=diff_builds.total(old, new, pace),
-        builds=_by_seconds(diff_builds.builds(old, new, pace)),
-        stages=_by_seconds(diff_builds.stages(old, new, pace)),
-        passes=_by_seconds(diff_builds.passes(old, new, pace)),
-        kernels=kernels,
-        cases=sorted(cases, key=_case_rank),
-        warnings=[*diff_context.warnings(old, new, pace), *_clocks([*cases, *kernels])],
+        building=builds.total(old, new, slowdown),
+        builds=_by_seconds(builds.by_function(old, new, slowdown)),
+        stages=_by_seconds(builds.by_stage(old, new, slowdown)),
+        passes=_by_seconds(builds.by_pass(old, new, slowdown)),
+        kernels=kernel_changes,
+        cases=sorted(case_changes, key=_case_rank),
+        warnings=[*context.warnings(old, new, slowdown), *_clocks([*case_changes, *kernel_changes])],
     )
 
 
@@ -96,7 +96,7 @@ def _case_rank(change: Change) -> tuple[bool, float]:
 
 
 def _clocks(changes: list[Change]) -> list[Notice]:
-    found = [change.name for change in changes if any(note.startswith(diff_kernels.CLOCKS) for note in change.notes)]
+    found = [change.name for change in changes if any(note.startswith(kernels.CLOCKS) for note in change.notes)]
     message = (
         f"{names(found)}: timed on two clocks, or only as dispatches, so shown but not judged. `dispatch` times only "
         "the enqueue (record with --wait) and `host` the whole call; `device` and the profilers time the "

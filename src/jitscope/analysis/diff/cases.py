@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from jitscope.analysis import diff_noise
-from jitscope.analysis.diff_kernels import Timing, clock_note
-from jitscope.analysis.diff_matching import symbol_of
-from jitscope.analysis.diff_noise import BROKEN, GONE, IDLE, NEW, UNJUDGED, Change, judge
+from jitscope.analysis.diff import noise
+from jitscope.analysis.diff.kernels import Timing, clock_note
+from jitscope.analysis.diff.matching import symbol_of
+from jitscope.analysis.diff.noise import BROKEN, GONE, IDLE, NEW, UNJUDGED, Change, judge
 from jitscope.model.cases import CaseResult
 from jitscope.model.recording import Recording
 from jitscope.model.records import Kernel
@@ -18,7 +18,7 @@ _BAD = ("failed", "wrong")
 _FEWEST_FOR_A_RANGE = 3
 
 
-def cases(old: Recording, new: Recording) -> Iterator[Change]:
+def changes(old: Recording, new: Recording) -> Iterator[Change]:
     before, after = _by_identity(old.cases, _constants(old, new)), _by_identity(new.cases, _constants(new, old))
     for identity in before | after:
         yield _change(before.get(identity), after.get(identity))
@@ -66,7 +66,7 @@ def _change(old: CaseResult | None, new: CaseResult | None) -> Change:
         bounds = unpaired.bounds(ranges[0] or (old.median_s,) * 2, ranges[1] or (new.median_s,) * 2)
         if min(len(old.samples_s), len(new.samples_s)) >= _FEWEST_FOR_A_RANGE:
             bounds = unpaired.with_fastest(bounds, *(unpaired.Distribution(each.samples_s) for each in (old, new)))
-        allowance = diff_noise.CASE if all(ranges) else diff_noise.LONE_CASE
+        allowance = noise.CASE if all(ranges) else noise.LONE_CASE
         change.verdict, change.ratio = judge(old.median_s, new.median_s, allowance, bounds), new.median_s / old.median_s
         change.least = bounds[0]
     else:

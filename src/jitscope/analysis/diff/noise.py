@@ -57,19 +57,19 @@ def judge(old_s: float, new_s: float, allowance: Allowance, bounds: tuple[float,
     return FASTER if old_s and least_old_s > new_s * (1 + allowance.share) + allowance.floor_s else SAME
 
 
-def widened(bounds: tuple[float, float], pace: float) -> tuple[float, float]:
-    """Allow for a machine that took `pace` times as long over work that had not changed."""
-    return bounds[0] / max(pace, 1), bounds[1] / min(pace, 1)
+def widened(bounds: tuple[float, float], slowdown: float) -> tuple[float, float]:
+    """Allow for a machine that took `slowdown` times as long over work that had not changed."""
+    return bounds[0] / max(slowdown, 1), bounds[1] / min(slowdown, 1)
 
 
 def of_totals(
-    name: str, old_s: float | None, new_s: float | None, pace: float, allowance: Allowance = BUILD_PART
+    name: str, old_s: float | None, new_s: float | None, slowdown: float, allowance: Allowance = BUILD_PART
 ) -> Change:
     """For times that were measured once. None stands for an item that the run does not have."""
     if old_s is None or new_s is None:
         return Change(name=name, old_s=old_s, new_s=new_s, verdict=NEW if old_s is None else GONE)
     if not old_s:
         return Change(name=name, old_s=old_s, new_s=new_s, verdict=judge(old_s, new_s, allowance))
-    bounds = widened((new_s / old_s,) * 2, pace)
+    bounds = widened((new_s / old_s,) * 2, slowdown)
     verdict = judge(old_s, new_s, allowance, bounds)
     return Change(name=name, old_s=old_s, new_s=new_s, verdict=verdict, ratio=new_s / old_s, least=bounds[0])

@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from jitscope.analysis import diff_matching
-from jitscope.analysis.diff_noise import BUILDING, Change, of_totals
+from jitscope.analysis.diff import matching
+from jitscope.analysis.diff.noise import BUILDING, Change, of_totals
 from jitscope.analysis.groups import outcome
 from jitscope.model.recording import Recording
 from jitscope.model.records import Build, Pass
 from jitscope.model.vocabulary import STAGES
 
 
-def total(old: Recording, new: Recording, pace: float) -> Change | None:
+def total(old: Recording, new: Recording, slowdown: float) -> Change | None:
     """A run compares with a run, and a compiler's report with another."""
     name = "total build time"
     if old.processes and new.processes and (old.builds or new.builds):
-        return of_totals(name, _sum(old.builds) or 0.0, _sum(new.builds) or 0.0, pace, BUILDING)
+        return of_totals(name, _sum(old.builds) or 0.0, _sum(new.builds) or 0.0, slowdown, BUILDING)
     if not (old.processes or new.processes) and old.passes and new.passes:
         before, after = (sum(row.total_s for row in each.passes if row.kind == "pass") for each in (old, new))
-        return of_totals(name, before, after, pace, BUILDING)
+        return of_totals(name, before, after, slowdown, BUILDING)
     return None
 
 
@@ -28,11 +28,11 @@ def _sum(rows: list[Build] | list[Pass]) -> float | None:
     return sum(row.total_s for row in rows) if rows else None
 
 
-def builds(old: Recording, new: Recording, pace: float) -> Iterator[Change]:
+def by_function(old: Recording, new: Recording, slowdown: float) -> Iterator[Change]:
     """One for each function, however often it was built."""
-    for before, after in diff_matching.pairs(old.builds, new.builds):
+    for before, after in matching.pairs(old.builds, new.builds):
         shown = (after or before)[0]
-        change = of_totals(shown.name, _sum(before), _sum(after), pace)
+        change = of_totals(shown.name, _sum(before), _sum(after), slowdown)
         change.file, change.line = shown.file, shown.line
         if before and after:
             change.notes = list(_build_notes(before, after))
@@ -48,17 +48,19 @@ def _build_notes(before: list[Build], after: list[Build]) -> Iterator[str]:
         causes := [build.cause for build in after if build.cause and build.cause not in known]
     ):
         yield causes[-1]
-    states = ["/".join(sorted({outcome(build) for build in group if not build._uncompiled})) for group in (before, after)]
+    states = [
+        "/".join(sorted({outcome(build) for build in group if not build._uncompiled})) for group in (before, after)
+    ]
     if states[0] != states[1] and all(states):
         yield f"cache {states[0]} > {states[1]}"
 
 
-def stages(old: Recording, new: Recording, pace: float) -> Iterator[Change]:
+def by_stage(old: Recording, new: Recording, slowdown: float) -> Iterator[Change]:
     if old.builds and new.builds:
         for stage in STAGES:
             before, after = (sum(build.stages[stage] for build in each.builds) for each in (old, new))
             if before or after:
-                yield of_totals(stage, before, after, pace)
+                yield of_totals(stage, before, after, slowdown)
 
 
 def has_passes(recording: Recording) -> bool:
@@ -66,19 +68,19 @@ def has_passes(recording: Recording) -> bool:
     return any(row.tool != "user" for row in recording.passes)
 
 
-def passes(old: Recording, new: Recording, pace: float) -> Iterator[Change]:
+def by_pass(old: Recording, new: Recording, slowdown: float) -> Iterator[Change]:
     """One for each pass, over all builds. If only one run recorded passes, none counts as new or gone."""
-    before, after = _by_pass(old), _by_pass(new)
+    before, after = _rows_by_pass(old), _rows_by_pass(new)
     alike = has_passes(old) == has_passes(new)
     names = [{build.id: build.name for build in each.builds} for each in (old, new)]
     for tool, name in before | after if alike else filter(after.__contains__, before):
         rows = before.get((tool, name), []), after.get((tool, name), [])
-        change = of_totals(name, _sum(rows[0]), _sum(rows[1]), pace)
+        change = of_totals(name, _sum(rows[0]), _sum(rows[1]), slowdown)
         change.notes = [tool, *_pass_notes(rows, names, change.delta_s)]
         yield change
 
 
-def _by_pass(recording: Recording) -> dict[tuple[str, str], list[Pass]]:
+def _rows_by_pass(recording: Recording) -> dict[tuple[str, str], list[Pass]]:
     """LLVM's analyses are inside its passes."""
     found = defaultdict(list)
     for row in recording.passes:

@@ -35,7 +35,7 @@ def key(heading: str) -> str:
     return " ".join(heading.replace("_", " ").casefold().split())
 
 
-class Sheet:
+class CsvTable:
     """One header and the rows below it. Call `learn_mark` before reading numbers."""
 
     def __init__(self, headings: list[str], delimiter: str) -> None:
@@ -144,25 +144,25 @@ def unit_scale(unit: str, scales: dict[str, float], row: Row) -> float:
     return scales[unit.casefold()]
 
 
-def find(text: str, word: str, is_header: Callable[[set[str]], bool]) -> list[Sheet]:
+def find(text: str, word: str, is_header: Callable[[set[str]], bool]) -> list[CsvTable]:
     """The tables whose column keys pass `is_header`. `word` is in each such header, in lower case."""
     if word not in text.casefold():
         return []
-    sheets: list[Sheet] = []
+    tables: list[CsvTable] = []
     lines = _LINE_END.split(without_colour(text))
     index = 0
     while index < len(lines):
-        if sheet := word in lines[index].casefold() and _header(lines[index], is_header):
-            sheets.append(sheet)
-        index = sheets[-1].add(lines, index) if sheets and not sheet else index + 1
-    return sheets
+        if table := word in lines[index].casefold() and _header(lines[index], is_header):
+            tables.append(table)
+        index = tables[-1].add(lines, index) if tables and not table else index + 1
+    return tables
 
 
-def _header(line: str, is_header: Callable[[set[str]], bool]) -> Sheet | None:
+def _header(line: str, is_header: Callable[[set[str]], bool]) -> CsvTable | None:
     for delimiter in filter(line.__contains__, _DELIMITERS):
         headings, _ = _split(line, delimiter)
         if is_header(set(map(key, headings))):
-            return Sheet(headings, delimiter)
+            return CsvTable(headings, delimiter)
     return None
 
 

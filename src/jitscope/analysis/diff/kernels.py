@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from jitscope.analysis import diff_matching, diff_noise
-from jitscope.analysis.diff_noise import GONE, NEW, SLOWER, UNJUDGED, Allowance, Change, judge
+from jitscope.analysis.diff import matching, noise
+from jitscope.analysis.diff.noise import GONE, NEW, SLOWER, UNJUDGED, Allowance, Change, judge
 from jitscope.model import histogram
 from jitscope.model.memory import unpacked
 from jitscope.model.records import Kernel
@@ -16,7 +16,7 @@ from jitscope.stats import unpaired
 
 PROFILERS = ("ncu", "nsys")
 CLOCKS = "clocks: "
-_WORST_PACE = 1.25  # a busy machine slows a typical call much less than it slows a build
+_WORST_SLOWDOWN = 1.25  # a busy machine slows a typical call much less than it slows a build
 _DOUBLED = Allowance(1.0, 0.1)
 _TAIL_CALLS, _TAIL_GROWTH = 200, 1.5
 
@@ -50,19 +50,19 @@ class Timing:
         return self.total_s / self.calls if self.total_s and self.calls else 0.0
 
 
-def kernels(old: list[Kernel], new: list[Kernel], pace: float) -> Iterator[Change]:
-    found = list(diff_matching.pairs(old, new))
+def changes(old: list[Kernel], new: list[Kernel], slowdown: float) -> Iterator[Change]:
+    found = list(matching.pairs(old, new))
     if any(row.framework in PROFILERS for row in (*old, *new)):
         found = _joined_by_symbol(found)
-    symbols = Counter(diff_matching.symbol_of((after or before)[0].name) for before, after in found)
+    symbols = Counter(matching.symbol_of((after or before)[0].name) for before, after in found)
     for before, after in found:
         shown = (after or before)[0]
         old_s, new_s = (Timing(rows).total_s if rows else None for rows in (before, after))
-        symbol = diff_matching.symbol_of(shown.name)
+        symbol = matching.symbol_of(shown.name)
         name = symbol if shown.framework in PROFILERS and symbols[symbol] == 1 else shown.name
         change = Change(name=name, file=shown.file, line=shown.line, old_s=old_s, new_s=new_s, verdict=UNJUDGED)
         if before and after:
-            _judge(change, Timing(before), Timing(after), pace)
+            _judge(change, Timing(before), Timing(after), slowdown)
         else:
             change.verdict = NEW if after else GONE
         yield change
@@ -73,7 +73,7 @@ def _joined_by_symbol(found: list[tuple[list[Kernel], list[Kernel]]]) -> list[tu
     single = defaultdict(list)
     for before, after in found:
         if not (before and after):
-            single[diff_matching.symbol_of((before or after)[0].name)].append((before, after))
+            single[matching.symbol_of((before or after)[0].name)].append((before, after))
     joined = [pair for pair in found if all(pair)]
     for symbol, group in single.items():
         old, new = ([pair[side] for pair in group if pair[side]] for side in (0, 1))
@@ -84,54 +84,52 @@ def _joined_by_symbol(found: list[tuple[list[Kernel], list[Kernel]]]) -> list[tu
     return joined
 
 
-def _judge(change: Change, old: Timing, new: Timing, pace: float) -> None:
+def _judge(change: Change, old: Timing, new: Timing, slowdown: float) -> None:
     if not (old.total_s and new.total_s and old.call_s and new.call_s):
         change.notes.append("untimed")
         return
     if old.clock != new.clock or "dispatch" in new.clock:
         change.notes.append(clock_note(old.clock, new.clock))
         return
-    pace = 1.0 if new.clock == "device" else min(max(pace, 1 / _WORST_PACE), _WORST_PACE)
+    slowdown = 1.0 if new.clock == "device" else min(max(slowdown, 1 / _WORST_SLOWDOWN), _WORST_SLOWDOWN)
     change.notes.append(f"per call {duration(old.call_s)} > {duration(new.call_s)}")
     if old.calls != new.calls:
         change.notes.append(f"calls {old.calls:,} > {new.calls:,}")
-    change.verdict, change.ratio, change.least = _by_typical_calls(old, new, pace)
-    if change.verdict != SLOWER and (found := _by_slow_calls(old, new, pace)):
+    change.verdict, change.ratio, change.least = _by_typical_calls(old, new, slowdown)
+    if change.verdict != SLOWER and (found := _by_slow_calls(old, new, slowdown)):
         change.verdict, change.ratio, change.least = found
         change.notes.append("its slowest tenth of calls grew")
     elif change.verdict != SLOWER and judge(old.total_s, new.total_s, _DOUBLED) == SLOWER and new.profiler != "ncu":
         change.notes.append("the total grew in its slowest calls")
 
 
-def _by_typical_calls(old: Timing, new: Timing, pace: float) -> Finding:
+def _by_typical_calls(old: Timing, new: Timing, slowdown: float) -> Finding:
     """With another number of calls the mix may differ too, so then the totals must bear the verdict out."""
     if old.spread and new.spread:
-        (low, ratio, high), (share, floor_s) = unpaired.shift(old.spread, new.spread), diff_noise.KERNEL
+        (low, ratio, high), (share, floor_s) = unpaired.shift(old.spread, new.spread), noise.KERNEL
     else:
         low = ratio = high = new.call_s / old.call_s
-        share, floor_s = diff_noise.RARE_KERNEL
+        share, floor_s = noise.RARE_KERNEL
     if new.profiler:
-        share, floor_s = diff_noise.PROFILED.share, diff_noise.PROFILED.floor_s * new.calls
+        share, floor_s = noise.PROFILED.share, noise.PROFILED.floor_s * new.calls
     old_s, new_s = old.total_s or 0.0, new.total_s or 0.0
     if new.profiler == "ncu":  # which profiles only some calls
         old_s *= new.calls / old.calls
     elif old.calls != new.calls:
         ratio, scale = new_s / old_s, new.calls / old.calls
         low, high = min(low * scale, ratio), max(high * scale, ratio)
-    low, high = diff_noise.widened((low, high), pace)
+    low, high = noise.widened((low, high), slowdown)
     return judge(old_s, old_s * ratio, Allowance(share, floor_s), (low, high)), ratio, low
 
 
-def _by_slow_calls(old: Timing, new: Timing, pace: float) -> Finding | None:
+def _by_slow_calls(old: Timing, new: Timing, slowdown: float) -> Finding | None:
     """A kernel that runs at several sizes may grow only at the largest. Interruptions hit too few calls to count."""
     if not (old.spread and new.spread and old.total_s and new.total_s) or new.profiler == "ncu":
         return None
     tail = unpaired.bounds(*(each.interval(0.9, _TAIL_CALLS) for each in (old.spread, new.spread)))[0]
     ratio = new.total_s / old.total_s
-    least = diff_noise.widened((min(tail, ratio), ratio), pace)[0]
-    is_slower = (
-        tail > _TAIL_GROWTH and judge(old.total_s, new.total_s, diff_noise.RARE_KERNEL, (least, ratio)) == SLOWER
-    )
+    least = noise.widened((min(tail, ratio), ratio), slowdown)[0]
+    is_slower = tail > _TAIL_GROWTH and judge(old.total_s, new.total_s, noise.RARE_KERNEL, (least, ratio)) == SLOWER
     return (SLOWER, ratio, least) if is_slower else None
 
 

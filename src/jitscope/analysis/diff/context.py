@@ -1,0 +1,157 @@
+"""Warnings about what differs between two runs besides their code."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from jitscope.analysis.diff.builds import has_passes
+from jitscope.model.recording import Recording
+from jitscope.model.records import Notice
+from jitscope.model.wording import size
+
+# A recording with one of these warnings lacks time that was spent, or has other figures than it seems to.
+_REPEATED_WARNINGS = {
+    "incomplete",
+    "damaged-log",
+    "nothing-recorded",
+    "not-started",
+    "hook-failed",
+    "hook-missing",
+    "missing-ranks",
+    "unfinished",
+    "logs-lost",
+    "no-cuda-times",
+    "cuda-dropped",
+    "cut-off-report",
+    "rounded-values",
+    "not-a-median",
+}
+_MOST_SHOWN = 6
+_FIXED_WORK = ("loading Numba's registries", "starting JAX's backend")  # other set-up has caches of its own
+_LEAST_SETUP_S = 0.05
+_WORST_SLOWDOWN = 2.0
+_NOTED_SLOWDOWN = 1.2
+
+_SetupStep = tuple[str, bool]  # a step's name, and whether its build was a cache hit
+
+
+def machine_slowdown(old: Recording, new: Recording) -> float:
+    """How many times as long the machine took in NEW over the same work: the frameworks' one-off set-up.
+
+    A busy machine slows all of a process's samples alike, so only work that cannot have changed reveals it.
+    """
+    before, after = _setup_seconds(old), _setup_seconds(new)
+    shared_steps = before.keys() & after.keys()
+    old_s = sum(before[step] for step in shared_steps)
+    new_s = sum(after[step] for step in shared_steps)
+    if min(old_s, new_s) < _LEAST_SETUP_S:
+        return 1.0
+    if _differences(_versions(old), _versions(new)):
+        return 1.0
+    return min(max(new_s / old_s, 1 / _WORST_SLOWDOWN), _WORST_SLOWDOWN)
+
+
+def _setup_seconds(recording: Recording) -> dict[_SetupStep, float]:
+    """The mean seconds per process of each set-up step. A process that only loads has less to set up."""
+    by_process: dict[_SetupStep, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+    for build in recording.builds:
+        for step in build.steps:
+            if step.stage == "setup" and step.name in _FIXED_WORK:
+                by_process[step.name, build.cache == "hit"][build._process] += step.total_s
+    return {step: sum(times.values()) / len(times) for step, times in by_process.items()}
+
+
+def warnings(old: Recording, new: Recording, slowdown: float) -> Iterator[Notice]:
+    """Every reason why the two runs may not be comparable."""
+    machines = _differences(_hardware(old), _hardware(new)) + _setting_differences(old, new)
+    if machines:
+        yield Notice(id="machines-differ", message=f"The machines or their settings differ: {_listed(machines)}.")
+
+    versions = _differences(_versions(old), _versions(new))
+    if versions:
+        yield Notice(id="versions-differ", message=f"Versions differ: {_listed(versions)}.")
+
+    factor = max(slowdown, 1 / slowdown)
+    if factor > _NOTED_SLOWDOWN:
+        busy_side = "NEW" if slowdown > 1 else "OLD"
+        yield Notice(
+            id="machine-busy",
+            message=f"The same one-off set-up took at least {factor - 1:.0%} longer in {busy_side}, "
+            "so more than usual counts as noise. Record again on a quiet machine, after a run to warm up.",
+        )
+
+    both_built = old.builds and new.builds
+    if both_built and has_passes(old) != has_passes(new):
+        side_with_passes = "OLD" if has_passes(old) else "NEW"
+        yield Notice(
+            id="passes-missing",
+            message=f"Only {side_with_passes} has compiler passes, so they are not compared. "
+            "Timing them also slows a build: record both runs with `--passes`, or neither.",
+        )
+
+    yield from _warnings_of_one_run("OLD", old, other=new)
+    yield from _warnings_of_one_run("NEW", new, other=old)
+
+
+def _warnings_of_one_run(side: str, recording: Recording, other: Recording) -> Iterator[Notice]:
+    """What went wrong in one run. A warning that both runs have is given once, with NEW's."""
+    if recording.exit_status and not recording.cases:
+        message = f"{side}'s program exited with status {recording.exit_status}, so it may have done less work."
+        yield Notice(id="incomplete", message=message)
+    for warning in recording.warnings:
+        if warning.id not in _REPEATED_WARNINGS:
+            continue
+        if warning not in other.warnings:
+            yield Notice(id=warning.id, message=f"In {side}: {warning.message}")
+        elif side == "NEW":
+            yield Notice(id=warning.id, message=f"In both: {warning.message}")
+
+
+def _hardware(recording: Recording) -> dict[str, object]:
+    devices = {row.device for row in recording.kernels} | {row.device for row in recording.cases}
+    found: dict[str, object] = {"device": ", ".join(sorted(filter(None, devices)))}
+    machine = recording.machine
+    if machine:
+        found |= {"host": machine.host, "system": machine.system, "processor": machine.cpu, "cores": machine.cores}
+        if machine.memory_bytes:
+            found["memory"] = size(machine.memory_bytes)
+    return found
+
+
+def _setting_differences(old: Recording, new: Recording) -> list[str]:
+    """The settings that differ. One that our own recording lacks was not set; other tools record other things."""
+    before = old.machine.settings if old.machine else {}
+    after = new.machine.settings if new.machine else {}
+    if _is_our_own(old) and _is_our_own(new):
+        unset = dict.fromkeys(before | after, "unset")
+        return _differences(unset | before, unset | after)
+    return _differences(before, after)
+
+
+def _is_our_own(recording: Recording) -> bool:
+    """Whether jitscope made the recording. No other tool's file states the machine's memory."""
+    return bool(recording.machine and recording.machine.memory_bytes)
+
+
+def _versions(recording: Recording) -> dict[str, str]:
+    """The versions of Python and of each framework, in the processes that used a framework if any did."""
+    found = defaultdict(set)
+    with_frameworks = [process for process in recording.processes if process.frameworks]
+    for process in with_frameworks or recording.processes:
+        for name, version in {"Python": process.python, **process.frameworks}.items():
+            found[name].add(version)
+    return {name: " and ".join(sorted(versions)) for name, versions in found.items()}
+
+
+def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+    """A phrase for each value that changed. What only one side states is unknown, not different."""
+    stated_by_both = [name for name in old if old[name] and new.get(name)]
+    return [f"{name} {old[name]} became {new[name]}" for name in stated_by_both if old[name] != new[name]]
+
+
+def _listed(differences: list[str]) -> str:
+    shown = differences[:_MOST_SHOWN]
+    if len(differences) > _MOST_SHOWN:
+        shown.append(f"and {len(differences) - _MOST_SHOWN} more")
+    return "; ".join(shown)
