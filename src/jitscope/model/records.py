@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from jitscope.model import causes
 from jitscope.model.cases import CaseResult
 from jitscope.model.fields import internal, ratio
 from jitscope.model.machine import Machine
-from jitscope.model.vocabulary import STAGES
+from jitscope.model.vocabulary import STAGES, TUNING, TUNING_SUFFIX
 
 
 @dataclass(kw_only=True)
@@ -63,6 +64,21 @@ class Build:
         for step in self.steps:
             self.stages[step.stage] += step.total_s
         self.total_s = sum(self.stages.values())
+
+    @property
+    def _cause(self) -> causes.StoredCause | None:
+        """The cause as data: its kind, its site, and its words without the site. It is read on each use."""
+        return causes.read(self.cause) if self.cause else None
+
+    @property
+    def _is_tuning_round(self) -> bool:
+        """Whether this is an autotuner's search, as opposed to one of the variants that the search built."""
+        return self._reason == TUNING and self.name.endswith(TUNING_SUFFIX)
+
+    @property
+    def _tuned_name(self) -> str:
+        """The name of the kernel, for an autotuner's search and for its variants alike."""
+        return self.name.removesuffix(TUNING_SUFFIX)
 
 
 @dataclass(kw_only=True)

@@ -29,3 +29,6 @@ TUNING = "tuning"  # it is one of the configurations that an autotuner tries
 
 # The name of all the operations that a framework compiles one at a time, outside any function of the user's.
 EAGER = "eager operations"
+
+# An autotuner's search is a build too, whose name is the kernel's followed by this.
+TUNING_SUFFIX = " (autotuning)"

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any
 
+    from jitscope.model.causes import Cause
     from jitscope.recorder.passes import PassRow
 
     Finish = Callable[[Any, BaseException | None], None]
@@ -46,8 +47,9 @@ class Build:
         self.ours = False  # `cache` is about our cache, not the framework's
         self.state: Any = None  # the adapter's own
 
-    def explain(self, cause: str) -> None:
-        self.cause = f"{self.cause}; {cause}" if self.cause else cause
+    def explain(self, cause: Cause | str) -> None:
+        """Add a cause, after any that the build has already."""
+        self.cause = f"{self.cause}; {cause}" if self.cause else str(cause)
 
     def describe(self) -> dict[str, object]:
         fields = {name: getattr(self, name) for name in self._LOGGED + self._LOGGED_FLAGS}
