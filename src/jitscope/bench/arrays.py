@@ -7,14 +7,7 @@ from collections.abc import Hashable, Sequence
 from importlib import import_module
 from typing import Any, Protocol, cast
 
-_MODULES = {
-    "numpy": "jitscope.bench.host_arrays",
-    "cupy": "jitscope.frameworks.cupy.arrays",
-    "torch": "jitscope.frameworks.torch.arrays",
-    "pyopencl": "jitscope.frameworks.pyopencl.arrays",
-    "numba.cuda.cudadrv.driver": "jitscope.frameworks.numba.arrays",
-    "jax": "jitscope.frameworks.jax.arrays",
-}
+from jitscope.recorder import traits
 
 
 class Copy(Protocol):
@@ -43,6 +36,8 @@ class Device(Protocol):
 
 
 class TimedDevice(Device, Protocol):
+    """A device with a clock of its own."""
+
     def start(self) -> None: ...
 
     def stop(self, result: Any) -> float:
@@ -50,6 +45,8 @@ class TimedDevice(Device, Protocol):
 
 
 class Library(Protocol):
+    """The functions of one library's `arrays.py`."""
+
     def owns(self, value: Any) -> bool:
         """Whether this is an array that `Copy` can take."""
 
@@ -71,14 +68,26 @@ class Library(Protocol):
 
 
 def libraries() -> list[Library]:
-    """Only those that the program has imported."""
-    return [cast(Library, import_module(ours)) for theirs, ours in _MODULES.items() if sys.modules.get(theirs)]
+    """The array libraries that the program has imported.
+
+    Where a case uses the devices of several, the first that has a timer times it. The registry is read from its end,
+    which puts CuPy before torch, and both before OpenCL.
+    """
+    modules = []
+    if sys.modules.get("numpy"):
+        modules.append("jitscope.bench.host_arrays")
+    for name, declared in reversed(traits.by_framework().items()):
+        if declared.arrays_after and sys.modules.get(declared.arrays_after):
+            modules.append(f"jitscope.frameworks.{name}.arrays")
+    return [cast(Library, import_module(module)) for module in modules]
 
 
 def owner(value: Any, among: Sequence[Library]) -> Library | None:
+    """The library that this value is an array of, if there is one."""
     return next((library for library in among if library.owns(value)), None)
 
 
 def find_devices(values: Sequence[Any], kernel: Any, runtime: str | None) -> list[Device]:
+    """The devices that a kernel may work on, given the values that it can reach."""
     found = (library.find_device(values, kernel, runtime) for library in libraries())
     return [device for device in found if device is not None]

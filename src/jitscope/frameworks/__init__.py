@@ -1,4 +1,8 @@
-"""One folder per framework, named after the module that the program imports, and one line here."""
+"""One folder per framework, named after the module that the program imports, and one line here.
+
+Every recorded process loads this file as it starts, so it imports none of the folders. CONTRIBUTING.md says what
+goes into one.
+"""
 
 from jitscope.recorder.adapters import Framework
 

@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 
 
 class Framework:
-    """A line of the registry. `tested` is the oldest and the newest release series that the hooks have run on."""
+    """A line of the registry: the little that a process has to know about a framework before it is imported.
+
+    `module` is what the program imports, and the name of the framework's folder. `tested` is the oldest and the newest
+    release series that the hooks have run on.
+    """
 
     def __init__(self, module: str, title: str, tested: tuple[str, str], cached: bool = False) -> None:
         self.module = module
@@ -23,16 +27,18 @@ class Framework:
         self.cached = cached  # whether its folder has a `caching` package
 
     def is_tested(self, version: str) -> bool:
+        """Whether a version is in one of the tested series."""
         oldest, newest = map(_series, self.tested)
         return oldest <= _series(version) <= newest
 
 
 def _series(version: str) -> list[int]:
+    """The first two numbers of a version. A part that is not a number is lower than any that is."""
     return [int(part) if part.isdecimal() else -1 for part in version.split(".")[:2]]
 
 
 class Adapter:
-    """The class `Adapter` in `jitscope.frameworks.<module>.adapter` derives from this."""
+    """The hooks of one framework. The class `Adapter` in each folder's `adapter.py` derives from this."""
 
     def __init__(self, session: Session, hooks: Hooks) -> None:
         self.session = session
@@ -41,6 +47,7 @@ class Adapter:
 
     @staticmethod
     def version(module: ModuleType) -> str:
+        """The version of the framework, given its imported module."""
         return str(getattr(module, "__version__", "unknown"))
 
     def install(self) -> None:
@@ -69,6 +76,10 @@ class Adapter:
 
 
 def start(session: Session, framework: Framework, module: ModuleType) -> None:
+    """Load a framework's adapter and place its hooks, now that the program has imported `module`."""
+    from jitscope.recorder import traits  # not at start-up, since it needs more than the built-in modules
+
+    traits.by_framework()  # now, or loading them would count toward the first build
     name = f"jitscope.frameworks.{framework.module}.adapter"
     __import__(name)
     adapter: Adapter = sys.modules[name].Adapter(session, Hooks(session, framework.title))

@@ -5,41 +5,64 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
+from functools import cache
 
-_NOT_THE_USER = (
-    frozenset({"jitscope", "numba", "pyopencl", "loopy", "pytools", "pytato", "dace", "gt4py"})
-    | {"jax", "jaxlib", "torch", "triton", "cupy", "cupyx"}
-    | sys.stdlib_module_names
-)
-
-
-def _frames() -> Iterator[tuple[str, int]]:
-    frame = sys._getframe().f_back
-    while frame:
-        name, file = frame.f_globals.get("__name__"), frame.f_code.co_filename
-        generated = file.startswith("<") and file not in ("<string>", "<stdin>") and "input-" not in file
-        if not generated and isinstance(name, str) and name.partition(".")[0] not in _NOT_THE_USER:
-            yield file, frame.f_lineno
-        frame = frame.f_back
+from jitscope.recorder import traits
 
 
 def callsite() -> tuple[str | None, int | None]:
-    return next(_frames(), (None, None))
-
-
-def is_installed(file: str) -> bool:
-    return f"-packages{os.sep}" in file
+    """The innermost line outside jitscope, the frameworks and the standard library."""
+    return next(_outside_lines(), (None, None))
 
 
 def own_callsite() -> tuple[str | None, int | None]:
-    """Looks past installed libraries, unless the whole program is one, started by a console script."""
-    own = (
-        site for site in _frames() if not is_installed(site[0]) and os.path.basename(os.path.dirname(site[0])) != "bin"
-    )
-    return next(own, None) or callsite()
+    """The innermost line of the user's own code, past any installed library.
+
+    If the whole program is installed, and was started by a console script, this is the same as `callsite`.
+    """
+    for file, line in _outside_lines():
+        if not is_installed(file) and not _is_console_script(file):
+            return file, line
+    return callsite()
+
+
+def is_installed(file: str) -> bool:
+    """Whether the file is in site-packages or dist-packages."""
+    return f"-packages{os.sep}" in file
 
 
 def called_at() -> str:
     """The end of a cause."""
     file, line = own_callsite()
     return f" (called at {os.path.basename(file)}:{line})" if file else ""
+
+
+def _outside_lines() -> Iterator[tuple[str, int]]:
+    """The file and line of each frame that may be the user's, innermost first."""
+    skipped = _skipped_packages()
+    frame = sys._getframe().f_back
+    while frame:
+        module = frame.f_globals.get("__name__")
+        file = frame.f_code.co_filename
+        is_outside = isinstance(module, str) and module.partition(".")[0] not in skipped
+        if is_outside and not _is_generated(file):
+            yield file, frame.f_lineno
+        frame = frame.f_back
+
+
+@cache
+def _skipped_packages() -> frozenset[str]:
+    packages = {"jitscope", *sys.stdlib_module_names}
+    for declared in traits.by_framework().values():
+        packages.update(declared.packages)
+    return frozenset(packages)
+
+
+def _is_generated(file: str) -> bool:
+    """Whether the code has no file, and was not typed by the user either: at a prompt, in a cell or after `-c`."""
+    is_typed = file in ("<string>", "<stdin>") or "input-" in file
+    return file.startswith("<") and not is_typed
+
+
+def _is_console_script(file: str) -> bool:
+    return os.path.basename(os.path.dirname(file)) == "bin"

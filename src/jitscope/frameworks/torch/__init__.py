@@ -1,1 +1,18 @@
 """torch.compile."""
+
+import sys
+
+from jitscope.recorder.traits import Markers, Traits
+
+
+def _nvtx() -> Markers | None:
+    """Only a build for CUDA has NVTX, and torch is too slow to import just for this."""
+    if not getattr(sys.modules.get("torch.version"), "cuda", None):
+        return None
+    from torch.cuda import nvtx
+
+    return nvtx.range_push, nvtx.range_pop
+
+
+# torch's objects are not opaque: a module holds the tensors that it works on.
+TRAITS = Traits(packages=("torch",), arrays_after="torch", nvtx=_nvtx)

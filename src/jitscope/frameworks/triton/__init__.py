@@ -1,1 +1,5 @@
 """Triton."""
+
+from jitscope.recorder.traits import Traits
+
+TRAITS = Traits(packages=("triton",), opaque_packages=("triton",))

@@ -16,43 +16,44 @@ def _import_jitscope(folder):  # type: (str) -> None
         spec.loader.exec_module(module)
 
 
-def _start(here):  # type: (str) -> None
+def _log_folders():  # type: () -> list[str]
+    """The folders that this process is asked to log to. `recorder/environment.py` escapes them."""
     entries = os.environ.get("JITSCOPE_LOGS", "").split(os.pathsep)
-    folders = [entry.replace("%3A", os.pathsep).replace("%25", "%") for entry in entries if entry]
-    if not folders:
-        return
-    try:
-        if sys.version_info < (3, 11):  # noqa: UP036
-            raise RuntimeError("it is Python " + sys.version.split()[0] + ", and jitscope needs 3.11 or later")
-        _import_jitscope(os.path.dirname(os.path.dirname(here)))
-        from jitscope.frameworks import FRAMEWORKS
-        from jitscope.model.vocabulary import CACHE, CUDA, VERIFY
-        from jitscope.recorder.session import join
-
-        for folder in folders:
-            session = join(folder, FRAMEWORKS)
-            if session.wants(CUDA):
-                from jitscope.frameworks.cupti.adapter import start
-
-                start(session)
-            if os.path.exists(os.path.join(folder, CACHE)):
-                from jitscope.buildcache.start import when_needed
-
-                when_needed(FRAMEWORKS, os.path.exists(os.path.join(folder, VERIFY)))
-    except Exception as error:
-        for folder in folders:
-            try:
-                with open(os.path.join(folder, str(os.getpid()) + ".failed"), "w") as note:
-                    note.write(sys.executable + ": " + str(error))
-            except (OSError, IOError):  # noqa: UP024
-                pass
+    return [entry.replace("%3A", os.pathsep).replace("%25", "%") for entry in entries if entry]
 
 
-def _main():  # type: () -> None
-    here = os.path.dirname(os.path.abspath(__file__))
-    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
-    _start(here)
-    # Give way to the sitecustomize that this one hid, if there is one.
+def _start_recording(package_folder, log_folders):  # type: (str, list[str]) -> None
+    if sys.version_info < (3, 11):  # noqa: UP036
+        raise RuntimeError("it is Python " + sys.version.split()[0] + ", and jitscope needs 3.11 or later")
+    _import_jitscope(package_folder)
+    from jitscope.frameworks import FRAMEWORKS
+    from jitscope.model.vocabulary import CACHE, CUDA, VERIFY
+    from jitscope.recorder.session import join
+
+    for folder in log_folders:
+        session = join(folder, FRAMEWORKS)
+        if session.wants(CUDA):
+            from jitscope.frameworks.cupti.adapter import start
+
+            start(session)
+        if os.path.exists(os.path.join(folder, CACHE)):
+            from jitscope.buildcache.start import when_needed
+
+            when_needed(FRAMEWORKS, os.path.exists(os.path.join(folder, VERIFY)))
+
+
+def _note_failure(log_folders, error):  # type: (list[str], Exception) -> None
+    """Leave word for the report that this process ran unrecorded."""
+    for folder in log_folders:
+        try:
+            with open(os.path.join(folder, str(os.getpid()) + ".failed"), "w") as note:
+                note.write(sys.executable + ": " + str(error))
+        except (OSError, IOError):  # noqa: UP024
+            pass
+
+
+def _give_way():  # type: () -> None
+    """Run the sitecustomize that this one hid, if there is one."""
     this = sys.modules.pop("sitecustomize")
     try:
         __import__("sitecustomize")
@@ -61,6 +62,18 @@ def _main():  # type: () -> None
             raise
     finally:
         sys.modules.setdefault("sitecustomize", this)
+
+
+def _main():  # type: () -> None
+    here = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
+    log_folders = _log_folders()
+    if log_folders:
+        try:
+            _start_recording(os.path.dirname(os.path.dirname(here)), log_folders)
+        except Exception as error:
+            _note_failure(log_folders, error)
+    _give_way()
 
 
 if __name__ == "sitecustomize":
