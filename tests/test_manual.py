@@ -10,7 +10,7 @@ PAGES = [PROJECT / "README.md", *PROJECT.glob("docs/*.md"), PROJECT / "examples/
 def test_every_finding_and_warning_has_an_entry_and_every_entry_is_used():
     source = "".join(path.read_text() for path in PROJECT.glob("src/**/*.py"))
     listed = set(re.findall(r"^\| `([a-z-]+)` \|", (PROJECT / "docs/messages.md").read_text(), re.MULTILINE))
-    given = set(re.findall(r"(?:warn\w*|_finding|Notice|Finding)\(\s*(?:id=)?\"([a-z-]+)\",", source))
+    given = set(re.findall(r"(?:warn\w*|finding_about|Notice|Finding)\(\s*(?:id=)?\"([a-z-]+)\",", source))
     assert len(given) > 25
     assert given - listed == set()
     assert {name for name in listed if f'"{name}"' not in source} == set()

@@ -1,110 +1,112 @@
-"""The fix that goes with each finding, by framework."""
+"""The fix that goes with each finding, and what else analysis knows about each framework.
+
+A framework's folder declares this in `advice.toml`, so that a report needs none of the folder's code. The file has one
+table for each name that the adapter gives as a build's `framework`, and a table's keys are the fields of `Advice`.
+"""
 
 from __future__ import annotations
 
-from jitscope.model.vocabulary import ARGUMENTS, DECLARED, LAUNCH_SHAPE, OPTIONS, REDEFINED, SOURCE
+import tomllib
+from functools import cache
+from importlib import resources
 
-# By the reason for the rebuilds, unless the framework has advice of its own below.
+import msgspec
+
+from jitscope.model import causes, vocabulary
+from jitscope.model.errors import JitscopeError
+from jitscope.model.records import Build
+
+# The fix for repeated builds, by their reason, where the framework has none of its own.
 _REBUILT = {
-    ARGUMENTS: "Pass the same types on every call.",
-    REDEFINED: "Build it once, and keep the result.",
-    DECLARED: "Each is compiled whether or not it is used: drop those that you do not need, or cache them.",
-    OPTIONS: "Keep to one set of options.",
-    SOURCE: "If only values differ, pass them as arguments; if these are different kernels, name them apart.",
-    LAUNCH_SHAPE: "Launch it with one fixed local size.",
-}
-_REBUILT_IN = {
-    "numba": {
-        ARGUMENTS: "Pass the same types each time (np.ascontiguousarray, astype, float), or declare a signature.",
-        REDEFINED: "Define it once, at module level, and pass what varies as arguments.",
-    },
-    "loopy": {REDEFINED: "Call `kernel.executor(context)` once, and reuse the executor."},
-    "pyopencl": {REDEFINED: "Keep the Program, or the ElementwiseKernel that holds it, and reuse it."},
-    "dace": {
-        ARGUMENTS: "Annotate array arguments with symbolic shapes (dace.symbol), and pass what varies as arguments.",
-        REDEFINED: "Keep the program or its object, or the result of `sdfg.compile()`, and call that.",
-    },
-    "gt4py": {
-        REDEFINED: "Build the stencil once, and keep it.",
-        SOURCE: "Pass values that vary as scalar parameters, instead of as externals or globals.",
-    },
-    "jax": {
-        ARGUMENTS: "Pad arrays to a few fixed shapes, keep dtypes and trees the same, and make static only what "
-        "rarely changes.",
-        REDEFINED: "Call jax.jit once, on a function defined once, and keep the result.",
-        SOURCE: "Define and jit it once, and pass what varies as arguments.",
-    },
-    "torch": {
-        ARGUMENTS: "Pass numbers that vary as tensors, mark sizes that vary with torch._dynamo.mark_dynamic, and "
-        "keep the rest the same."
-    },
-    "triton": {ARGUMENTS: "Make constexpr only what rarely changes, and list integers that vary in do_not_specialize."},
-    "cupy": {REDEFINED: "Keep the kernel object, and reuse it."},
-    "user": {REDEFINED: "If it works on the same input each time, keep its result."},
-}
-_STENCIL = "Call the stencil from inside an @njit function, which compiles it once."
-
-_UNSTABLE_KEY = {
-    "numba": "Refer to that function as a global, instead of through a closure or an argument.",
-    "loopy": "Set PYTHONHASHSEED to a fixed value: the order of a set has found its way into the key.",
+    vocabulary.ARGUMENTS: "Pass the same types on every call.",
+    vocabulary.REDEFINED: "Build it once, and keep the result.",
+    vocabulary.DECLARED: "Each is compiled whether or not it is used: drop those that you do not need, or cache them.",
+    vocabulary.OPTIONS: "Keep to one set of options.",
+    vocabulary.SOURCE: (
+        "If only values differ, pass them as arguments; if these are different kernels, name them apart."
+    ),
+    vocabulary.LAUNCH_SHAPE: "Launch it with one fixed local size.",
 }
 
-_SWITCH_CACHE_ON = {
-    "numba": "Run with `jitscope run --cache`. (Numba's cache=True misses edits to globals and to other files.)",
-    "loopy": "Unset LOOPY_NO_CACHE and CG_NO_CACHE, and do not call set_caching_enabled(False).",
-    "dace": "Run with `jitscope run --cache`. (DaCe's compiler.use_cache loads old code after an edit.)",
-    "gt4py": "Remove rebuild=True.",
-    "pyopencl": "Unset POCL_KERNEL_CACHE and PYOPENCL_NO_CACHE.",
-    "jax": "Set JAX_COMPILATION_CACHE_DIR, and JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0 to keep quick ones too.",
-    "torch": "Unset TORCHINDUCTOR_FORCE_DISABLE_CACHES, and leave TORCHINDUCTOR_FX_GRAPH_CACHE on.",
-    "triton": "Unset TRITON_ALWAYS_COMPILE.",
-    "cupy": "Unset CUPY_CACHE_IN_MEMORY.",
-    "numba-cuda": "Pass cache=True to cuda.jit. (It misses edits to globals and to other files.)",
-}
-
-# What a framework does on every run, even when its cache hits.
-UNCACHED_STAGES = {"jax": ("parse", "codegen", "load"), "torch": ("parse",)}
-
-FOR_TUNING = "Pass cache_results=True, try fewer configurations, or put a rounded size in the key."
-FOR_THRESHOLD = (
-    "Each compiled in less than its threshold, one second by default. Set JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0."
-)
+REFUSED_BY_OUR_CACHE = "Pass what cannot be tracked as an argument, or work it out before the build."
 
 
-def for_every_rank(framework: str) -> str:
-    if framework in ("numba", "dace", "gt4py"):
-        return "Run with `jitscope run --cache` and a shared JITSCOPE_CACHE_DIR: one rank builds, and the others wait."
-    return "Put the framework's cache on a shared file system, and fill it with a short run on one rank first."
+class Advice(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One framework's fixes. The defaults hold for what it leaves out, and for a framework that is not known."""
+
+    # For a function that was built repeatedly. The first of these three that applies is given.
+    rebuilt_in_package: dict[str, str] = {}  # by the package of a function that is the framework's own
+    compiled_every_call: str | None = None  # for a cause of the kind `EVERY_CALL`
+    rebuilt: dict[str, str] = {}  # by the reason, such as "arguments"
+
+    # For operations that are compiled one by one, and for a line of them that keeps compiling, by the reason.
+    eager: str = "Put them inside a compiled function."
+    eager_rebuilt: dict[str, str] = {}
+
+    # For the framework's own disk cache.
+    cache_name: str = "The framework's cache"
+    cache_off: str = "Switch the framework's cache on."
+    refused: str = "Pass such values as arguments, or move the part that needs them into a function of its own."
+    unstable_key: str = "Keep what differs between runs out of the code."
+    too_quick: str = "Lower the least compile time that it stores."
+    every_rank: str = (
+        "Put the framework's cache on a shared file system, and fill it with a short run on one rank first."
+    )
+
+    autotuning: str = "Try fewer configurations, or keep the results between runs."
+    graph_break: str = "Move this line out of the compiled function."
+    mask_chain: str = "Use fewer branches."
+
+    # The stages that run even when the cache hits, so that a cache does not save them.
+    uncached_stages: tuple[str, ...] = ()
+    # The set-up steps that do the same work in every process. By their time, `diff` tells that a machine was busy.
+    fixed_setup_steps: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for stage in self.uncached_stages:
+            if stage not in vocabulary.STAGES:
+                raise ValueError(f"{stage!r} is not one of the stages {', '.join(vocabulary.STAGES)}")
+        for reason in self.rebuilt | self.eager_rebuilt:
+            if reason not in _REBUILT:
+                raise ValueError(f"{reason!r} is not one of the reasons {', '.join(_REBUILT)}")
+
+    def for_rebuilds(self, first: Build, reason: str | None, kind: causes.Kind | None) -> str:
+        """The fix for a function's repeated builds, given the first build and the commonest reason and cause."""
+        for package, fix in self.rebuilt_in_package.items():
+            if first.name.startswith(f"{package}."):
+                return fix
+        if kind == causes.EVERY_CALL and self.compiled_every_call:
+            return self.compiled_every_call
+        if reason is None or reason not in _REBUILT:
+            reason = vocabulary.REDEFINED
+        return self.rebuilt.get(reason, _REBUILT[reason])
+
+    def for_eager_rebuilds(self, reason: str | None) -> str:
+        """The fix for a line whose operations keep compiling."""
+        return self.eager_rebuilt.get(reason or "", self.eager)
 
 
-def for_eager(framework: str, reason: str | None) -> str:
-    if framework != "jax":
-        return "Keep the same dtypes and layouts, and keep CuPy's cache folder between runs."
-    if reason == REDEFINED:
-        return "Define the body once, or put the whole loop inside one jitted function."
-    if reason == ARGUMENTS:
-        return "Keep shapes the same, by padding or masking, or do this part in NumPy."
-    return "Put them inside a jitted function, or prepare the data with NumPy."
+_GENERAL = Advice()
+_FOR_SPANS = Advice(rebuilt={vocabulary.REDEFINED: "If it works on the same input each time, keep its result."})
 
 
-def for_rebuilds(framework: str, name: str, reason: str | None, cause: str) -> str:
-    if name.startswith("numba.typed."):
-        return "Each item type compiles the container's methods again. Fill containers inside a cached function."
-    if cause.startswith("a stencil"):
-        return _STENCIL
-    fixes = _REBUILT | _REBUILT_IN.get(framework, {})
-    return fixes.get(reason or "", fixes[REDEFINED])
+def for_framework(name: str) -> Advice:
+    """The advice for a build's `framework`. That comes from a recording, so it may be any text at all."""
+    if name == "user":
+        return _FOR_SPANS
+    return declared().get(name, _GENERAL)
 
 
-def for_unstable_key(framework: str) -> str:
-    return _UNSTABLE_KEY.get(framework, "Keep what differs between runs out of the code.")
-
-
-def for_no_cache(framework: str, refused: bool, by_us: bool = False) -> str:
-    if by_us:
-        return "Pass what cannot be tracked as an argument, or work it out before the build."
-    if refused and framework in ("jax", "torch"):
-        return "Take that part out of the function, if it is only there for debugging."
-    if refused:
-        return "Pass such values as arguments, or move the part that needs them into a function of its own."
-    return _SWITCH_CACHE_ON.get(framework, "Switch the framework's cache on.")
+@cache
+def declared() -> dict[str, Advice]:
+    """The tables of every folder's `advice.toml`, by name."""
+    tables: dict[str, Advice] = {}
+    for folder in resources.files("jitscope").joinpath("frameworks").iterdir():
+        file = folder.joinpath("advice.toml")
+        if not file.is_file():
+            continue
+        try:
+            tables |= msgspec.convert(tomllib.loads(file.read_text(encoding="utf-8")), dict[str, Advice])
+        except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+            raise JitscopeError(f"{file} is not valid: {error}. Correct it, or reinstall jitscope.") from error
+    return tables

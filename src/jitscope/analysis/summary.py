@@ -2,55 +2,84 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from functools import partial
 
-from jitscope.analysis import bandwidth, findings, llvm, pass_findings, ranks
+from jitscope.analysis import bandwidth, findings, llvm, ranks
 from jitscope.model.memory import without_collecting
 from jitscope.model.recording import Recording
-from jitscope.model.records import Capture, Kernel, Pass
+from jitscope.model.records import Build, Capture, Kernel, Pass
+
+# A recording offers these fields of a capture in another form, or only as findings.
+_NOT_COPIED = ("passes", "llvm_reports", "remarks")
+# Builds whose times add up to this much more than the wall time that they cover ran side by side.
+_OVERLAP_RATIO = 1.02
 
 
 @without_collecting()
 def analyse(capture: Capture) -> Recording:
-    """Builds that ran side by side count once toward `building_s`. Kernel times are sums: calls have no place."""
-    builds, counted = capture.builds, _counted_once(capture.kernels)
-    if (busiest := ranks.busiest(capture.builds, counted)) is not None:
-        builds, counted = [each for each in builds if each.rank == busiest], [k for k in counted if k.rank == busiest]
-    summed = sum(build.total_s for build in builds)
-    building = min(summed, _covered(span[:2] for build in builds for span in build._spans))
-    kernels = sum(kernel.total_s or 0.0 for kernel in counted)
-    rest = None if capture.wall_s is None else capture.wall_s - building - kernels
+    """A capture with all that is derived from it.
+
+    Builds that ran side by side count once toward `building_s`. `kernels_s` is a plain sum, because single calls have
+    no place in time. In a job of several ranks, both are those of the busiest rank.
+    """
+    builds = capture.builds
+    kernels = _counted_once(capture.kernels)
+    busiest = ranks.busiest(builds, kernels)
+    if busiest is not None:
+        builds = [build for build in builds if build.rank == busiest]
+        kernels = [kernel for kernel in kernels if kernel.rank == busiest]
+
+    summed_s = sum(build.total_s for build in builds)
+    building_s = min(summed_s, _covered_seconds(builds))
+    kernels_s = sum(kernel.total_s or 0.0 for kernel in kernels)
+    overlapping = summed_s > building_s * _OVERLAP_RATIO
+    rest_s = None
+    if capture.wall_s is not None:
+        rest_s = capture.wall_s - building_s - kernels_s
+        if rest_s < 0:
+            rest_s = None
+            overlapping = True
+
     timings = llvm.Timings(map(llvm.Phase, capture.llvm_reports))
     bandwidth.add_shares(capture)
+    measured = {name: value for name, value in vars(capture).items() if name not in _NOT_COPIED}
     return Recording(
-        **{name: value for name, value in vars(capture).items() if name not in ("passes", "llvm_reports", "remarks")},
+        **measured,
         llvm_timings=timings,
         _read_passes=partial(_all_passes, capture.passes, timings),
-        building_s=float(building),
-        kernels_s=float(kernels),
-        rest_s=rest if rest is None or rest >= 0 else None,
-        findings=sorted([*findings.find(capture), *pass_findings.find(capture)], key=lambda each: -each.cost_s),
+        building_s=float(building_s),
+        kernels_s=float(kernels_s),
+        rest_s=rest_s,
+        findings=findings.find(capture),
         over_ranks=ranks.spreads(capture),
         _busiest_rank=busiest,
-        _counted=counted,
-        _overlapping=summed > building * 1.02 or (rest is not None and rest < 0),
+        _counted=kernels,
+        _overlapping=overlapping,
     )
 
 
 def _counted_once(kernels: list[Kernel]) -> list[Kernel]:
-    """Where CUPTI has timed a GPU's kernels, the calls that launched them stand for the same work."""
-    timed = {kernel.device for kernel in kernels if kernel.framework == "cuda"}
-    return [each for each in kernels if each.clock == "device" or each.device is None or each.device not in timed]
+    """The kernels whose times add up. Where CUPTI has timed a GPU, the calls that launched on it are the same work."""
+    timed_gpus = {kernel.device for kernel in kernels if kernel.framework == "cuda"} - {None}
+    return [kernel for kernel in kernels if kernel.clock == "device" or kernel.device not in timed_gpus]
 
 
 def _all_passes(recorded: list[Pass], timings: llvm.Timings) -> list[Pass]:
     return recorded + llvm.passes_by_build(timings)
 
 
-def _covered(intervals: Iterable[tuple[float, float]]) -> float:
-    total, reached = 0.0, float("-inf")
-    for start, end in sorted(intervals):
+def _covered_seconds(builds: list[Build]) -> float:
+    """The wall time during which at least one of the builds was under way."""
+    total = 0.0
+    reached = float("-inf")
+    for start, end in sorted(_intervals(builds)):
         total += max(end - max(start, reached), 0.0)
         reached = max(reached, end)
     return total
+
+
+def _intervals(builds: list[Build]) -> Iterator[tuple[float, float]]:
+    for build in builds:
+        for start, end, _thread in build._spans:
+            yield start, end

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from jitscope.analysis import advice
 from jitscope.analysis.diff.builds import has_passes
 from jitscope.model.recording import Recording
 from jitscope.model.records import Notice
@@ -28,7 +29,6 @@ _REPEATED_WARNINGS = {
     "not-a-median",
 }
 _MOST_SHOWN = 6
-_FIXED_WORK = ("loading Numba's registries", "starting JAX's backend")  # other set-up has caches of its own
 _LEAST_SETUP_S = 0.05
 _WORST_SLOWDOWN = 2.0
 _NOTED_SLOWDOWN = 1.2
@@ -56,8 +56,9 @@ def _setup_seconds(recording: Recording) -> dict[_SetupStep, float]:
     """The mean seconds per process of each set-up step. A process that only loads has less to set up."""
     by_process: dict[_SetupStep, dict[int, float]] = defaultdict(lambda: defaultdict(float))
     for build in recording.builds:
+        fixed_steps = advice.for_framework(build.framework).fixed_setup_steps
         for step in build.steps:
-            if step.stage == "setup" and step.name in _FIXED_WORK:
+            if step.stage == "setup" and step.name in fixed_steps:
                 by_process[step.name, build.cache == "hit"][build._process] += step.total_s
     return {step: sum(times.values()) / len(times) for step, times in by_process.items()}
 

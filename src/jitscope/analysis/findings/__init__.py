@@ -1,0 +1,31 @@
+"""Findings: the build time that the user could save, and how.
+
+Each finding takes its cost out of one `Ledger` of the builds' seconds, so that no second is in two of them.
+"""
+
+from __future__ import annotations
+
+from jitscope.analysis.findings import caches, rebuilds, stages
+from jitscope.analysis.findings.ledger import Ledger
+from jitscope.model.records import Capture, Finding
+
+
+def find(capture: Capture) -> list[Finding]:
+    """All findings, costliest first.
+
+    Each is priced as if those before it had been acted on. First come the builds that need not have happened, then
+    the parts of the remaining builds that could be cut, and last the caches that would save what is left.
+    """
+    ledger = Ledger()
+    compiled = [build for build in capture.builds if not build._uncompiled]
+    found = [
+        *rebuilds.autotuning(compiled, ledger),
+        *rebuilds.eager_operations(compiled, ledger),
+        *rebuilds.repeated(compiled, capture, ledger),
+        *rebuilds.on_every_rank(compiled, capture, ledger),
+        *stages.graph_breaks(capture, ledger),
+        *stages.idle_passes(capture, ledger),
+        *stages.mask_chains(capture.builds, ledger),
+        *caches.not_stored(compiled, capture, ledger),
+    ]
+    return sorted(found, key=lambda finding: -finding.cost_s)

@@ -1,0 +1,71 @@
+"""The seconds of each build that no finding has claimed yet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from jitscope.analysis import advice
+from jitscope.model.records import Build, Finding
+from jitscope.model.vocabulary import STAGES
+
+# Some build has to pay for one-off set-up, so no fix saves it.
+AVOIDABLE_STAGES = tuple(stage for stage in STAGES if stage != "setup")
+
+
+class Ledger:
+    """Each build's seconds by stage. A finding's cost is what it claims here, and a second can be claimed only once."""
+
+    def __init__(self) -> None:
+        # Both by the build's id. A build that is in neither still has all of its seconds.
+        self._remaining: dict[int, dict[str, float]] = {}
+        self._closed: set[int] = set()
+
+    def still_open(self, builds: Iterable[Build]) -> list[Build]:
+        """Those of the builds that no finding has claimed as a whole."""
+        return [build for build in builds if build.id not in self._closed]
+
+    def remaining(self, build: Build, stages: Iterable[str]) -> float:
+        """The seconds of these stages that can still be claimed."""
+        if build.id in self._closed:
+            return 0.0
+        seconds = self._remaining.get(build.id, build.stages)
+        return sum(seconds[stage] for stage in stages)
+
+    def claim_part(self, build: Build, stages: Iterable[str], seconds: float) -> float:
+        """Claim up to `seconds` from the stages, emptying each before the next. Return how much there was."""
+        if build.id in self._closed:
+            return 0.0
+        remaining = self._remaining.setdefault(build.id, dict(build.stages))
+        claimed = 0.0
+        for stage in stages:
+            amount = max(min(seconds - claimed, remaining[stage]), 0.0)
+            remaining[stage] -= amount
+            claimed += amount
+        return claimed
+
+    def claim_builds(self, builds: Iterable[Build]) -> float:
+        """Claim builds that a fix would do away with, and return their seconds."""
+        return sum((self._close(build, AVOIDABLE_STAGES) for build in builds), 0.0)
+
+    def claim_for_cache(self, builds: Iterable[Build]) -> float:
+        """Claim builds that a fix would turn into cache hits, and return the seconds that a hit saves."""
+        claimed = 0.0
+        for build in builds:
+            uncached = advice.for_framework(build.framework).uncached_stages
+            claimed += self._close(build, [stage for stage in AVOIDABLE_STAGES if stage not in uncached])
+        return claimed
+
+    def _close(self, build: Build, saved_stages: Iterable[str]) -> float:
+        seconds = self.remaining(build, saved_stages)
+        self._closed.add(build.id)
+        return seconds
+
+
+def costliest_first(builds: Iterable[Build]) -> list[Build]:
+    return sorted(builds, key=lambda build: -build.total_s)
+
+
+def finding_about(identifier: str, builds: Sequence[Build], message: str, cost_s: float) -> Finding:
+    """A finding at the line of the costliest of the builds."""
+    costliest = max(builds, key=lambda build: build.total_s)
+    return Finding(id=identifier, message=message, cost_s=cost_s, file=costliest.file, line=costliest.line)
