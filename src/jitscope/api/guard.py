@@ -8,6 +8,7 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from jitscope.frameworks import FRAMEWORKS
+from jitscope.model.causes import Cause
 from jitscope.model.errors import JitscopeError
 from jitscope.model.vocabulary import EAGER
 from jitscope.model.wording import duration, plural
@@ -32,10 +33,10 @@ def no_builds() -> Iterator[None]:
     sites: dict[Build, Site] = {}
     times: dict[Build, int] = {}
 
-    def note(build: Build, ns: int, is_here: bool) -> None:
+    def note(build: Build, ns: int, is_this_thread: bool) -> None:
         times[build] = times.get(build, 0) + ns
         if build not in sites:
-            sites[build] = own_callsite() if is_here else (build.file, build.line)
+            sites[build] = own_callsite() if is_this_thread else (build.file, build.line)
 
     nowhere = f"{session.NOWHERE}{next(_guards)}"  # the hooks need a log
     active = session.join(nowhere, FRAMEWORKS)
@@ -47,16 +48,34 @@ def no_builds() -> Iterator[None]:
         session.leave(nowhere)
         with active.lock:
             active.builds.watchers = [each for each in active.builds.watchers if each is not note]
-    if built := [build for build in sites if not build.discarded and build.framework != "user"]:
-        lines = [_describe(build, sites[build], times[build]) for build in built[:_SHOWN]]
-        lines += [f"and {len(built) - _SHOWN:,} more"] * (len(built) > _SHOWN)
-        title = f"{plural(len(built), 'build')} inside `no_builds()`. Call each variant once before the block, "
-        raise JitscopeError("\n  ".join([title + "or remove the cause.", *lines]))
+
+    built = [build for build in sites if not build.discarded and build.framework != "user"]
+    if not built:
+        return
+    lines = [
+        f"{plural(len(built), 'build')} inside `no_builds()`. "
+        "Call each variant once before the block, or remove the cause."
+    ]
+    lines += [_describe(build, sites[build], times[build]) for build in built[:_SHOWN]]
+    if len(built) > _SHOWN:
+        lines.append(f"and {len(built) - _SHOWN:,} more")
+    raise JitscopeError("\n  ".join(lines))
 
 
 def _describe(build: Build, site: Site, ns: int) -> str:
-    place = "{}:{}: ".format(*site) if site[0] else ""
-    name = (build.signature or EAGER).partition("(")[0] if build.name == EAGER else build.name
-    first = "the first build seen" + (f", for {build.signature.removeprefix(name)}" if build.signature else "")
-    cause = (build.cause or first).partition(" (called at ")[0]
-    return f"{place}`{name}` ({build.framework}, {duration(ns / 1e9)}): {cause}"
+    name = build.name
+    if name == EAGER and build.signature:  # which starts with the name of the operation
+        name = build.signature.partition("(")[0]
+
+    if isinstance(build.cause, Cause):
+        why = str(build.cause.without_site())  # the line starts with the site
+    elif build.cause:
+        why = build.cause.partition(" (called at ")[0]
+    elif build.signature:
+        why = f"the first build seen, for {build.signature.removeprefix(name)}"
+    else:
+        why = "the first build seen"
+
+    file, line = site
+    place = f"{file}:{line}: " if file else ""
+    return f"{place}`{name}` ({build.framework}, {duration(ns / 1e9)}): {why}"

@@ -76,6 +76,9 @@ class Cause(NamedTuple):
         """The same cause, set off by the call at `site`."""
         return self._replace(site=site)
 
+    def without_site(self) -> Cause:
+        return self._replace(site=None, details=[detail.without_site() for detail in self.details])
+
     def followed_by(self, other: Cause) -> Cause:
         return several([self, other])
 

@@ -23,9 +23,6 @@ if TYPE_CHECKING:
 class Build:
     """One compile or cache load. Hooks fill it in as they learn more, and may enter it several times."""
 
-    _LOGGED = ("id", "framework", "name", "file", "line", "unit", "parent", "signature", "cache", "cause")
-    _LOGGED_FLAGS = ("reason", "cache_reason", "can_cache", "failed", "chains", "ours")
-
     def __init__(self, identifier: int, framework: str, name: str, file: str | None, line: int | None) -> None:
         self.id = identifier
         self.framework = framework
@@ -36,9 +33,9 @@ class Build:
         self.parent: int | None = None  # the build that needed this one
         self.signature: str | None = None
         self.cache: str | None = "off"
-        self.cause: str | None = None
-        self.reason: str | None = None  # why it was built again in this process
-        self.cache_reason: str | None = None  # why a disk cache missed
+        self.cause: Cause | str | None = None
+        self.reason: str | None = None  # why it was built again in this process; see `vocabulary`
+        self.cache_reason: str | None = None  # why a disk cache missed; see `vocabulary`
         self.can_cache = True  # whether the user could switch a cache on
         self.failed = False
         self.uncompiled = False  # parsed or transformed, but not compiled
@@ -52,8 +49,27 @@ class Build:
         self.cause = f"{self.cause}; {cause}" if self.cause else str(cause)
 
     def describe(self) -> dict[str, object]:
-        fields = {name: getattr(self, name) for name in self._LOGGED + self._LOGGED_FLAGS}
-        return fields | {"draft": self.uncompiled, "void": self.discarded}  # their names in format 1
+        """Its fields in the log, under the names of format 1."""
+        return {
+            "id": self.id,
+            "framework": self.framework,
+            "name": self.name,
+            "file": self.file,
+            "line": self.line,
+            "unit": self.unit,
+            "parent": self.parent,
+            "signature": self.signature,
+            "cache": self.cache,
+            "cause": str(self.cause) if self.cause else None,
+            "reason": self.reason,
+            "cache_reason": self.cache_reason,
+            "can_cache": self.can_cache,
+            "failed": self.failed,
+            "chains": self.chains,
+            "ours": self.ours,
+            "draft": self.uncompiled,
+            "void": self.discarded,
+        }
 
 
 class Frame:
@@ -76,7 +92,10 @@ class _Stack(_local):
 
 
 class Builds:
-    """`enter`, `step` and `wait` return what a hook's `before` should: the function that ends them."""
+    """The builds of one process: makes them, times their steps, and writes them to the log.
+
+    `enter`, `step` and `wait` return what a hook's `before` should: the function that ends them.
+    """
 
     def __init__(self, write: Callable[[str], None]) -> None:
         self.on_start: Callable[[list[Frame]], None] | None = None  # a thread starts building
@@ -87,11 +106,13 @@ class Builds:
 
     @property
     def frame(self) -> Frame | None:
+        """The innermost step that this thread is in."""
         frames = self._stack.frames
         return frames[-1] if frames else None
 
     @property
     def current(self) -> Build | None:
+        """The innermost build that this thread is in."""
         frames = self._stack.frames
         return frames[-1].build if frames else None
 
@@ -103,14 +124,15 @@ class Builds:
     def enter(self, build: Build, stage: str = "other", step: str = "", since: int | None = None) -> Finish:
         """Charge this thread's own time to `build`, from now or from the mark `since`."""
         frames = self._stack.frames
-        depth, mark = len(frames), timer.mark() if since is None else since
-        outer = frames[-1] if frames and frames[-1].build is build else None
-        frame = Frame(build, stage, step, outer)
+        depth = len(frames)
+        mark = timer.mark() if since is None else since
+        is_within_build = depth > 0 and frames[-1].build is build
+        frame = Frame(build, stage, step, frames[-1] if is_within_build else None)
         frames.append(frame)
-        if not outer:
+        if not is_within_build:
             start = monotonic_ns() - (timer.mark() - mark)
             self._write(line("building", id=build.id, name=build.name, time=start))
-            if self.on_start and not depth:
+            if self.on_start and depth == 0:
                 self.on_start(frames)
 
         def finish(_: object, error: BaseException | None) -> None:
@@ -119,8 +141,9 @@ class Builds:
             frame.steps[stage, step] = frame.steps.get((stage, step), 0) + own
             if frame.row:
                 frame.row.total += own
-            if not outer:
-                build.failed |= isinstance(error, Exception | KeyboardInterrupt)
+            if not is_within_build:
+                if isinstance(error, Exception | KeyboardInterrupt):
+                    build.failed = True
                 self.charge(build, frame.steps, start, monotonic_ns(), passes=frame.passes.values())
 
         return finish
@@ -128,7 +151,9 @@ class Builds:
     def step(self, stage: str, step: str) -> Finish | None:
         """Start a step of the current build, if there is one. Whatever one-off set-up does is set-up."""
         frames = self._stack.frames
-        return self.enter(frames[-1].build, stage, step) if frames and frames[-1].stage != "setup" else None
+        if not frames or frames[-1].stage == "setup":
+            return None
+        return self.enter(frames[-1].build, stage, step)
 
     def stepper(self, stage: str, step: str) -> Callable[..., Finish | None]:
         """A `before` callback for a function whose whole time is one step."""
@@ -156,7 +181,8 @@ class Builds:
         mark = timer.mark()
         rows = [[stage, step, ns] for (stage, step), ns in steps.items()]
         span = [start, end, get_native_id() if thread is None else thread]
-        self._write(line("build", **build.describe(), steps=rows, span=span, passes=[*map(vars, passes)]))
+        pass_rows = [vars(row) for row in passes]
+        self._write(line("build", **build.describe(), steps=rows, span=span, passes=pass_rows))
         for watcher in self.watchers:
             watcher(build, sum(steps.values()), thread is None)
         timer.claim(mark)  # or writing the log would count as part of the call that needed the build

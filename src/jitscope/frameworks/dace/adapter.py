@@ -14,7 +14,7 @@ from jitscope.frameworks.dace.causes import Attempt
 from jitscope.frameworks.dace.passes import PassWatcher
 from jitscope.recorder import adapters
 from jitscope.recorder.builds import both
-from jitscope.recorder.drafts import Drafts
+from jitscope.recorder.pending import PendingBuilds
 from jitscope.recorder.timer import timer
 from jitscope.recorder.values import without_locals
 
@@ -65,7 +65,7 @@ def _name_of(sdfg: Any) -> str | None:
 
 class Adapter(adapters.Adapter):
     def install(self) -> None:
-        self._drafts = Drafts(self.builds, "dace", _name_of)
+        self._pending = PendingBuilds(self.builds, "dace", _name_of)
         self._history = causes.History()
         self._call = _Call()
         self._libraries: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()
@@ -107,7 +107,7 @@ class Adapter(adapters.Adapter):
             return self.builds.step(stage, step)
         while sdfg.parent_sdfg is not None:
             sdfg = sdfg.parent_sdfg
-        build = self._drafts.build_for(sdfg)
+        build = self._pending.build_for(sdfg)
         build.state = build.state or Attempt()
         return self.builds.enter(build, stage, step)
 
@@ -143,18 +143,18 @@ class Adapter(adapters.Adapter):
             finish(None, None if found and found[1].compiled else error)
 
     def _new(self, program: Any) -> Build:
-        return self._draft(program.f, program.name, Attempt(program))
+        return self._new_for_function(program.f, program.name, Attempt(program))
 
-    def _draft(self, function: Any, fallback: str, attempt: Attempt) -> Build:
+    def _new_for_function(self, function: Any, fallback: str, attempt: Attempt) -> Build:
         code = getattr(function, "__code__", None)
         name = without_locals(getattr(function, "__qualname__", fallback))
-        build = self._drafts.new(name, (code.co_filename, code.co_firstlineno) if code else None)
+        build = self._pending.new(name, (code.co_filename, code.co_firstlineno) if code else None)
         build.state = attempt
         return build
 
     def enter_pipeline(self, function: Any) -> Finish:
         """All that a `cached_build` function does is one build. The cache calls this."""
-        return self.builds.enter(self._draft(function, "cached_build", Attempt()))
+        return self.builds.enter(self._new_for_function(function, "cached_build", Attempt()))
 
     def _parse(self, program: Any, /, *_: object, **__: object) -> Finish | None:
         """A nested program is inlined, so it is a part of its caller's build."""
@@ -166,7 +166,7 @@ class Adapter(adapters.Adapter):
             call.finish = self.builds.enter(build, since=call.mark)
             self.builds.enter(build, "parse", "checking arguments", call.mark)(None, None)
         finish = self.builds.enter(build, "parse", "Python to SDFG")
-        return both(finish, lambda sdfg, _: self._drafts.follow(sdfg, build))
+        return both(finish, lambda sdfg, _: self._pending.follow(sdfg, build))
 
     def _see_key(self, key: Any, args: tuple[Any, ...], _: object) -> None:
         found = self._attempt()
@@ -203,7 +203,7 @@ class Adapter(adapters.Adapter):
         return self._loading(None if self._attempt() else self._new(program))
 
     def _load(self, *_: object, **__: object) -> Finish | None:
-        return self._loading(None if self._attempt() else self._drafts.new("precompiled SDFG"))
+        return self._loading(None if self._attempt() else self._pending.new("precompiled SDFG"))
 
     def _loading(self, build: Build | None) -> Finish | None:
         if build is None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import weakref
 from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,7 @@ from jitscope.frameworks.loopy.launches import Launches
 from jitscope.frameworks.loopy.passes import as_pass, name_of, passes_in
 from jitscope.recorder import adapters
 from jitscope.recorder.builds import both
-from jitscope.recorder.drafts import Drafts
+from jitscope.recorder.pending import PendingBuilds
 
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Finish
@@ -41,9 +40,9 @@ class Adapter(adapters.Adapter):
 
     def install(self) -> None:
         self._launches = Launches(self.session, self.hooks)
-        self._drafts = Drafts(self.builds, "loopy", name_of)
+        self._pending = PendingBuilds(self.builds, "loopy", name_of)
         self._caches = CacheWatcher(self.hooks, self.builds)
-        self._latest: dict[str, tuple[Any, Any, weakref.ref[Any]]] = {}  # each unit's kernel, types and executor
+        self._latest: dict[str, causes.Variant] = {}  # by unit
 
         hooks = self.hooks
         for point, (stage, step) in _STEPS.items():
@@ -62,28 +61,31 @@ class Adapter(adapters.Adapter):
 
     def _stage(self, stage: str, step: str, function: str) -> Callable[..., Finish | None]:
         def before(*args: Any, **kwargs: Any) -> Finish | None:
-            kernel = next((each for each in (*args[:2], *kwargs.values()) if name_of(each)), None)
+            candidates = (*args[:2], *kwargs.values())
+            kernel = next((each for each in candidates if name_of(each)), None)
             finish = self._open(kernel, stage, step)
-            is_pass = finish and stage == "optimize" and self.session.passes.wanted
-            return both(finish, as_pass(self.session.passes, function, kernel)) if is_pass else finish
+            if finish and stage == "optimize" and self.session.passes.wanted:
+                return both(finish, as_pass(self.session.passes, function, kernel))
+            return finish
 
         return before
 
     def _open(self, kernel: Any, stage: str, step: str) -> Finish | None:
+        """Start a step of the Loopy build under way, or else of the kernel's own."""
         frame = self.builds.frame
-        framework = frame and frame.build.framework
-        if self._launches.thread.quiet or framework == "loopy":
+        is_within_build = frame is not None and frame.build.framework == "loopy"
+        if is_within_build or self._launches.thread.is_inspecting:
             if frame and step == "transformations" and frame.stage == "optimize":
                 step = frame.step  # preprocessing and scheduling call transformations too
             return self.builds.step(stage, step)
-        build = self._drafts.new("kernel") if kernel is None else self._drafts.build_for(kernel)
+        build = self._pending.new("kernel") if kernel is None else self._pending.build_for(kernel)
         finish = self.builds.enter(build, stage, step)
 
         def end(result: Any, error: BaseException | None) -> None:
             made = getattr(result, "program", result)  # pytato wraps its kernel
             if name := name_of(made):
                 build.name, build.unit = name, f"loopy:{build.file}:{build.line}:{name}"
-                self._drafts.follow(made, build)
+                self._pending.follow(made, build)
             finish(result, error)
 
         return end
@@ -106,18 +108,20 @@ class Adapter(adapters.Adapter):
         self.hooks.on_removal(lambda: setattr(cell, "cell_contents", original))
 
     def _compile(self, executor: Any, arg_to_dtype: Any = None) -> Finish:
-        build = self._launches.builds_of[executor] = self._drafts.build_for(executor.t_unit)
+        build = self._launches.builds_of[executor] = self._pending.build_for(executor.t_unit)
         build.uncompiled = False
         types = dict(arg_to_dtype or {})
-        build.signature = "(" + ", ".join(f"{name}: {each.numpy_dtype}" for name, each in types.items()) + ")"
+        arguments = ", ".join(f"{name}: {each.numpy_dtype}" for name, each in types.items())
+        build.signature = f"({arguments})"
+        variant = causes.Variant(executor, types)
         if build.unit in self._latest:
-            build.cause, build.reason = causes.explain(executor, types, *self._latest[build.unit])
-        self._latest[build.unit] = executor.t_unit, types, weakref.ref(executor)
+            build.cause, build.reason = causes.explain(self._latest[build.unit], variant)
+        self._latest[build.unit] = variant
         return self.builds.enter(build)
 
     def _compile_c(self, *_: object, **__: object) -> Finish | None:
         build = self.builds.current
         if build and build.cache == "hit":
             build.cache = "miss"
-            build.explain("Loopy's C target keeps its binaries in a new folder in each process")
+            build.explain(causes.C_TARGET_MISS)
         return self.builds.step("compile", "C compiler")

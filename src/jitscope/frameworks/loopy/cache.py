@@ -11,17 +11,23 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from jitscope.frameworks.loopy import causes
 from jitscope.model import vocabulary
+from jitscope.model.causes import Cause
 
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Build, Builds, Finish
     from jitscope.recorder.hooks import Hooks
 
 # Explaining a miss unpickles stored kernels, so it gets a budget.
-_MAX_MISSES, _MAX_CANDIDATES, _BUDGET_S = 200, 20, 2.0
+_MAX_MISSES = 200
+_MAX_CANDIDATES = 20
+_BUDGET_S = 2.0
 
 
 class CacheWatcher:
+    """Gives each build its `cache`. A build asks several caches, and has missed if any of them did."""
+
     def __init__(self, hooks: Hooks, builds: Builds) -> None:
         self._builds = builds
         self._misses: list[tuple[Build, Any, Any]] = []
@@ -36,22 +42,25 @@ class CacheWatcher:
 
         def fetched(result: object, error: BaseException | None) -> None:
             finish(result, error)
-            if error and build.cache != "miss" and len(self._misses) < _MAX_MISSES:
+            if build.cache == "miss":
+                return
+            build.cache = "miss" if error else "hit"
+            if error and len(self._misses) < _MAX_MISSES:
                 self._misses.append((build, cache, key))
-            build.cache = "miss" if error or build.cache == "miss" else "hit"
 
         return fetched
 
     def explain_misses(self) -> None:
-        misses, self._misses, deadline = self._misses, [], monotonic() + _BUDGET_S
+        misses, self._misses = self._misses, []
+        deadline = monotonic() + _BUDGET_S
         for build, cache, key in misses:
             if monotonic() > deadline:
                 return
-            twin = next((old for old in _stored_keys(cache, key, build.name) if old == key), None)
-            if twin is not None:
+            equal_key = next((old for old in _stored_keys(cache, key, build.name) if old == key), None)
+            if equal_key is not None:
                 build.cache_reason = vocabulary.UNSTABLE_KEY
-                field = _unstable_field(cache.key_builder, twin, key) or "the kernel"
-                build.explain(f"an equal kernel is in Loopy's cache, but `{field}` hashes differently in this run")
+                field = _unstable_field(cache.key_builder, equal_key, key) or "the kernel"
+                build.explain(Cause(causes.UNSTABLE_FIELD, field))
                 self._builds.amend(build)
 
 

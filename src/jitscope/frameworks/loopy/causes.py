@@ -2,38 +2,64 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 import loopy as lp
 
 from jitscope.model import vocabulary
+from jitscope.model.causes import BECAME, Cause, Explanation, Kind, argument, several, statement
+
+C_TARGET_MISS = statement("Loopy's C target keeps its binaries in a new folder in each process")
+UNSTABLE_FIELD = Kind("an equal kernel is in Loopy's cache, but `{subject}` hashes differently in this run")
+
+_OTHER_FIELDS = Kind("the kernel changed: other {subject}")
+_OTHER_CALLEES = statement("the kernel changed: it calls other functions")
+_ON_EACH_CALL = Kind("{subject} on each call")
+_BESIDES = Kind("{details} ({subject})")
+
+_SHOWN_FIELDS = 4
 
 
-def explain(executor: Any, types: Any, old_kernel: Any, old_types: Any, old_executor: Any) -> tuple[str, str]:
-    kernel = executor.t_unit
-    if kernel is not old_kernel and kernel != old_kernel:
-        return (
-            f"the kernel changed: {_changed_fields(old_kernel, kernel, executor.entrypoint)}",
-            vocabulary.SOURCE,
-        )
-    changes = [
-        f"argument `{name}`: {_dtype(old_types.get(name))} became {_dtype(types.get(name))}"
-        for name in old_types | types
-        if old_types.get(name) != types.get(name)
-    ]
-    if changes and old_executor() is executor:
-        return "; ".join(changes), vocabulary.ARGUMENTS
-    again = "a new executor was made for it" if kernel is old_kernel else "kernel defined anew"
+class Variant:
+    """What one compile was for: a kernel, its executor, and the types of its arguments by name."""
+
+    def __init__(self, executor: Any, types: dict[str, Any]) -> None:
+        self.kernel = executor.t_unit
+        self.entrypoint = executor.entrypoint
+        self.executor = weakref.ref(executor)
+        self.types = types
+
+
+def explain(old: Variant, new: Variant) -> Explanation:
+    is_same_object = new.kernel is old.kernel
+    if not is_same_object and new.kernel != old.kernel:
+        return _kernel_change(old.kernel[new.entrypoint], new.kernel[new.entrypoint]), vocabulary.SOURCE
+
+    changes = _type_changes(old.types, new.types)
+    if changes and old.executor() is new.executor():
+        return several(changes), vocabulary.ARGUMENTS
+    remade = "a new executor was made for it" if is_same_object else "kernel defined anew"
     if changes:
-        return f"{'; '.join(changes)} ({again})", vocabulary.ARGUMENTS
-    return f"{again} on each call", vocabulary.REDEFINED
+        return Cause(_BESIDES, remade, details=[several(changes)]), vocabulary.ARGUMENTS
+    return Cause(_ON_EACH_CALL, remade), vocabulary.REDEFINED
+
+
+def _type_changes(old: dict[str, Any], new: dict[str, Any]) -> list[Cause]:
+    changes = []
+    for name in old | new:
+        before, after = old.get(name), new.get(name)
+        if before != after:
+            changes.append(argument(name, Cause(BECAME, old=_dtype(before), new=_dtype(after))))
+    return changes
 
 
 def _dtype(loopy_type: Any) -> str:
     return "not passed" if loopy_type is None else str(loopy_type.numpy_dtype)
 
 
-def _changed_fields(old: Any, new: Any, entrypoint: str) -> str:
-    before, after = old[entrypoint], new[entrypoint]
-    fields = [name for name in lp.LoopKernel.hash_fields if getattr(before, name) != getattr(after, name)]
-    return f"other {', '.join(fields[:4]).replace('_', ' ')}" if fields else "it calls other functions"
+def _kernel_change(old: Any, new: Any) -> Cause:
+    fields = [name for name in lp.LoopKernel.hash_fields if getattr(old, name) != getattr(new, name)]
+    if not fields:
+        return _OTHER_CALLEES
+    return Cause(_OTHER_FIELDS, ", ".join(fields[:_SHOWN_FIELDS]).replace("_", " "))

@@ -24,10 +24,12 @@ _EXECUTORS = ("PyOpenCLExecutor.__call__", "CExecutor.__call__")
 
 
 class _Thread(_local):
-    quiet = False  # this thread is using Loopy for our own ends, which is no build
+    is_inspecting = False  # this thread is using Loopy for our own ends, which is no build
 
 
 class Launches:
+    """Finds the executor behind each launch, whose scheduled kernel gives the FLOPs and bytes."""
+
     def __init__(self, session: Session, hooks: Hooks) -> None:
         self.thread = _Thread()
         self.builds_of: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()  # by executor
@@ -41,7 +43,8 @@ class Launches:
 
     def _keep(self, scheduled: Any, args: tuple[Any, ...], _: object) -> None:
         if len(args) == 2:
-            self._scheduled.setdefault(args[0], {})[args[1]] = scheduled
+            executor, types = args
+            self._scheduled.setdefault(executor, {})[types] = scheduled
 
     def _launching(self) -> tuple[Any, Any] | None:
         """The executor that is launching a kernel right now, and the linearised form that it runs."""
@@ -53,11 +56,11 @@ class Launches:
         executor = frame.f_locals["self"]
         types = executor.arg_to_dtype(frame.f_locals["kwargs"])
         if types not in self._scheduled.get(executor, {}):  # it was built before the recording began
-            self.thread.quiet = True
+            self.thread.is_inspecting = True
             try:
                 executor.get_typed_and_scheduled_translation_unit(types)
             finally:
-                self.thread.quiet = False
+                self.thread.is_inspecting = False
         return executor, self._scheduled[executor][types]
 
     def _origin(self, name: str) -> WorkCounter | None:
@@ -78,6 +81,7 @@ class Launches:
         return kernel.start_call(size)
 
     def _describe_c(self, compiled: Any) -> tuple[Kernel, list[int]]:
+        """The kernel's row, and the positions of the arguments that give its problem size."""
         name, launching = compiled._fn.__name__, self._launching()
         build = self.builds_of.get(launching[0]) if launching else None
         file, line = (build.file, build.line) if build else callsite()
@@ -94,5 +98,6 @@ class Launches:
         if not (launching and counter):
             return kernel, []
         kernel.count_work = kernel.count_work or counter.count_work
-        passed = list(get_kernel_arg_info(launching[1][launching[0].entrypoint]).passed_arg_names)
+        executor, t_unit = launching
+        passed = list(get_kernel_arg_info(t_unit[executor.entrypoint]).passed_arg_names)
         return kernel, [passed.index(each) for each in counter.size_names]

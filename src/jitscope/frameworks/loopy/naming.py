@@ -26,13 +26,15 @@ def renamed(unit: Any, entry: str, name: str) -> Any:
 
 
 def names_for(kernel: Any, args: Sequence[Any]) -> list[str]:
-    """Arrays fill the kernel's arrays in order, and numbers its scalars. Sizes that shapes give may be left out."""
+    """The name of each positional argument.
+
+    Arrays fill the kernel's arrays in order, and numbers its scalars. Sizes that shapes give may be left out.
+    """
     arrays = [each for each in kernel.args if not isinstance(each, lp.ValueArg)]
     scalars = [each.name for each in kernel.args if isinstance(each, lp.ValueArg)]
     is_scalar = [isinstance(each, numbers.Number) for each in args]
     if sum(is_scalar) != len(scalars):
-        shapes = [each.shape for each in arrays if isinstance(each.shape, tuple)]
-        sizes = {name for shape in shapes for axis in shape if axis is not None for name in get_dependencies(axis)}
+        sizes = _names_in_shapes(arrays)
         scalars = [name for name in scalars if name not in sizes]
     if (sum(is_scalar), len(args)) != (len(scalars), len(scalars) + len(arrays)):
         raise JitscopeError(
@@ -41,3 +43,14 @@ def names_for(kernel: Any, args: Sequence[Any]) -> list[str]:
         )
     array_names, scalar_names = (each.name for each in arrays), iter(scalars)
     return [next(scalar_names if scalar else array_names) for scalar in is_scalar]
+
+
+def _names_in_shapes(arrays: Sequence[Any]) -> set[str]:
+    names: set[str] = set()
+    for array in arrays:
+        if not isinstance(array.shape, tuple):
+            continue
+        for length in array.shape:
+            if length is not None:
+                names |= get_dependencies(length)
+    return names

@@ -16,8 +16,18 @@ class UncountableError(Exception):
 
 
 def _operands(expr: Any) -> list[Any]:
-    """Loopy writes nested sums, and nested products, without brackets."""
-    return [leaf for child in expr.children for leaf in (_operands(child) if type(child) is type(expr) else [child])]
+    """The operands of a sum or a product, and of those nested in it, which Loopy writes without brackets."""
+    operands = []
+    for child in expr.children:
+        if type(child) is type(expr):
+            operands += _operands(child)
+        else:
+            operands.append(child)
+    return operands
+
+
+def _is_minus_one(operand: Any) -> bool:
+    return isinstance(operand, (int, float)) and operand == -1
 
 
 class Operations(WalkMapper):  # type: ignore[misc]
@@ -34,7 +44,9 @@ class Operations(WalkMapper):  # type: ignore[misc]
         self.flops = 0
         self.accesses: list[tuple[Any, tuple[Any, ...] | None]] = []  # an array, and its index if it has axes
         self.exact = not instruction.predicates
-        self._kernel, self._callables, self._type_of = kernel, callables, TypeReader(kernel, callables)
+        self._kernel = kernel
+        self._callables = callables
+        self._type_of = TypeReader(kernel, callables)
         if isinstance(instruction, lp.CInstruction):
             raise UncountableError("it contains raw C")
         if isinstance(instruction, lp.MultiAssignmentBase):
@@ -64,14 +76,17 @@ class Operations(WalkMapper):  # type: ignore[misc]
         return True
 
     def _chain(self, expr: Any) -> None:
-        operands, is_sum = _operands(expr), isinstance(expr, primitives.Sum)
-        counted = [each for each in operands if is_sum or not (isinstance(each, (int, float)) and each == -1)]
-        self._arithmetic(expr, self._floating(counted), complex_cost=2 if is_sum else 6)
+        operands = _operands(expr)
+        if isinstance(expr, primitives.Sum):
+            self._arithmetic(expr, self._floating(operands), complex_cost=2)
+        else:
+            factors = [each for each in operands if not _is_minus_one(each)]  # which is only a change of sign
+            self._arithmetic(expr, self._floating(factors), complex_cost=6)
         for operand in operands:
             self.rec(operand)
 
     def _floating(self, operands: Any) -> int:
-        """C works from the left, so the operations among leading integers, as in `i*n*x`, are integer ones."""
+        """The floating-point operations in a chain. Those among leading integers, as in `i*n*x`, are integer ones."""
         is_integer = [self._type_of(each).numpy_dtype.kind in "iub" for each in operands]
         leading = is_integer.index(False) if False in is_integer else len(operands)
         return len(operands) - max(leading, 1)
@@ -89,9 +104,13 @@ class Operations(WalkMapper):  # type: ignore[misc]
 
     def _arithmetic(self, expr: Any, operations: int, complex_cost: int = 1) -> None:
         dtype = self._type_of(expr).numpy_dtype
-        if operations > 0 and dtype.kind in "fc":
-            self.flops += operations * (complex_cost if dtype.kind == "c" else 1)
-        if operations > 0 and dtype.kind in "cV":  # one operand may be real; a vector type is not looked into
+        if operations <= 0:
+            return
+        if dtype.kind == "f":
+            self.flops += operations
+        elif dtype.kind == "c":
+            self.flops += operations * complex_cost
+        if dtype.kind in "cV":  # one operand may be real; a vector type is not looked into
             self.exact = False
 
     def _access(self, name: str, index: tuple[Any, ...] | None) -> None:

@@ -31,13 +31,20 @@ def name_of(kernel: Any) -> str | None:
 
 
 def passes_in(package: Any) -> set[Any]:
-    functions = [each for each in vars(package).values() if isinstance(each, FunctionType)]
-    internal = (getattr(sys.modules["loopy.preprocess"], name, None) for name in _PREPROCESSING)
-    return {each for each in functions if each.__module__.startswith("loopy.transform.")} | set(filter(None, internal))
+    """The transformations that the package exports, and the parts of preprocessing."""
+    passes = set()
+    for member in vars(package).values():
+        if isinstance(member, FunctionType) and member.__module__.startswith("loopy.transform."):
+            passes.add(member)
+    preprocess = sys.modules["loopy.preprocess"]
+    for name in _PREPROCESSING:
+        if function := getattr(preprocess, name, None):
+            passes.add(function)
+    return passes
 
 
 def as_pass(passes: Passes, name: str, kernel: Any) -> Finish | None:
-    """Kernels are immutable, so a pass's input can be compared with its result. Size is in instructions."""
+    """Start a pass. Kernels are immutable, so its input can be compared with its result. Size is in instructions."""
 
     def judge(result: Any) -> tuple[bool | None, int | None, int | None]:
         if kernel is None or type(result) is not type(kernel):

@@ -37,9 +37,10 @@ class WorkCounter:
         wanted = set(self._kernel.all_params())
         for array in self._kernel.args:
             for length in _shape(array):
-                wanted |= get_dependencies(length) if length is not None else set()
+                if length is not None:
+                    wanted |= get_dependencies(length)
         scalars = {arg.name for arg in self._kernel.args if isinstance(arg, lp.ValueArg)}
-        self.size_names = tuple(map(sys.intern, sorted(wanted & scalars | self._host_loops)))
+        self.size_names = tuple(map(sys.intern, sorted((wanted & scalars) | self._host_loops)))
         extents = [*map(str, self._kernel.domains), *(f"{arg.name}{_shape(arg)}" for arg in self._kernel.args)]
         self.identity = sha1(ascii((self.size_names, extents)).encode(), usedforsecurity=False).hexdigest()[:16]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from time import monotonic, sleep
 from types import ModuleType
+from typing import Any
 
 from jitscope.frameworks.pyopencl import copies, queues
 from jitscope.frameworks.pyopencl.launches import Launches
@@ -29,11 +30,13 @@ class Adapter(adapters.Adapter):
         return self._timer.poll() > 0
 
     def wait(self, for_calls: bool) -> int:
-        """Not for what other threads launch meanwhile, which may never end."""
-        running = [event for event, note in self._timer.pending() if for_calls or note is not None]
+        """Wait for the launches made so far, and not for those of other threads meanwhile, which may never end."""
+        launched = [event for event, note in self._timer.pending() if for_calls or note is not None]
         deadline = monotonic() + _PATIENCE_S
-        while (running := [each for each in running if each.command_execution_status > 0]) and monotonic() < deadline:
+        running = _unfinished(launched)
+        while running and monotonic() < deadline:
             sleep(0.002)
+            running = _unfinished(running)
         self.poll()
         return len(running)
 
@@ -42,3 +45,7 @@ class Adapter(adapters.Adapter):
 
     def forked(self) -> None:
         self._timer.abandon()
+
+
+def _unfinished(events: list[Any]) -> list[Any]:
+    return [event for event in events if event.command_execution_status > 0]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from time import monotonic_ns, time_ns
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from jitscope.frameworks.pyopencl import pocl
+from jitscope.frameworks.pyopencl import causes, pocl
 from jitscope.model import vocabulary
 from jitscope.recorder.callsite import callsite
 from jitscope.recorder.timer import timer
@@ -50,6 +50,8 @@ class Source(NamedTuple):
 
 
 class FirstLaunch(NamedTuple):
+    """A kernel's first launch in some shape, in which PoCL may hide a compile."""
+
     source: Source
     variant: pocl.Variant
     previous: pocl.Variant | None
@@ -58,15 +60,28 @@ class FirstLaunch(NamedTuple):
 
 
 def _named(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> dict[str, Any]:
+    """A launch's arguments by name."""
     return dict(zip(_PARAMETERS, args, strict=False)) | (kwargs or {})
 
 
 def _address_of(function: str) -> int:
-    """In the OpenCL library that PyOpenCL itself is linked with; 0 if it cannot be found."""
+    """A function's address in the OpenCL library that PyOpenCL itself is linked with; 0 if it cannot be found."""
     try:
-        return ctypes.cast(ctypes.CDLL(sys.modules["pyopencl._cl"].__file__)[function], ctypes.c_void_p).value or 0
+        library = ctypes.CDLL(sys.modules["pyopencl._cl"].__file__)
+        return ctypes.cast(library[function], ctypes.c_void_p).value or 0
     except (OSError, AttributeError, KeyError):
         return 0
+
+
+def _work_sizes(call: dict[str, Any]) -> tuple[tuple[int, ...], tuple[int, ...] | None]:
+    """A launch's global size in work items, and its local size if it has one."""
+    grid = tuple(map(int, call["global_work_size"]))
+    if not call.get("local_work_size"):
+        return grid, None
+    local = tuple(map(int, call["local_work_size"]))
+    if call.get("g_times_l"):
+        grid = tuple(groups * width for groups, width in zip(grid, local, strict=False)) + local[len(grid) :]
+    return grid, local
 
 
 class Launches:
@@ -81,14 +96,22 @@ class Launches:
         call = _named(args, kwargs)
         cl_kernel, device = call["kernel"], call["queue"].device.name.strip()
         name, program = cl_kernel.function_name, self._programs.origin(cl_kernel)
-        tag = program.tags.get((name, device)) or self._new_tag(name, device, program.digest, program.build)
-        program.tags[name, device] = tag
+        tag: tuple[Any, ...] | None = program.tags.get((name, device))
+        if tag is None:
+            tag = program.tags[name, device] = self._new_tag(name, device, program.digest, program.build)
         if not program.has_mixed_devices:  # or else each launch has to come here, for the device of its queue
             cl_kernel._jitscope = tag
         return tag
 
+    def _origin_of(self, name: str) -> Origin | None:
+        for ask in self._session.kernel_origins:
+            origin: Origin | None = ask(name)
+            if origin:
+                return origin
+        return None
+
     def _new_tag(self, name: str, device: str, digest: str, build: Build | None) -> tuple[Any, ...]:
-        origin: Origin | None = next(filter(None, (ask(name) for ask in self._session.kernel_origins)), None)
+        origin = self._origin_of(name)
         file, line = (build.file, build.line) if build else callsite()
         kernel = self._session.kernel(
             f"opencl:{device}:{digest}:{name}:{origin and origin.identity}",
@@ -106,17 +129,18 @@ class Launches:
         return self.timer, kernel.tally, shapes, origin and origin.size_names, Source(name, build, {})
 
     def classify(self, tag: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> object:
-        shapes, source, call = tag[2], tag[4], _named(args, kwargs)
-        grid = tuple(map(int, call["global_work_size"]))
-        local = call.get("local_work_size") and tuple(map(int, call["local_work_size"]))
-        if local and call.get("g_times_l"):
-            grid = tuple(groups * width for groups, width in zip(grid, local, strict=False)) + local[len(grid) :]
+        _, _, shapes, _, source = tag
+        call = _named(args, kwargs)
+        grid, local = _work_sizes(call)
         runs = all(grid)  # an empty range only enqueues a marker
-        if not kwargs and len(shapes) < _MAX_SHAPES and all(each is None or type(each) is tuple for each in args[2:5]):
-            shapes[args[2:5]] = None if runs else False
+        if not kwargs and len(shapes) < _MAX_SHAPES:
+            shape = args[2:5]  # the global size, the local size and the offset
+            is_hashable = all(each is None or type(each) is tuple for each in shape)
+            if is_hashable:
+                shapes[shape] = None if runs else False
         if not runs:
             return False
-        variant = pocl.variant_of(grid or (1,), local or None, call.get("global_work_offset"))
+        variant = pocl.variant_of(grid or (1,), local, call.get("global_work_offset"))
         if variant in source.variants or len(source.variants) >= _MAX_SHAPES:
             return None
         previous = next(reversed(source.variants), None)
@@ -126,30 +150,43 @@ class Launches:
         return FirstLaunch(source, variant, previous, callsite(), monotonic_ns())
 
     def noted(self, launch: FirstLaunch, event: Any, previous_end: int) -> None:
-        """PoCL compiles between a command's submission and its start, where no duration shows it."""
+        """Charge any compile of PoCL's, which lies between a command's submission and its start."""
         queued, submitted, started = map(event.get_profiling_info, (_QUEUED, _SUBMIT, _START))
-        gap = started - (max(submitted, previous_end) if previous_end <= started else submitted)
-        end, epoch = launch.host_ns + started - queued, time_ns() - monotonic_ns()
-        name, builds, build = launch.source.name, self._session.builds, launch.source.build
-        if gap < pocl.COMPILE_THRESHOLD_NS or not pocl.has_compiled(name, end - gap + epoch, end + epoch):
+        ready = max(submitted, previous_end) if previous_end <= started else submitted
+        gap = started - ready
+        if gap < pocl.COMPILE_THRESHOLD_NS:
             return
-        if build is None or launch.previous:
-            program, build = build, builds.new("pyopencl", name, *launch.site)
-            build.parent, build.cache = None, "miss" if pocl.cache_is_on() else "off"
-            if program:
-                build.framework, build.unit = program.framework, program.unit
-            if launch.previous:
-                build.cause, build.reason = pocl.explain(launch.previous, launch.variant), vocabulary.LAUNCH_SHAPE
-        elif build.cache == "hit":
-            build.cache = "miss"
-            build.explain("PoCL had the program, but no machine code for this launch")
-        builds.charge(build, {("compile", "PoCL, at first launch"): gap}, end - gap, end, thread=0)
+        end = launch.host_ns + started - queued
+        start = end - gap
+        epoch = time_ns() - monotonic_ns()
+        if pocl.has_compiled(launch.source.name, start + epoch, end + epoch):
+            steps = {("compile", "PoCL, at first launch"): gap}
+            self._session.builds.charge(self._build_for(launch), steps, start, end, thread=0)
+
+    def _build_for(self, launch: FirstLaunch) -> Build:
+        """The compile at a kernel's very first launch completes its program's build. Any other is a build itself."""
+        program_build = launch.source.build
+        if program_build and not launch.previous:
+            if program_build.cache == "hit":
+                program_build.cache = "miss"
+                program_build.explain(causes.NO_MACHINE_CODE)
+            return program_build
+
+        build = self._session.builds.new("pyopencl", launch.source.name, *launch.site)
+        build.parent = None
+        build.cache = "miss" if pocl.cache_is_on() else "off"
+        if program_build:
+            build.framework, build.unit = program_build.framework, program_build.unit
+        if launch.previous:
+            build.reason = vocabulary.LAUNCH_SHAPE
+            build.explain(causes.of_launch(launch.previous, launch.variant))
+        return build
 
     def wake(self) -> None:
         self._session.flusher.request()
 
     def collect(self) -> None:
-        """Unless another thread is writing the log, which on a shared file system can take long."""
+        """Read the finished events, unless another thread is writing the log, which can take long."""
         lock = self._session.lock
         if lock.acquire(False):
             try:

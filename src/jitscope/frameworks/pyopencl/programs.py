@@ -6,10 +6,9 @@ import re
 from hashlib import sha1
 from typing import TYPE_CHECKING, Any
 
-from jitscope.frameworks.pyopencl import pocl
+from jitscope.frameworks.pyopencl import causes, pocl
 from jitscope.model import vocabulary
 from jitscope.recorder.callsite import callsite
-from jitscope.recorder.values import first_difference
 
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Build, Builds, Finish
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
 
 _KERNEL = re.compile(r"\b(?:__)?kernel\b[^;{]*?\bvoid\s+(?:__attribute__\s*\(\(.*?\)\)\s*)*(\w+)\s*\(")
 _DRIVER = ("compile", "OpenCL driver")
+_CL_PROGRAM_BUILD_OPTIONS = 0x1182
 
 
 def _digest(source: str, options: str) -> str:
@@ -24,13 +24,18 @@ def _digest(source: str, options: str) -> str:
 
 
 class Program:
+    """What is known of one OpenCL program. It has no `build` if it was built before the recording began."""
+
     def __init__(self, program: Any, digest: str, build: Build | None) -> None:
-        self.digest, self.build = digest, build
+        self.digest = digest
+        self.build = build
         self.has_mixed_devices = len({device.name for device in program.devices}) > 1
         self.tags: dict[tuple[str, str], Any] = {}  # by kernel and device: `program.name` is a new object each time
 
 
 class Programs:
+    """The OpenCL programs of this process, and the hooks that see them built."""
+
     def __init__(self, hooks: Hooks, builds: Builds) -> None:
         self._builds = builds
         self._by_address: dict[int, Program] = {}  # a new program overwrites a dead one's entry
@@ -45,7 +50,7 @@ class Programs:
         address = program.int_ptr
         if address not in self._by_address:  # built before the recording began
             try:
-                options = program.get_build_info(program.devices[0], 0x1182)  # CL_PROGRAM_BUILD_OPTIONS
+                options = program.get_build_info(program.devices[0], _CL_PROGRAM_BUILD_OPTIONS)
                 digest = _digest(program.source or str(address), options)
             except Exception:  # a program made from binaries has no source
                 digest = str(address)
@@ -53,7 +58,7 @@ class Programs:
         return self._by_address[address]
 
     def _open(self, name: str) -> tuple[Build, bool]:
-        """A code generator's build goes on; otherwise this is a build of its own."""
+        """The build to charge, and whether it is a new one. A code generator's build goes on."""
         current = self._builds.current
         if current and current.framework != "user":
             return current, False
@@ -61,20 +66,22 @@ class Programs:
 
     def _build(self, program: Any, options: Any = None, *_: object, **__: object) -> Finish:
         source = vars(program).get("_source") or ""
-        source = source.decode(errors="replace") if isinstance(source, bytes) else source
+        if isinstance(source, bytes):
+            source = source.decode(errors="replace")
         flags = options if isinstance(options, str) else " ".join(map(str, options or ()))
         context = vars(program).get("_context") or program.context
         on_pocl = context.devices[0].platform.name == pocl.PLATFORM
-        build, own = self._open(_title(_KERNEL.findall(source)))
+        build, is_own = self._open(_title(_KERNEL.findall(source)))
         finish = self._builds.enter(build, *_DRIVER)
-        cache_before = pocl.cache_state() if on_pocl and own else None
+        cache_before = pocl.cache_state() if on_pocl and is_own else None
 
         def end(result: object, error: BaseException | None) -> None:
             try:
+                if error:
+                    return
                 digest = _digest(source or str(program.int_ptr), flags)
-                if not error:
-                    self._by_address[program.int_ptr] = Program(program, digest, build)
-                if own and not error:
+                self._by_address[program.int_ptr] = Program(program, digest, build)
+                if is_own:
                     self._name(build, program)
                     build.cache = _cache_outcome(program, on_pocl, cache_before) if source else "off"
                     build.can_cache = bool(source)
@@ -85,7 +92,7 @@ class Programs:
         return end
 
     def _link(self, *_: object, **__: object) -> Finish:
-        build, _own = self._open("linked program")
+        build, _is_own = self._open("linked program")
         finish = self._builds.enter(build, *_DRIVER)
 
         def end(program: Any, error: BaseException | None) -> None:
@@ -109,10 +116,10 @@ class Programs:
         if digest in self._units:
             build.unit, earlier_context = self._units[digest]
             build.reason = vocabulary.REDEFINED
-            build.explain("the same source was built again" + ", for another context" * (context != earlier_context))
+            build.explain(causes.SAME_SOURCE if context == earlier_context else causes.OTHER_CONTEXT)
         elif build.unit in self._latest:
             build.reason = vocabulary.SOURCE
-            build.explain(_difference(*self._latest[build.unit], source, flags))
+            build.explain(causes.of_edit(*self._latest[build.unit], source, flags))
         self._units[digest] = build.unit, context
         self._latest[build.unit] = source, flags
 
@@ -122,7 +129,7 @@ def _title(names: list[str]) -> str:
 
 
 def _cache_outcome(program: Any, on_pocl: bool, before: dict[str, int] | None) -> str | None:
-    """None where the driver keeps a cache that cannot be seen into."""
+    """A build's `cache`. It is None where the driver keeps a cache that cannot be seen into."""
     description, was_cached, _ = vars(program).get("_build_duration_info") or ("", False, 0)
     if was_cached or "cache miss" in description:  # PyOpenCL's own cache of binaries
         return "hit" if was_cached else "miss"
@@ -131,10 +138,6 @@ def _cache_outcome(program: Any, on_pocl: bool, before: dict[str, int] | None) -
     if not pocl.cache_is_on():
         return "off"
     after = pocl.cache_state()
-    return None if after is None else "hit" if after == before else "miss"
-
-
-def _difference(old_source: str, old_flags: str, source: str, flags: str) -> str:
-    if old_flags != flags:
-        return f"build options `{old_flags}` became `{flags}`"
-    return first_difference(old_source, source)
+    if after is None:
+        return None
+    return "hit" if after == before else "miss"

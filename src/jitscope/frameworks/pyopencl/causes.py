@@ -1,0 +1,39 @@
+"""Says in the user's terms why an OpenCL program was built again, by the program or by PoCL at a launch."""
+
+from __future__ import annotations
+
+from jitscope.frameworks.pyopencl.pocl import _SMALL_GRID, Variant
+from jitscope.model.causes import TRAIT_BECAME, Cause, Kind, statement
+from jitscope.recorder.changes import changed_line
+
+SAME_SOURCE = statement("the same source was built again")
+OTHER_CONTEXT = statement("the same source was built again, for another context")
+NO_MACHINE_CODE = statement("PoCL had the program, but no machine code for this launch")
+
+_OPTIONS = Kind("build options `{old}` became `{new}`")
+_AT_LAUNCH = Kind("PoCL compiled it again at launch: {details}")
+_GLOBAL_SIZE = Kind("global size {old} became {new}, with no local size given")
+_GRID_WIDTH = Kind("the grid became {new} than {subject}")
+_OFFSET = Kind("it was launched {new} a global offset")
+
+
+def of_edit(old_source: str, old_flags: str, source: str, flags: str) -> Cause:
+    """What differs from the last program that was built on the same line."""
+    if old_flags != flags:
+        return Cause(_OPTIONS, old=old_flags, new=flags)
+    return changed_line(old_source, source)
+
+
+def of_launch(old: Variant, new: Variant) -> Cause:
+    """Why PoCL could not use the machine code of the kernel's previous launch."""
+    old_local_size, old_global_size, was_small, _ = old
+    local_size, global_size, is_small, has_offset = new
+    if old_local_size != local_size:
+        change = Cause(TRAIT_BECAME, "local size", old_local_size, local_size)
+    elif old_global_size != global_size:
+        change = Cause(_GLOBAL_SIZE, old=old_global_size, new=global_size)
+    elif was_small != is_small:
+        change = Cause(_GRID_WIDTH, str(_SMALL_GRID), new="narrower" if is_small else "wider")
+    else:
+        change = Cause(_OFFSET, new="with" if has_offset else "without")
+    return Cause(_AT_LAUNCH, details=[change])
