@@ -128,7 +128,7 @@ def test_loopy_for_opencl_by_position_or_by_name(tmp_path):
         assert (output(launchable.args).get() == 2 * x).all()
         assert event.profile.end > event.profile.start
     assert event.context == queue.context
-    assert f"_pocl_kernel_{SYMBOL}" in symbols_of(launchable, tmp_path).split()
+    assert f"_pocl_kernel_{SYMBOL}_workgroup" in symbols_of(launchable, tmp_path).split()
 
 
 def test_a_linearized_loopy_kernel_is_named(tmp_path):

@@ -194,7 +194,7 @@ def test_opencl_runs_under_its_symbol_with_line_information(tmp_path, capfd):
     assert event.profile.end > event.profile.start
     assert launchable.device == event.command_queue.device.name.strip()
     if event.command_queue.device.type & cl.device_type.CPU:
-        assert f"_pocl_kernel_{SYMBOL}" in functions(tmp_path, launchable.code())
+        assert f"_pocl_kernel_{SYMBOL}_workgroup" in functions(tmp_path, launchable.code())
         assert re.search(r"\.cl +7 ", readelf(tmp_path, launchable.code(), "--debug-dump=decodedline"))
     assert capfd.readouterr().err == ""
 

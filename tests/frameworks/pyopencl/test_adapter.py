@@ -226,10 +226,13 @@ def test_each_device_of_a_context_has_its_own_row(twin):
     queues = [cl.CommandQueue(context, device) for device in sorted(context.devices, key=lambda each: each.name)]
     for index in (0, 0, 0, 1, 1, 1, 1, 1, 0):
         kernel(queues[index], (1,), None).wait()
+    print(json.dumps([each.device.name.strip() for each in queues]))
     """,
         POCL_DEVICES="basic pthread",
     )
-    assert sorted((row.device[:5], row.calls) for row in recording.kernels) == [("basic", 4), ("pthre", 5)]
+    first, second = json.loads(recording.stdout)
+    assert first != second
+    assert sorted((row.device, row.calls) for row in recording.kernels) == [(first, 4), (second, 5)]
 
 
 def test_launches_from_before_a_block_stay_out_of_it(twin):
