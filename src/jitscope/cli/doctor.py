@@ -1,4 +1,4 @@
-"""`jitscope doctor`."""
+"""`jitscope doctor`: tries each installed framework, and says what works and how to fix what does not."""
 
 from __future__ import annotations
 
@@ -10,13 +10,18 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING
 
 from jitscope import __version__
 from jitscope.cli.parsing import Commands
 from jitscope.frameworks import FRAMEWORKS
 from jitscope.recorder.adapters import Framework
 from jitscope.recorder.timer import NATIVE
+
+if TYPE_CHECKING:
+    from jitscope.cli.probe import Result
+
+_PROBE_TIMEOUT_S = 300
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
@@ -31,51 +36,77 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 
 def execute(_: argparse.Namespace) -> int:
     print(f"jitscope {__version__} on Python {platform.python_version()} ({sys.executable})")
-    print("Call timer: " + ("C" if NATIVE else "pure Python, which is slower; reinstall with a C compiler"))
-    print(f"--cuda: {_cuda()}. It is unverified: `make test-gpu` has not yet passed on a GPU.")
+    if NATIVE:
+        print("Call timer: C")
+    else:
+        print("Call timer: pure Python, which is slower; reinstall with a C compiler")
+    print(f"--cuda: {_cuda_status()}. It is unverified: `make test-gpu` has not yet passed on a GPU.")
     with ThreadPoolExecutor(2) as pool:
-        for lines in pool.map(_examine, FRAMEWORKS):
-            print("", *lines, sep="\n", flush=True)
+        for section in pool.map(examine, FRAMEWORKS):
+            print(f"\n{section}", flush=True)
     return 0
 
 
-def _cuda() -> str:
+def _cuda_status() -> str:
     from jitscope.frameworks.cupti import collector
 
     if not collector.library_path():
         return "unavailable; reinstall with a C compiler"
     if not collector.driver():
         return "unavailable; this machine has no NVIDIA driver"
-    return next(
-        (f"ready, with {path}" for path in collector.cupti_paths()), "install nvidia-cuda-cupti, or set CUDA_HOME"
-    )
+    paths = list(collector.cupti_paths())
+    if not paths:
+        return "install nvidia-cuda-cupti, or set CUDA_HOME"
+    return f"ready, with {paths[0]}"
 
 
-def _examine(framework: Framework) -> list[str]:
-    """In a process of its own, because a broken driver can crash on import."""
+def examine(framework: Framework) -> str:
+    """One framework's section of the output. The probe has a process of its own, since a broken driver can crash it."""
     if find_spec(framework.module) is None:
-        return [f"{framework.title}: not installed"]
+        return f"{framework.title}: not installed"
     command = [sys.executable, "-m", "jitscope.cli.probe", framework.module]
     try:
         with tempfile.TemporaryDirectory() as folder:  # some frameworks build in the current folder
-            done = subprocess.run(command, capture_output=True, text=True, timeout=300, input="", cwd=folder)
+            done = subprocess.run(
+                command, capture_output=True, text=True, timeout=_PROBE_TIMEOUT_S, input="", cwd=folder
+            )
     except subprocess.TimeoutExpired:
-        return [f"{framework.title}: installed, but a test kernel did not finish in five minutes"]
+        return f"{framework.title}: installed, but a test kernel did not finish in {_PROBE_TIMEOUT_S // 60} minutes"
     try:
-        return _describe(framework, json.loads(done.stdout.splitlines()[-1]))
+        result = json.loads(done.stdout.splitlines()[-1])
     except (ValueError, IndexError):
-        last_words = done.stderr.strip().splitlines()[-1:] or [f"exit status {done.returncode}"]
-        return [f"{framework.title}: installed, but cannot be used: {last_words[0]}"]
+        return f"{framework.title}: installed, but cannot be used: {_last_error(done)}"
+    return _describe(framework, result)
 
 
-def _describe(framework: Framework, probe: dict[str, Any]) -> list[str]:
-    tested = " to ".join(dict.fromkeys(framework.tested))
-    verdict = "tested" if framework.is_tested(probe["version"]) else "NOT a tested version; tested"
-    missing = [point for point, placed in probe["hooks"].items() if not placed]
-    return [
-        f"{framework.title} {probe['version']} ({verdict}: {tested})",
-        f"  hooks: {len(probe['hooks']) - len(missing)} of {len(probe['hooks'])} in place",
-        *(f"  missing: {point}" for point in missing),
-        f"  test kernel: {probe['outcome']}",
-        *(f"  device: {device}" for device in probe["devices"]),
+def _last_error(done: subprocess.CompletedProcess[str]) -> str:
+    lines = done.stderr.strip().splitlines()
+    if not lines:
+        return f"exit status {done.returncode}"
+    return lines[-1]
+
+
+def _describe(framework: Framework, result: Result) -> str:
+    hooks = result["hooks"]
+    missing = [point for point, is_placed in hooks.items() if not is_placed]
+    lines = [
+        f"{framework.title} {result['version']} ({_version_note(framework, result['version'])})",
+        f"  hooks: {len(hooks) - len(missing)} of {len(hooks)} in place",
     ]
+    for point in missing:
+        lines.append(f"  missing: {point}")
+    first_line, *details = result["outcome"].splitlines()
+    lines.append(f"  test kernel: {first_line}")
+    for detail in details:
+        lines.append(f"    {detail}")
+    for device in result["devices"]:
+        lines.append(f"  device: {device}")
+    return "\n".join(lines)
+
+
+def _version_note(framework: Framework, version: str) -> str:
+    oldest, newest = framework.tested
+    tested = oldest if oldest == newest else f"{oldest} to {newest}"
+    if framework.is_tested(version):
+        return f"tested: {tested}"
+    return f"NOT a tested version; tested: {tested}"

@@ -1,8 +1,8 @@
-"""For `jitscope doctor`."""
+"""The test of CuPy that `jitscope doctor` runs."""
 
 import cupy
 
-COMPILES_ONLY = True
+COMPILES_ONLY = True  # launches are recorded by --cuda, not by the adapter
 
 
 def devices() -> list[str]:
@@ -11,4 +11,5 @@ def devices() -> list[str]:
 
 
 def run_kernel() -> None:
-    cupy.RawKernel('extern "C" __global__ void nothing() {}', "nothing")((1,), (1,), ())
+    kernel = cupy.RawKernel('extern "C" __global__ void nothing() {}', "nothing")
+    kernel((1,), (1,), ())

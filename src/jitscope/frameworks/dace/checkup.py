@@ -1,4 +1,4 @@
-"""For `jitscope doctor`."""
+"""The test of DaCe that `jitscope doctor` runs."""
 
 import dace
 import numpy as np

@@ -1,4 +1,4 @@
-"""For `jitscope doctor`."""
+"""The test of GT4Py that `jitscope doctor` runs."""
 
 from typing import Any
 
@@ -18,5 +18,5 @@ def devices() -> list[str]:
 
 
 def run_kernel() -> None:
-    checkup.__annotations__.pop("return", None)
+    checkup.__annotations__.pop("return", None)  # GT4Py takes every annotation for a parameter's
     stencil("numpy", checkup)(np.zeros((1, 1, 1)))

@@ -1,4 +1,4 @@
-"""For `jitscope doctor`."""
+"""The test of JAX that `jitscope doctor` runs."""
 
 import jax
 

@@ -1,4 +1,4 @@
-"""For `jitscope doctor`. The C target needs no OpenCL driver."""
+"""The test of Loopy that `jitscope doctor` runs. It uses the C target, which needs no OpenCL driver."""
 
 import loopy as lp
 import numpy as np

@@ -1,4 +1,4 @@
-"""For `jitscope doctor`."""
+"""The test of Numba that `jitscope doctor` runs."""
 
 import llvmlite.binding
 import numba

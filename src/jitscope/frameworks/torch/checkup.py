@@ -1,13 +1,16 @@
-"""For `jitscope doctor`."""
+"""The test of torch.compile that `jitscope doctor` runs."""
 
 import torch
 
 
 def devices() -> list[str]:
-    return ["CPU", *(torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count()))]
+    gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+    return ["CPU", *gpus]
 
 
 def run_kernel() -> None:
     # A matrix product needs no C++ compiler, whose first use takes half a minute.
-    square = eval(compile("lambda x: x @ x", "checkup.py", "eval"), {})  # Dynamo skips functions of this package
+    source = "lambda x: x @ x"
+    # Dynamo skips the functions of this package, so this one is made under another file's name.
+    square = eval(compile(source, "checkup.py", "eval"), {})
     torch.compile(square)(torch.ones(2, 2))

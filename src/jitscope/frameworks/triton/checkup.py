@@ -1,10 +1,10 @@
-"""For `jitscope doctor`."""
+"""The test of Triton that `jitscope doctor` runs."""
 
 import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-COMPILES_ONLY = True
+COMPILES_ONLY = True  # launches are recorded by --cuda, not by the adapter
 
 
 def devices() -> list[str]:
@@ -16,4 +16,5 @@ def _nothing() -> None:
 
 
 def run_kernel() -> None:
-    triton.compile(ASTSource(triton.jit(_nothing), {}), target=GPUTarget("cuda", 90, 32))
+    source = ASTSource(triton.jit(_nothing), {})
+    triton.compile(source, target=GPUTarget("cuda", 90, 32))  # with a target named, no GPU is needed
