@@ -4,14 +4,23 @@ BIN := $(abspath $(VENV))/bin
 NATIVE := $(wildcard src/jitscope/recorder/native/* src/jitscope/frameworks/cupti/*.c)
 BENCHMARKS := startup builds libraries explaining scale traps verdicts cache_numba cache_dace
 MATRIX_TESTS ?= tests/frameworks tests/recorder tests/api tests/buildcache
+# Where the tests' OpenCL driver comes from: pypi, conda, system, or auto for the first of them that works.
+POCL ?= auto
+WORKERS ?= 2
+PYTEST := pytest -n $(WORKERS) --dist loadfile
 
-.PHONY: demo test lint bench bench-all test-gpu test-ndsl test-matrix clean
+.PHONY: demo quick test lint dist bench bench-all test-gpu test-ndsl test-matrix clean
 
 demo: $(VENV)/.demo
 	$(BIN)/jitscope demo
 
+quick: $(VENV)/.quick
+	$(BIN)/python scripts/prepare_tests.py --only compilers
+	$(BIN)/$(PYTEST) tests/test_end_to_end.py
+
 test: $(VENV)/.dev
-	PATH="$(BIN):$$PATH" pytest -n 2 --dist loadfile
+	$(BIN)/python scripts/prepare_tests.py --pocl $(POCL)
+	$(BIN)/$(PYTEST)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -19,7 +28,14 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The wheel is built from the sdist, so a file that the sdist lacks fails both.
+dist: $(VENV)/.build
+	rm -rf dist
+	$(BIN)/python -m build
+	$(BIN)/python scripts/try_dist.py dist/*.tar.gz dist/*.whl
+
 bench: $(VENV)/.bench
+	$(BIN)/python scripts/prepare_tests.py --only compilers opencl --pocl $(POCL)
 	PATH="$(BIN):$$PATH" python benchmarks/calls.py
 
 bench-all: bench
@@ -37,32 +53,42 @@ test-ndsl:
 	$(PYTHON) -c 'import ndsl'
 	$(PYTHON) -m pytest -m ndsl tests/frameworks/ndsl
 
-# $(1) is a dependency group, $(2) its Python, and $(3) the tests.
+# $(1) is a dependency group, $(2) its Python, $(3) the tests, and $(4) what they need besides the group.
 define matrix
 	$(2) -m venv $(VENV)-$(1)
 	$(VENV)-$(1)/bin/python -m pip install --quiet 'pip>=25.1'
 	$(VENV)-$(1)/bin/python -m pip install --quiet -e . --group $(1)
-	PATH="$(abspath $(VENV))-$(1)/bin:$$PATH" pytest -n 2 --dist loadfile $(3)
+	$(VENV)-$(1)/bin/python scripts/prepare_tests.py --pocl $(POCL) --only $(4)
+	$(VENV)-$(1)/bin/$(PYTEST) $(3)
 endef
 
 test-matrix: matrix-oldest matrix-dace1 matrix-newest
 matrix-oldest:
-	$(call matrix,oldest,python3.11,$(MATRIX_TESTS))
+	$(call matrix,oldest,python3.11,$(MATRIX_TESTS),compilers opencl)
 matrix-dace1:
-	$(call matrix,dace1,python3.11,tests/frameworks/dace/test_adapter.py)
+	$(call matrix,dace1,python3.11,tests/frameworks/dace/test_adapter.py,compilers)
 matrix-newest:
-	$(call matrix,newest,python3.13,$(MATRIX_TESTS))
+	$(call matrix,newest,python3.13,$(MATRIX_TESTS),compilers opencl)
 
 clean:
 	rm -rf $(VENV) $(VENV)-* build dist src/*.egg-info src/jitscope/recorder/*.so src/jitscope/frameworks/cupti/*.so
 
 $(VENV)/.pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jitscope needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
 	touch $@
 
 $(VENV)/.demo: $(VENV)/.pip pyproject.toml setup.py $(NATIVE)
 	$(BIN)/python -m pip install --quiet -e '.[numba]'
+	touch $@
+
+$(VENV)/.quick: $(VENV)/.pip pyproject.toml setup.py $(NATIVE)
+	$(BIN)/python -m pip install --quiet -e '.[numba]' --group quick
+	touch $@
+
+$(VENV)/.build: $(VENV)/.pip
+	$(BIN)/python -m pip install --quiet build
 	touch $@
 
 # In two steps: given everything at once, pip backtracks for minutes.

@@ -1,10 +1,13 @@
+import compileall
 import os
+import sys
 
 import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
+import jitscope  # noqa: E402
 from support import Sandbox, has_gpu  # noqa: E402
 
 # Importing readline exports the terminal's width to xdist's workers, and a worker's name switches off pytest-benchmark
@@ -12,8 +15,16 @@ from support import Sandbox, has_gpu  # noqa: E402
 for name in ("COLUMNS", "PYTEST_XDIST_WORKER"):
     os.environ.pop(name, None)
 
+# The environment's own programs, such as mpiexec, cmake and what scripts/prepare_tests.py links there.
+os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    """Under PYTHONDONTWRITEBYTECODE, each of the many processes that the tests start would compile jitscope anew."""
+    compileall.compile_dir(jitscope.__path__[0], quiet=2)
 
 
 def pytest_runtest_setup(item):

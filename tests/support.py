@@ -23,12 +23,16 @@ class Sandbox:
 
     def env(self, **extra):
         inherited = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "FORCE_COLOR")}
-        ours = {"XDG_CACHE_HOME": str(self.folder / "cache"), "PYOPENCL_CTX": "portable"}
-        ours |= {"XDG_STATE_HOME": str(self.folder / "state")}
-        ours |= {name: str(self.folder / "cache" / name) for name in CACHE_VARIABLES}
-        # GT4Py 1.1 needs C++20 for DaCe 2's headers.
-        ours |= {"GT4PY_EXTRA_COMPILE_ARGS": "-std=c++20", "GT4PY_COMPILE_OPT_LEVEL": "0"}
-        return inherited | ours | {"JITSCOPE_PURE_PYTHON": "1" * self.pure_python} | extra
+        caches = {name: str(self.folder / "cache" / name) for name in CACHE_VARIABLES}
+        settings = {
+            "XDG_CACHE_HOME": str(self.folder / "cache"),
+            "XDG_STATE_HOME": str(self.folder / "state"),
+            "JITSCOPE_PURE_PYTHON": "1" if self.pure_python else "",
+            "PYOPENCL_CTX": "portable",
+            "GT4PY_EXTRA_COMPILE_ARGS": "-std=c++20",  # which GT4Py 1.1 needs for DaCe 2's headers
+            "GT4PY_COMPILE_OPT_LEVEL": "0",
+        }
+        return inherited | caches | settings | extra
 
     def write(self, source, name="app.py"):
         path = self.folder / name

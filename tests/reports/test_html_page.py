@@ -17,7 +17,7 @@ QUIET += ["--disable-component-update", "--disable-sync"]
 
 @pytest.fixture(scope="module")
 def browser():
-    assert shutil.which("chromium"), "These tests need chromium on PATH."
+    assert shutil.which("chromium"), "These tests need chromium on PATH, which `make test` provides."
     with sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET, timeout=300_000)
 
