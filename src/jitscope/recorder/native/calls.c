@@ -1,87 +1,13 @@
-/* The own-time clock, and the timing of calls to a type's instances by replacing its tp_call slot. */
-#include "timer.h"
+/* Each thread's own time, and the timing of calls to a type's instances by replacing its tp_call slot. */
+#include "clock.h"
 
-#include <time.h>
+/* ---- Own time ---- */
 
-/* ---- The clock ---- */
-
-static int64_t monotonic(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-#if defined(__x86_64__) && defined(__linux__)
-#include <x86intrin.h>
-
-typedef struct {
-    int64_t ns;
-    uint64_t ticks;
-} Reading;
-
-static Reading origin;
-static uint64_t ns_per_tick; /* fixed point, 32 fractional bits; 0 while the time-stamp counter is not in use */
-
-static inline int64_t now(void)
-{
-    if (!ns_per_tick)
-        return monotonic();
-    return origin.ns + (int64_t)(((unsigned __int128)(__rdtsc() - origin.ticks) * ns_per_tick) >> 32);
-}
-
-/* The tightest of several tries, in case the thread is descheduled between the two clocks. */
-static Reading read_both(void)
-{
-    Reading best = {0, 0};
-    uint64_t tightest = UINT64_MAX;
-    for (int i = 0; i < 16; i++) {
-        uint64_t before = __rdtsc();
-        int64_t ns = monotonic();
-        uint64_t width = __rdtsc() - before;
-        if (width < tightest) {
-            tightest = width;
-            best = (Reading){ns, before + width / 2};
-        }
-    }
-    return best;
-}
-
-void clock_start(void)
-{
-    origin = read_both();
-}
-
-/* Switches to the time-stamp counter, which is cheaper to read, if the kernel itself trusts it. */
-static void clock_calibrate(void)
-{
-    static int done;
-    if (done++)
-        return;
-    char name[8] = "";
-    FILE *file = fopen("/sys/devices/system/clocksource/clocksource0/current_clocksource", "re");
-    if (!file)
-        return;
-    int trusted = fgets(name, sizeof name, file) && strcmp(name, "tsc\n") == 0;
-    fclose(file);
-    if (!trusted)
-        return;
-    Reading second;
-    do /* 5 ms gives about five digits; importing a framework has usually taken far longer */
-        second = read_both();
-    while (second.ns - origin.ns < 5000000);
-    ns_per_tick = ((unsigned __int128)(second.ns - origin.ns) << 32) / (second.ticks - origin.ticks);
-}
-#else
-#define now monotonic
-void clock_start(void) {}
-static void clock_calibrate(void) {}
-#endif
-
+/* The innermost timed call of a thread. */
 typedef struct {
     PyObject *target;
     int64_t mark;
-    int counts;
+    int counts; /* 0 once it has been discarded */
 } Call;
 
 typedef struct {
@@ -109,12 +35,16 @@ static PyObject *py_mark(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignore
 static PyObject *py_claim(PyObject *Py_UNUSED(module), PyObject *arg)
 {
     long long mark = PyLong_AsLongLong(arg);
-    return mark == -1 && PyErr_Occurred() ? NULL : PyLong_FromLongLong(claim(&this_thread, mark));
+    if (mark == -1 && PyErr_Occurred())
+        return NULL;
+    return PyLong_FromLongLong(claim(&this_thread, mark));
 }
 
 static PyObject *py_call_mark(PyObject *Py_UNUSED(module), PyObject *target)
 {
-    return this_thread.call.target == target ? PyLong_FromLongLong(this_thread.call.mark) : Py_NewRef(Py_None);
+    if (this_thread.call.target != target)
+        Py_RETURN_NONE;
+    return PyLong_FromLongLong(this_thread.call.mark);
 }
 
 static PyObject *py_discard_call(PyObject *Py_UNUSED(module), PyObject *target)
@@ -162,28 +92,38 @@ typedef struct {
 
 static Recent recent[RECENT];
 
+/* Fibonacci hashing, since the low bits of addresses are much alike. */
 static inline Recent *recent_slot(void *target)
 {
     return &recent[((uint64_t)(uintptr_t)target * 0x9E3779B97F4A7C15ull >> 32) % RECENT];
 }
 
-/* Returns a borrowed reference, or NULL with an exception set. */
+/* Asks `resolve` for a target's tally, and keeps it under `key`. Returns a borrowed reference, or NULL. */
+static PyObject *resolve_tally(TimedType *timed, PyObject *target, PyObject *key)
+{
+    PyObject *resolve = Py_NewRef(timed->resolve); /* timing may stop during the call */
+    PyObject *made = PyObject_CallOneArg(resolve, target);
+    PyObject *tally = NULL;
+    if (made) {
+        if (Py_IS_TYPE(made, &TallyType))
+            tally = PyDict_SetDefault(tallies, key, made);
+        else
+            PyErr_SetString(PyExc_TypeError, "resolve must return a Tally");
+        Py_DECREF(made);
+    }
+    Py_DECREF(resolve);
+    return tally;
+}
+
+/* A target's tally: a borrowed reference, or NULL with an exception set. */
 static Tally *find_tally(TimedType *timed, PyObject *target)
 {
     PyObject *key = PyLong_FromVoidPtr(target);
     if (!key)
         return NULL;
     PyObject *tally = PyDict_GetItem(tallies, key);
-    if (!tally) {
-        PyObject *resolve = Py_NewRef(timed->resolve);
-        PyObject *made = PyObject_CallOneArg(resolve, target);
-        if (made && !Py_IS_TYPE(made, &TallyType))
-            PyErr_SetString(PyExc_TypeError, "resolve must return a Tally");
-        else if (made)
-            tally = PyDict_SetDefault(tallies, key, made);
-        Py_XDECREF(made);
-        Py_DECREF(resolve);
-    }
+    if (!tally)
+        tally = resolve_tally(timed, target, key);
     Py_DECREF(key);
     if (tally)
         *recent_slot(target) = (Recent){target, (Tally *)tally};
@@ -205,27 +145,34 @@ static PyObject *finish_slowly(TimedType *timed, PyObject *target, int64_t own, 
     PyObject *on_error = Py_NewRef(timed->on_error);
     Tally *tally = find_tally(timed, target);
     Py_XINCREF(tally);
-    if (tally && tally->built_at && own > now() - tally->built_at)
-        own = now() - tally->built_at;
-    int status = tally && tally_add(tally, own) == 0 ? 0 : report_error(on_error);
+    int status = -1;
+    if (tally) {
+        if (tally->built_at) {
+            int64_t since_build = now() - tally->built_at;
+            own = Py_MIN(own, since_build);
+        }
+        status = tally_add(tally, own);
+    }
+    if (status < 0)
+        status = report_error(on_error);
     Py_XDECREF(tally);
     Py_DECREF(on_error);
     return outcome(status, result, raised);
 }
 
-/* Returns the result, or NULL if the program was interrupted meanwhile. */
+/* Waits for an asynchronous call. Returns the result, or NULL if the program was interrupted meanwhile. */
 static PyObject *wait_for(TimedType *timed, PyObject *result)
 {
     PyObject *wait = Py_NewRef(timed->wait), *on_error = Py_NewRef(timed->on_error);
-    PyObject *ignored = PyObject_CallOneArg(wait, result);
-    if (!ignored && report_error(on_error) < 0)
+    int status = status_of(PyObject_CallOneArg(wait, result));
+    if (status < 0 && report_error(on_error) < 0)
         Py_CLEAR(result);
-    Py_XDECREF(ignored);
     Py_DECREF(on_error);
     Py_DECREF(wait);
     return result;
 }
 
+/* The tp_call of every timed type. This is the hot path. */
 static PyObject *timed_call(PyObject *target, PyObject *args, PyObject *kwargs)
 {
     PyTypeObject *type = Py_TYPE(target);
@@ -236,27 +183,59 @@ static PyObject *timed_call(PyObject *target, PyObject *args, PyObject *kwargs)
     Thread *thread = found;
     Call outer = thread->call;
     int busy = thread->busy;
-    if ((timed->reenters && outer.target == target) || (timed->outermost && busy))
+    if (timed->reenters && outer.target == target) /* it is part of the call under way */
+        return timed->original(target, args, kwargs);
+    if (timed->outermost && busy)
         return timed->original(target, args, kwargs);
 
-    int64_t start = now(), mark = start - thread->claimed;
+    int64_t start = now();
+    int64_t mark = start - thread->claimed;
     thread->call = (Call){target, mark, 1};
     thread->busy |= timed->outermost;
     PyObject *result = timed->original(target, args, kwargs);
     int counts = thread->call.counts;
     if (timed->wait && result && counts)
         result = wait_for(timed, result);
-    int64_t own = counts || !timed->outermost ? claim(thread, mark) : 0;
+    int leaves_time_to_caller = !counts && timed->outermost;
+    int64_t own = leaves_time_to_caller ? 0 : claim(thread, mark);
     thread->call = outer;
     thread->busy = busy;
 
     if (!counts || !timed->resolve)
         return result;
     Recent *slot = recent_slot(target);
-    if (!result || slot->target != target || slot->tally->calls == 0 || slot->tally->built_at > start)
+    int is_usual = result && slot->target == target && slot->tally->calls > 0 && slot->tally->built_at <= start;
+    if (!is_usual)
         return finish_slowly(timed, target, own, result);
     tally_add(slot->tally, own); /* only a tally's first call can fail */
     return result;
+}
+
+/* The entry of a type, which is kept for good: another thread may be inside a call when timing stops. */
+static TimedType *find_or_add_type(PyTypeObject *type)
+{
+    TimedType *timed = find_type(type);
+    if (timed)
+        return timed;
+    if (type_count == MAX_TYPES) {
+        PyErr_Format(PyExc_RuntimeError, "more than %d types to time", MAX_TYPES);
+        return NULL;
+    }
+    timed = &types[type_count++];
+    timed->type = (PyTypeObject *)Py_NewRef(type);
+    return timed;
+}
+
+/* Finds the tp_call that a type would have without us. It may have inherited ours from a timed base. */
+static void find_original(TimedType *timed)
+{
+    if (timed->type->tp_call != timed_call)
+        timed->original = timed->type->tp_call;
+    for (PyTypeObject *base = timed->type->tp_base; !timed->original; base = base->tp_base) {
+        TimedType *timed_base = find_type(base);
+        if (timed_base)
+            timed->original = timed_base->original;
+    }
 }
 
 static PyObject *py_time_calls(PyObject *Py_UNUSED(module), PyObject *args)
@@ -266,22 +245,19 @@ static PyObject *py_time_calls(PyObject *Py_UNUSED(module), PyObject *args)
     int reenters, outermost = 0;
     if (!PyArg_ParseTuple(args, "O!OOp|pO", &PyType_Type, &type, &resolve, &on_error, &reenters, &outermost, &wait))
         return NULL;
-    if (!type->tp_call || (!PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && PyType_HasFeature(type, VECTORCALL)))
+    int must_keep_vectorcall = PyType_HasFeature(type, VECTORCALL) && !PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE);
+    if (!type->tp_call || must_keep_vectorcall)
         return PyErr_Format(PyExc_TypeError, "calls to %s do not go through tp_call", type->tp_name);
-    if (!tallies && !(tallies = PyDict_New()))
+    if (!tallies)
+        tallies = PyDict_New();
+    if (!tallies)
         return NULL;
-    TimedType *timed = find_type(type);
-    if (!timed) {
-        if (type_count == MAX_TYPES)
-            return PyErr_Format(PyExc_RuntimeError, "more than %d types to time", MAX_TYPES);
-        timed = &types[type_count++]; /* kept for good: another thread may be inside a call when timing stops */
-        timed->type = (PyTypeObject *)Py_NewRef(type);
-    }
+    TimedType *timed = find_or_add_type(type);
+    if (!timed)
+        return NULL;
+
     clock_calibrate();
-    if (type->tp_call != timed_call)
-        timed->original = type->tp_call;
-    for (PyTypeObject *base = type->tp_base; !timed->original; base = base->tp_base)
-        timed->original = find_type(base) ? find_type(base)->original : NULL;
+    find_original(timed);
     Py_XSETREF(timed->resolve, Py_NewRef(resolve));
     Py_XSETREF(timed->on_error, Py_NewRef(on_error));
     Py_XSETREF(timed->wait, wait == Py_None ? NULL : Py_NewRef(wait));
@@ -307,7 +283,8 @@ static PyObject *py_stop_timing(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
     for (TimedType *timed = types; timed < types + type_count; timed++) {
         if (timed->type->tp_call == timed_call) {
             timed->type->tp_call = timed->original;
-            timed->type->tp_flags |= timed->had_vectorcall ? VECTORCALL : 0;
+            if (timed->had_vectorcall)
+                timed->type->tp_flags |= VECTORCALL;
         }
         Py_CLEAR(timed->wait);
         Py_CLEAR(timed->resolve);
@@ -326,7 +303,8 @@ static PyObject *py_forget(PyObject *Py_UNUSED(module), PyObject *key)
         return NULL;
     if (recent_slot(target)->target == target)
         recent_slot(target)->target = NULL;
-    if (tallies && PyDict_GetItem(tallies, key) && PyDict_DelItem(tallies, key) < 0)
+    int is_known = tallies && PyDict_GetItem(tallies, key);
+    if (is_known && PyDict_DelItem(tallies, key) < 0)
         return NULL;
     Py_RETURN_NONE;
 }

@@ -6,7 +6,7 @@
 typedef struct {
     PyObject_HEAD
     PyObject *wrapped, *on_error, *before, *after, *dict, *weakrefs;
-    vectorcallfunc short_cut; /* NULL unless `after` is a DeviceTimer */
+    vectorcallfunc vectorcall; /* NULL unless `after` is a DeviceTimer */
 } Hook;
 
 static int is_set(PyObject *callback)
@@ -14,13 +14,15 @@ static int is_set(PyObject *callback)
     return callback && callback != Py_None;
 }
 
+/* The call of a hook whose `after` is a DeviceTimer. It makes no tuple of the arguments. */
 static PyObject *Hook_launch(Hook *self, PyObject *const *args, size_t count, PyObject *keywords)
 {
     PyObject *event = PyObject_Vectorcall(self->wrapped, args, count, keywords);
     if (!event || !self->after)
         return event;
     PyObject *timer = Py_NewRef(self->after), *on_error = Py_NewRef(self->on_error);
-    Arguments call = {args, PyVectorcall_NARGS(count), keywords && PyTuple_GET_SIZE(keywords) ? keywords : NULL};
+    int has_keywords = keywords && PyTuple_GET_SIZE(keywords);
+    Arguments call = {args, PyVectorcall_NARGS(count), has_keywords ? keywords : NULL};
     if (device_launched(timer, event, call) < 0 && report_error(on_error) < 0)
         Py_CLEAR(event);
     Py_DECREF(timer);
@@ -28,9 +30,33 @@ static PyObject *Hook_launch(Hook *self, PyObject *const *args, size_t count, Py
     return event;
 }
 
+/* Calls what `before` returned with the call's result and error. Returns what the call ends with. */
+static inline PyObject *call_finish(PyObject *finish, PyObject *on_error, PyObject *result)
+{
+    Raised raised = raised_take();
+    PyObject *error = raised.value ? raised.value : Py_None;
+    int status = status_of(PyObject_CallFunctionObjArgs(finish, result ? result : Py_None, error, NULL));
+    if (status < 0)
+        status = report_error(on_error);
+    return outcome(status, result, raised);
+}
+
+/* Calls `after`. Returns the result, or NULL if the program was interrupted meanwhile. */
+static inline PyObject *call_after(Hook *self, PyObject *on_error, PyObject *result, PyObject *args, PyObject *kwargs)
+{
+    PyObject *after = Py_NewRef(self->after);
+    int has_keywords = kwargs && PyDict_GET_SIZE(kwargs);
+    PyObject *stack[] = {result, args, has_keywords ? kwargs : Py_None};
+    int status = status_of(PyObject_Vectorcall(after, stack, Py_ARRAY_LENGTH(stack), NULL));
+    if (status < 0 && report_error(on_error) < 0)
+        Py_CLEAR(result);
+    Py_DECREF(after);
+    return result;
+}
+
 static PyObject *Hook_call(Hook *self, PyObject *args, PyObject *kwargs)
 {
-    if (self->short_cut)
+    if (self->vectorcall)
         return PyVectorcall_Call((PyObject *)self, args, kwargs);
     /* Own references throughout: the hook can be switched off while a call is under way. */
     PyObject *on_error = Py_NewRef(self->on_error), *finish = NULL, *result = NULL;
@@ -41,29 +67,16 @@ static PyObject *Hook_call(Hook *self, PyObject *args, PyObject *kwargs)
         if (!finish && report_error(on_error) < 0)
             goto done;
     }
-    int replaced = finish && PyTuple_Check(finish);
-    if (replaced && !PyArg_ParseTuple(finish, "O!O!", &PyTuple_Type, &args, &PyDict_Type, &kwargs))
+    int replaces_arguments = finish && PyTuple_Check(finish);
+    if (replaces_arguments && !PyArg_ParseTuple(finish, "O!O!", &PyTuple_Type, &args, &PyDict_Type, &kwargs))
         goto done;
 
     result = PyObject_Call(self->wrapped, args, kwargs);
 
-    if (is_set(finish) && !replaced) {
-        Raised raised = raised_take();
-        PyObject *ignored = PyObject_CallFunctionObjArgs(finish, result ? result : Py_None,
-                                                         raised.value ? raised.value : Py_None, NULL);
-        int status = ignored ? 0 : report_error(on_error);
-        Py_XDECREF(ignored);
-        result = outcome(status, result, raised);
-    }
-    if (result && is_set(self->after)) {
-        PyObject *after = Py_NewRef(self->after);
-        PyObject *stack[] = {result, args, kwargs && PyDict_GET_SIZE(kwargs) ? kwargs : Py_None};
-        PyObject *ignored = PyObject_Vectorcall(after, stack, 3, NULL);
-        if (!ignored && report_error(on_error) < 0)
-            Py_CLEAR(result);
-        Py_XDECREF(ignored);
-        Py_DECREF(after);
-    }
+    if (is_set(finish) && !replaces_arguments)
+        result = call_finish(finish, on_error, result);
+    if (result && is_set(self->after))
+        result = call_after(self, on_error, result, args, kwargs);
 done:
     Py_XDECREF(finish);
     Py_DECREF(on_error);
@@ -109,13 +122,14 @@ static PyObject *Hook_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSE
     if (!PyArg_ParseTuple(args, "OOOO", &wrapped, &on_error, &before, &after))
         return NULL;
     Hook *self = (Hook *)type->tp_alloc(type, 0);
-    if (self) {
-        self->wrapped = Py_NewRef(wrapped);
-        self->on_error = Py_NewRef(on_error);
-        self->before = Py_NewRef(before);
-        self->after = Py_NewRef(after);
-        self->short_cut = Py_IS_TYPE(after, &DeviceTimerType) ? (vectorcallfunc)Hook_launch : NULL;
-    }
+    if (!self)
+        return NULL;
+    self->wrapped = Py_NewRef(wrapped);
+    self->on_error = Py_NewRef(on_error);
+    self->before = Py_NewRef(before);
+    self->after = Py_NewRef(after);
+    if (Py_IS_TYPE(after, &DeviceTimerType))
+        self->vectorcall = (vectorcallfunc)Hook_launch;
     return (PyObject *)self;
 }
 
@@ -161,7 +175,7 @@ PyTypeObject HookType = {
     .tp_name = "jitscope.recorder._ctimer.Hook",
     .tp_basicsize = sizeof(Hook),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
-    .tp_vectorcall_offset = offsetof(Hook, short_cut),
+    .tp_vectorcall_offset = offsetof(Hook, vectorcall),
     .tp_new = Hook_new,
     .tp_call = (ternaryfunc)Hook_call,
     .tp_descr_get = (descrgetfunc)Hook_bind,

@@ -1,4 +1,5 @@
-#include "timer.h"
+/* The extension module `jitscope.recorder._ctimer`. */
+#include "clock.h"
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
@@ -11,9 +12,14 @@ PyMODINIT_FUNC PyInit__ctimer(void)
 {
     clock_start();
     PyObject *module = PyModule_Create(&definition);
-    if (module
-        && (PyModule_AddType(module, &TallyType) < 0 || PyModule_AddType(module, &HookType) < 0
-            || PyModule_AddType(module, &DeviceTimerType) < 0))
-        Py_CLEAR(module);
+    if (!module)
+        return NULL;
+    PyTypeObject *types[] = {&TallyType, &HookType, &DeviceTimerType};
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(types); i++) {
+        if (PyModule_AddType(module, types[i]) < 0) {
+            Py_DECREF(module);
+            return NULL;
+        }
+    }
     return module;
 }

@@ -3,30 +3,45 @@
 
 #define MAX_SIZES 1024
 
+/* Row 0 has a bucket for each nanosecond. Each further row splits one octave into equal buckets. */
+static inline void add_to_histogram(Tally *tally, int64_t ns)
+{
+    int row = 0;
+    int64_t bucket = ns;
+    if (ns >= SUB_BUCKETS) {
+        int shift = 63 - __builtin_clzll((uint64_t)ns) - SUB_BITS;
+        row = shift + 1;
+        bucket = (ns >> shift) & (SUB_BUCKETS - 1);
+    }
+    uint64_t *counts = tally->rows[row];
+    if (!counts) {
+        counts = PyMem_Calloc(SUB_BUCKETS, sizeof *counts);
+        if (!counts)
+            return;
+        tally->rows[row] = counts;
+    }
+    counts[bucket]++;
+}
+
 int tally_add(Tally *tally, int64_t ns)
 {
-    int first = tally->calls++ == 0;
+    int is_first = tally->calls++ == 0;
     if (ns < 0) {
         tally->untimed++;
     } else {
-        int shift = ns < SUB_BUCKETS ? -1 : 63 - SUB_BITS - __builtin_clzll((uint64_t)ns);
-        uint64_t **row = &tally->rows[shift + 1];
-        if (*row || (*row = PyMem_Calloc(SUB_BUCKETS, sizeof **row)))
-            (*row)[(shift < 0 ? ns : ns >> shift) & (SUB_BUCKETS - 1)]++;
+        add_to_histogram(tally, ns);
         tally->total += ns;
         if (ns < tally->min)
             tally->min = ns;
         if (ns > tally->max)
             tally->max = ns;
     }
-    if (!first || !tally->wake)
-        return 0;
-    PyObject *result = PyObject_CallNoArgs(tally->wake);
-    Py_XDECREF(result);
-    return result ? 0 : -1;
+    if (is_first && tally->wake)
+        return status_of(PyObject_CallNoArgs(tally->wake));
+    return 0;
 }
 
-/* 1 if the calls were counted, 0 if there is no room for a new size, -1 on error. */
+/* Adds calls to the count of a size. 1 if they were counted, 0 if there is no room for a new size, -1 on error. */
 static int count_size(PyObject *sizes, PyObject *size, int64_t calls)
 {
     PyObject *seen = PyDict_GetItemWithError(sizes, size);
@@ -34,12 +49,17 @@ static int count_size(PyObject *sizes, PyObject *size, int64_t calls)
         return -1;
     if (!seen && PyDict_GET_SIZE(sizes) >= MAX_SIZES)
         return 0;
-    PyObject *count = PyLong_FromLongLong((seen ? PyLong_AsLongLong(seen) : 0) + calls);
-    int status = count ? PyDict_SetItem(sizes, size, count) : -1;
-    Py_XDECREF(count);
+    if (seen)
+        calls += PyLong_AsLongLong(seen);
+    PyObject *count = PyLong_FromLongLong(calls);
+    if (!count)
+        return -1;
+    int status = PyDict_SetItem(sizes, size, count);
+    Py_DECREF(count);
     return status < 0 ? -1 : 1;
 }
 
+/* Brings `sizes` up to date with the repeats of the last size. Negative on error. */
 static int count_repeats(Tally *tally)
 {
     int status = tally->repeats ? count_size(tally->sizes, tally->last_size, tally->repeats) : 0;
@@ -57,10 +77,12 @@ int tally_add_size(Tally *tally, PyObject *size)
         return 0;
     }
     if (PyLong_Check(size)) {
-        tally->amount += PyLong_AsLongLong(size);
+        tally->bytes += PyLong_AsLongLong(size);
         return PyErr_Occurred() ? -1 : 0;
     }
-    int counted = count_repeats(tally) < 0 ? -1 : count_size(tally->sizes, size, 1);
+    if (count_repeats(tally) < 0)
+        return -1;
+    int counted = count_size(tally->sizes, size, 1);
     if (counted > 0)
         tally->last_size = Py_NewRef(size);
     return counted < 0 ? -1 : 0;
@@ -68,7 +90,7 @@ int tally_add_size(Tally *tally, PyObject *size)
 
 static void reset(Tally *self)
 {
-    self->calls = self->untimed = self->total = self->max = self->amount = 0;
+    self->calls = self->untimed = self->total = self->max = self->bytes = 0;
     self->min = INT64_MAX;
     memset(self->rows, 0, sizeof self->rows);
 }
@@ -108,16 +130,19 @@ static PyObject *Tally_take(Tally *self, PyObject *Py_UNUSED(ignored))
     self->sizes = fresh;
     PyObject *counts = histogram(taken.rows);
     free_rows(taken.rows);
-    return Py_BuildValue("LLLLLLNN", (long long)taken.calls, (long long)taken.untimed, (long long)taken.total,
-                         (long long)(taken.calls > taken.untimed ? taken.min : 0), (long long)taken.max,
-                         (long long)taken.amount, counts, taken.sizes);
+    int any_timed = taken.calls > taken.untimed;
+    long long min = any_timed ? taken.min : 0;
+    return Py_BuildValue("LLLLLLNN", (long long)taken.calls, (long long)taken.untimed, (long long)taken.total, min,
+                         (long long)taken.max, (long long)taken.bytes, counts, taken.sizes);
 }
 
 static PyObject *Tally_add(Tally *self, PyObject *args)
 {
     long long ns;
     PyObject *size = Py_None;
-    if (!PyArg_ParseTuple(args, "L|O", &ns, &size) || tally_add_size(self, size) < 0 || tally_add(self, ns) < 0)
+    if (!PyArg_ParseTuple(args, "L|O", &ns, &size))
+        return NULL;
+    if (tally_add_size(self, size) < 0 || tally_add(self, ns) < 0)
         return NULL;
     Py_RETURN_NONE;
 }
@@ -132,7 +157,8 @@ static PyObject *Tally_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
         return NULL;
     reset(self);
     self->wake = Py_NewRef(wake);
-    if (!(self->sizes = PyDict_New()))
+    self->sizes = PyDict_New();
+    if (!self->sizes)
         Py_CLEAR(self);
     return (PyObject *)self;
 }

@@ -1,4 +1,5 @@
-/* The per-call path. _pytimer.py is its twin, and documents the interface. Everything here runs under the GIL. */
+/* What all of the per-call path shares. _pytimer/ is its twin, and documents the interface.
+   Everything here runs under the GIL. A function that returns a status gives 0, or -1 with an exception set. */
 #ifndef JITSCOPE_TIMER_H
 #define JITSCOPE_TIMER_H
 
@@ -6,28 +7,34 @@
 #include <Python.h>
 #include <stdint.h>
 
+/* Marks what our files share, so that they reach it directly and not through the dynamic linker's tables. */
+#define INTERNAL __attribute__((visibility("hidden")))
+
 /* The same buckets as model/histogram.py. */
 #define SUB_BITS 5
 #define SUB_BUCKETS (1 << SUB_BITS)
 #define OCTAVES (64 - SUB_BITS)
 
+/* Exact counts and totals, and a histogram of durations, for one kernel. */
 typedef struct {
     PyObject_HEAD
-    int64_t calls, untimed, total, min, max, amount;
+    int64_t calls, untimed, total, min, max, bytes;
     int64_t built_at;        /* when its kernel's last build ended */
     uint64_t *rows[OCTAVES]; /* a row is allocated when its first duration arrives */
-    PyObject *sizes;
+    PyObject *sizes;         /* size -> calls */
     PyObject *last_size;     /* already in `sizes`, which lacks only its latest `repeats` calls */
     int64_t repeats;
     PyObject *wake;
 } Tally;
 
-extern PyTypeObject TallyType, HookType, DeviceTimerType;
-extern PyMethodDef call_functions[];
+INTERNAL extern PyTypeObject TallyType, HookType, DeviceTimerType;
+INTERNAL extern PyMethodDef call_functions[];
 
-/* A negative duration counts a call that could not be timed. Both return -1 with an exception set on failure. */
-int tally_add(Tally *tally, int64_t ns);
-int tally_add_size(Tally *tally, PyObject *size);
+/* Counts a call. A negative duration stands for a call that could not be timed. */
+INTERNAL int tally_add(Tally *tally, int64_t ns);
+
+/* Counts a call's size: None, a number of bytes, or a tuple of a kernel's parameters. */
+INTERNAL int tally_add_size(Tally *tally, PyObject *size);
 
 /* A call's arguments, as vectorcall has them. `keywords` is NULL if there are none. */
 typedef struct {
@@ -36,10 +43,17 @@ typedef struct {
     PyObject *keywords;
 } Arguments;
 
-/* Tells a DeviceTimer that `enqueue_nd_range_kernel` has returned `event`. Returns -1 on failure. */
-int device_launched(PyObject *timer, PyObject *event, Arguments call);
+/* Tells a DeviceTimer that `enqueue_nd_range_kernel` has returned `event`. */
+INTERNAL int device_launched(PyObject *timer, PyObject *event, Arguments call);
 
-void clock_start(void);
+/* The status of a call whose result is not needed. Takes the reference. */
+static inline int status_of(PyObject *result)
+{
+    if (!result)
+        return -1;
+    Py_DECREF(result);
+    return 0;
+}
 
 /* An exception set aside while our own code runs. */
 typedef struct {
@@ -58,6 +72,11 @@ static inline Raised raised_take(void)
     return raised;
 }
 
+static inline void raised_restore(Raised raised)
+{
+    PyErr_Restore(raised.type, raised.value, raised.traceback);
+}
+
 static inline void raised_drop(Raised raised)
 {
     Py_XDECREF(raised.type);
@@ -74,7 +93,7 @@ static inline PyObject *outcome(int status, PyObject *result, Raised raised)
         return NULL;
     }
     if (raised.type)
-        PyErr_Restore(raised.type, raised.value, raised.traceback);
+        raised_restore(raised);
     return result;
 }
 
@@ -84,8 +103,7 @@ static inline int report_error(PyObject *on_error)
     Raised raised = raised_take();
     PyObject *result = PyObject_CallOneArg(on_error, raised.value);
     raised_drop(raised);
-    Py_XDECREF(result);
-    return result ? 0 : -1;
+    return status_of(result);
 }
 
 #endif

@@ -1,0 +1,23 @@
+"""The per-call path in Python: the twin of `native/`, with the same interface and the same tests."""
+
+from jitscope.recorder._pytimer.calls import built, forget, stop_timing, time_calls
+from jitscope.recorder._pytimer.device import DeviceTimer
+from jitscope.recorder._pytimer.hook import Hook
+from jitscope.recorder._pytimer.own_time import call_mark, claim, current_call, discard_call, mark, set_busy
+from jitscope.recorder._pytimer.tally import Tally
+
+__all__ = [
+    "DeviceTimer",
+    "Hook",
+    "Tally",
+    "built",
+    "call_mark",
+    "claim",
+    "current_call",
+    "discard_call",
+    "forget",
+    "mark",
+    "set_busy",
+    "stop_timing",
+    "time_calls",
+]

@@ -1,0 +1,76 @@
+"""Exact counts and totals, and a histogram of durations, for one kernel."""
+
+from __future__ import annotations
+
+from jitscope.model.histogram import bucket_of
+from jitscope.model.vocabulary import MAX_SIZES
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Size = tuple[int, ...]
+    Taken = tuple[int, int, int, int, int, int, dict[int, int], dict[Size, int]]
+
+
+class _Counts:
+    """The calls since a tally was last taken. Times are in nanoseconds."""
+
+    def __init__(self) -> None:
+        self.calls = 0
+        self.untimed = 0
+        self.total = 0
+        self.min = 0
+        self.max = 0
+        self.bytes = 0
+        self.histogram: dict[int, int] = {}
+        self.sizes: dict[Size, int] = {}
+
+
+class Tally:
+    """The calls of one kernel, which any thread may add to. `wake` is called on the first after each `take`."""
+
+    def __init__(self, wake: Callable[[], object]) -> None:
+        self.built_at = 0  # when its kernel's last build ended
+        self._wake = wake
+        self._counts = _Counts()
+
+    def add(self, ns: int, size: Any = None) -> None:
+        """Count a call. Negative `ns` means untimed. `size` is a number of bytes, or a kernel's parameters."""
+        bucket = bucket_of(max(ns, 0))
+        size_is_bytes = isinstance(size, int)
+        has_room_for_size = len(self._counts.sizes) < MAX_SIZES
+
+        # No function is called from here to the last line, so no other thread can run in between.
+        counts = self._counts
+        if ns < 0:
+            counts.untimed += 1
+        else:
+            counts.total += ns
+            is_first_timed = counts.calls == counts.untimed
+            if ns < counts.min or is_first_timed:
+                counts.min = ns
+            if ns > counts.max:
+                counts.max = ns
+            if bucket in counts.histogram:
+                counts.histogram[bucket] += 1
+            else:
+                counts.histogram[bucket] = 1
+        counts.calls += 1
+
+        if size_is_bytes:
+            counts.bytes += size
+        elif size in counts.sizes:
+            counts.sizes[size] += 1
+        elif size is not None and has_room_for_size:
+            counts.sizes[size] = 1
+
+        if counts.calls == 1:
+            self._wake()
+
+    def take(self) -> Taken:
+        """Return calls, untimed calls, total, minimum, maximum, bytes, histogram and sizes; start afresh."""
+        fresh = _Counts()
+        taken, self._counts = self._counts, fresh
+        return taken.calls, taken.untimed, taken.total, taken.min, taken.max, taken.bytes, taken.histogram, taken.sizes
