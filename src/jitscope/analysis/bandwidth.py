@@ -9,7 +9,10 @@ from jitscope.model.records import Capture, Kernel
 
 
 def add_shares(capture: Capture) -> None:
-    """The bandwidth is known only for the machine that made the recording, so other hosts' kernels get no share."""
+    """Give each kernel and case its `stream_share`.
+
+    The bandwidth is known only for the machine that made the recording, so a job on several hosts gets no shares.
+    """
     machine = capture.machine
     if machine is None or any(process.host != machine.host for process in capture.processes):
         return

@@ -15,6 +15,11 @@ Key = TypeVar("Key", bound=Hashable)
 
 DISPATCH = "dispatch"  # the clock of a kernel whose enqueue alone was timed
 
+# A stage with more than this share of all sampled time shows several hotspots, and any other stage one.
+_LARGE_STAGE_SHARE = 1 / 20
+_HOTSPOTS_OF_A_LARGE_STAGE = 3
+_LEAST_HOTSPOT_SHARE = 1 / 50  # of its stage
+
 
 @dataclass(frozen=True)
 class BuildGroup:
@@ -41,6 +46,7 @@ class PassGroup:
 
 
 def by_key(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """The items under their keys, both in the order in which they came."""
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
@@ -48,6 +54,7 @@ def by_key(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    """The items in groups that have equal keys."""
     return list(by_key(items, key).values())
 
 
@@ -58,10 +65,14 @@ def split(rows: Sequence[Item], room: int) -> tuple[Sequence[Item], Sequence[Ite
 
 
 def outcome(build: Build) -> str:
-    return "failed" if build.failed else build.cache or "-"
+    """What the cache did with a build, unless the build failed."""
+    if build.failed:
+        return "failed"
+    return build.cache or "-"
 
 
 def add_builds(builds: list[Build]) -> BuildGroup:
+    """The builds as one group."""
     compiled = [build for build in builds if not build._uncompiled] or builds
     return BuildGroup(
         builds=builds,
@@ -73,42 +84,62 @@ def add_builds(builds: list[Build]) -> BuildGroup:
 
 
 def add_groups(groups: Iterable[BuildGroup]) -> BuildGroup:
+    """Several groups as one."""
     return add_builds([build for group in groups for build in group.builds])
 
 
 def functions(builds: Iterable[Build]) -> list[BuildGroup]:
     """One group per function, however often it was built."""
-    return sorted(map(add_builds, grouped(builds, lambda build: build._unit)), key=lambda group: -group.total_s)
+    found = [add_builds(same) for same in grouped(builds, lambda build: build._unit)]
+    return sorted(found, key=lambda group: -group.total_s)
 
 
 def steps(builds: Iterable[Build]) -> list[Step]:
-    """One row per name, under the stage that has most of its time."""
-    rows = [
-        Step(stage=max(same, key=lambda step: step.total_s).stage, name=same[0].name, total_s=_total(same))
-        for same in grouped((step for build in builds for step in build.steps), lambda step: step.name)
-    ]
+    """One row per name, under the stage of the longest step of that name."""
+    every_step = (step for build in builds for step in build.steps)
+    rows = []
+    for name, same in by_key(every_step, lambda step: step.name).items():
+        longest = max(same, key=lambda step: step.total_s)
+        rows.append(Step(stage=longest.stage, name=name, total_s=_total(same)))
     return sorted(rows, key=lambda step: -step.total_s)
 
 
 def passes(rows: Iterable[Pass]) -> list[PassGroup]:
-    """LLVM's analyses are inside its passes, so they stay out."""
+    """One group per pass. LLVM's analyses are left out, because their time is inside that of its passes."""
     counted = (row for row in rows if row.kind == "pass" or row.tool != "llvm")
-    groups = map(_add_passes, grouped(counted, lambda row: (row.tool, row.name)))
-    return sorted(groups, key=lambda group: -group.total_s)
+    found = [_add_passes(same) for same in grouped(counted, lambda row: (row.tool, row.name))]
+    return sorted(found, key=lambda group: -group.total_s)
 
 
 def passes_by_function(groups: Sequence[BuildGroup], rows: Iterable[Pass]) -> list[list[PassGroup]]:
+    """For each group of builds, the passes that ran in it."""
     by_build = by_key(rows, lambda row: row.build)
-    return [passes(row for build in group.builds for row in by_build.get(build.id, ())) for group in groups]
+    found = []
+    for group in groups:
+        its_rows = [row for build in group.builds for row in by_build.get(build.id, ())]
+        found.append(passes(its_rows))
+    return found
 
 
 def _add_passes(same: list[Pass]) -> PassGroup:
-    def count(key: str) -> int | None:
-        values = [getattr(row, key) for row in same]
-        return None if None in values else sum(values)
+    return PassGroup(
+        name=same[0].name,
+        tool=same[0].tool,
+        total_s=_total(same),
+        runs=_sum_if_all_known(row.runs for row in same),
+        unchanged_runs=_sum_if_all_known(row.unchanged_runs for row in same),
+        size_before=_sum_if_all_known(row.size_before for row in same),
+        size_after=_sum_if_all_known(row.size_after for row in same),
+    )
 
-    counts = map(count, ("runs", "unchanged_runs", "size_before", "size_after"))
-    return PassGroup(same[0].name, same[0].tool, _total(same), *counts)
+
+def _sum_if_all_known(counts: Iterable[int | None]) -> int | None:
+    total = 0
+    for count in counts:
+        if count is None:
+            return None
+        total += count
+    return total
 
 
 def _total(rows: Iterable[Step | Pass | Hotspot]) -> float:
@@ -116,21 +147,25 @@ def _total(rows: Iterable[Step | Pass | Hotspot]) -> float:
 
 
 def hottest(spots: list[Hotspot]) -> list[tuple[Hotspot, float]]:
-    """The hottest of each stage, with more for the stages that have more. Each comes with its stage's time."""
-    whole, rows = _total(spots), []
+    """The hottest spots of each stage, each with its stage's time. `spots` are longest first."""
+    whole_s = _total(spots)
+    rows = []
     for stage in STAGES:
-        found = [spot for spot in spots if spot.stage == stage]
-        total = _total(found)
-        rows += [(spot, total) for spot in found[: 3 if total > whole / 20 else 1] if spot.total_s > total / 50]
+        in_stage = [spot for spot in spots if spot.stage == stage]
+        stage_s = _total(in_stage)
+        most = _HOTSPOTS_OF_A_LARGE_STAGE if stage_s > whole_s * _LARGE_STAGE_SHARE else 1
+        for spot in in_stage[:most]:
+            if spot.total_s > stage_s * _LEAST_HOTSPOT_SHARE:
+                rows.append((spot, stage_s))
     return rows
 
 
 def kernels(rows: Iterable[Kernel]) -> list[tuple[str, Kernel]]:
-    """Each with its name, which is numbered where kernels would otherwise look alike."""
+    """The kernels, each after its name, which is numbered where kernels would otherwise look alike."""
     ranked = sorted(rows, key=lambda kernel: -(kernel.total_s or 0))
-    labels = {
-        id(kernel): f"{kernel.name} #{number}" if len(alike) > 1 else kernel.name
-        for alike in grouped(ranked, lambda kernel: (kernel.name, kernel.line, kernel.rank))
-        for number, kernel in enumerate(alike, 1)
-    }
-    return [(labels[id(kernel)], kernel) for kernel in ranked]
+    numbered = {}
+    for alike in grouped(ranked, lambda kernel: (kernel.name, kernel.line, kernel.rank)):
+        if len(alike) > 1:
+            for number, kernel in enumerate(alike, 1):
+                numbered[id(kernel)] = f"{kernel.name} #{number}"
+    return [(numbered.get(id(kernel), kernel.name), kernel) for kernel in ranked]

@@ -28,17 +28,21 @@ class Phase:
     def _tables(self) -> list[llvm.Table]:
         return llvm.tables(self.raw_text)
 
+    def _belongs_to(self, function: str | int) -> bool:
+        bare_name = self.function.rpartition(".")[2]
+        return function in (self.build, self.function, bare_name)
+
     def _of_kind(self, kind: str) -> list[llvm.Table]:
         return [table for table in self._tables if table.kind == kind]
 
     @property
     def passes(self) -> list[llvm.Row]:
-        """Longest first."""
+        """The passes that ran, longest first."""
         return _longest_first(row for table in self._of_kind("pass") for row in table.rows)
 
     @property
     def analyses(self) -> list[llvm.Row]:
-        """Longest first. LLVM counts their time in the passes that asked for them too."""
+        """The analyses that ran, longest first. LLVM counts their time in the passes that asked for them too."""
         return _longest_first(row for table in self._of_kind("analysis") for row in table.rows)
 
     @property
@@ -58,6 +62,7 @@ class Phase:
         return known_sum(table.instructions for table in self._of_kind("pass"))
 
     def top(self, count: int = 5) -> list[llvm.Row]:
+        """The costliest passes."""
         return self.passes[:count]
 
 
@@ -70,16 +75,15 @@ class Timings(list[Phase]):
 
     def of(self, function: str | int) -> Timings:
         """The phases of one function, by its name; or of a whole build, helpers included, by the build's id."""
-        return Timings(
-            phase for phase in self if function in (phase.build, phase.function, phase.function.rpartition(".")[2])
-        )
+        return Timings(phase for phase in self if phase._belongs_to(function))
 
     def longest_first(self) -> Timings:
         return Timings(sorted(self, key=lambda phase: -phase.total_s))
 
     def top(self, count: int = 5) -> list[Pass]:
         """The costliest passes, each added up over these phases."""
-        rows = llvm.passes((table for phase in self for table in phase._tables), None)
+        tables = [table for phase in self for table in phase._tables]
+        rows = llvm.passes(tables, None)
         return [row for row in rows if row.kind == "pass"][:count]
 
 
@@ -88,7 +92,11 @@ def _longest_first(rows: Iterable[llvm.Row]) -> list[llvm.Row]:
 
 
 def passes_by_build(timings: Timings) -> list[Pass]:
+    """LLVM's passes, each added up over the phases of one build."""
     tables: dict[int, list[llvm.Table]] = defaultdict(list)
     for phase in timings:
         tables[phase.build] += phase._tables
-    return [row for build, found in tables.items() for row in llvm.passes(found, build)]
+    rows = []
+    for build, its_tables in tables.items():
+        rows += llvm.passes(its_tables, build)
+    return rows

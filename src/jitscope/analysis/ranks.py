@@ -3,38 +3,47 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from statistics import median
-from typing import Any
 
+from jitscope.analysis.groups import grouped
 from jitscope.model.records import Build, Capture, Kernel, Spread
 
 
 def busiest(builds: list[Build], kernels: list[Kernel]) -> int | None:
     """The rank with the most time in builds and kernels, if several have some."""
-    totals: dict[int, float] = defaultdict(float)
-    rows: list[Build | Kernel] = [*builds, *kernels]
-    for row in rows:
-        if row.rank is not None:
-            totals[row.rank] += row.total_s or 0.0
-    return max(sorted(totals), key=totals.__getitem__) if len(totals) > 1 else None
+    seconds = _seconds_by_rank([*builds, *kernels])
+    return _slowest(seconds) if len(seconds) > 1 else None
 
 
 def spreads(capture: Capture) -> list[Spread]:
-    """For each function that was built and each kernel, its total on each rank. Slowest first."""
-    if len({process.rank for process in capture.processes} - {None}) < 2:
+    """For each function that was built and each kernel, how its total differs between ranks. Slowest first."""
+    ranks = {process.rank for process in capture.processes} - {None}
+    if len(ranks) < 2:
         return []
-    totals: dict[Any, dict[int, float]] = defaultdict(lambda: defaultdict(float))
-    rows: list[Build | Kernel] = [*capture.builds, *capture.kernels]
-    subjects: dict[Any, Build | Kernel] = {}
+    builds = [build for build in capture.builds if build.rank is not None]
+    kernels = [kernel for kernel in capture.kernels if kernel.rank is not None and kernel.total_s is not None]
+    found = [_spread("build", same) for same in grouped(builds, lambda build: build._unit)]
+    found += [_spread("kernel", same) for same in grouped(kernels, lambda kernel: kernel._key)]
+    return sorted(found, key=lambda spread: -spread.max_s)
+
+
+def _seconds_by_rank(rows: Iterable[Build | Kernel]) -> dict[int, float]:
+    seconds: dict[int, float] = defaultdict(float)
     for row in rows:
-        if row.rank is not None and row.total_s is not None:
-            key = ("build", row._unit) if isinstance(row, Build) else ("kernel", row._key)
-            subjects.setdefault(key, row)
-            totals[key][row.rank] += row.total_s
-    return sorted((_spread(key[0], subjects[key], totals[key]) for key in totals), key=lambda each: -each.max_s)
+        if row.rank is not None:
+            seconds[row.rank] += row.total_s or 0.0
+    return seconds
 
 
-def _spread(kind: str, subject: Build | Kernel, seconds: dict[int, float]) -> Spread:
+def _slowest(seconds: dict[int, float]) -> int:
+    """The rank with the most seconds; of equals, the lowest."""
+    return max(sorted(seconds), key=lambda rank: seconds[rank])
+
+
+def _spread(kind: str, rows: Sequence[Build | Kernel]) -> Spread:
+    subject = rows[0]
+    seconds = _seconds_by_rank(rows)
     return Spread(
         kind=kind,
         name=subject.name,
@@ -46,5 +55,5 @@ def _spread(kind: str, subject: Build | Kernel, seconds: dict[int, float]) -> Sp
         min_s=min(seconds.values()),
         median_s=median(seconds.values()),
         max_s=max(seconds.values()),
-        slowest_rank=max(sorted(seconds), key=seconds.__getitem__),
+        slowest_rank=_slowest(seconds),
     )

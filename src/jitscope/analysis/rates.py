@@ -13,6 +13,8 @@ from jitscope.model.records import Kernel
 
 
 class Rates(NamedTuple):
+    """The speed of a kernel or a case. None is unknown."""
+
     gflop_per_s: float | None
     gbyte_per_s: float | None
     flop_per_byte: float | None
@@ -20,6 +22,8 @@ class Rates(NamedTuple):
 
 
 class Point(NamedTuple):
+    """A kernel or a case, as a point in a chart of rates."""
+
     name: str
     family: str  # a case's benchmark, or a kernel's framework
     device: str
@@ -28,7 +32,7 @@ class Point(NamedTuple):
 
 
 def rates(row: Kernel | CaseResult) -> Rates:
-    """Work over the time of its enqueue is no rate."""
+    """The rates of a kernel or a case. If only its enqueue was timed, it has none but FLOPs per byte."""
     intensity = ratio(row.flops, row.bytes)
     if row.clock == groups.DISPATCH:
         return Rates(None, None, intensity, None)
@@ -36,20 +40,26 @@ def rates(row: Kernel | CaseResult) -> Rates:
 
 
 def points(recording: Recording) -> list[Point]:
-    """Whatever has a bandwidth: kernels, then the cases that gave the right result, each longest first."""
-    found = [
-        Point(name, kernel.framework, kernel.device or HOST, rates(kernel), kernel.estimated)
-        for name, kernel in groups.kernels(recording.kernels)
-    ]
-    cases = sorted((case for case in recording.cases if case.status == "ok"), key=lambda case: -(case.median_s or 0))
+    """A point for whatever has a bandwidth: kernels, then the cases that gave the right result, each longest first."""
+    found = []
+    for name, kernel in groups.kernels(recording.kernels):
+        found.append(Point(name, kernel.framework, kernel.device or HOST, rates(kernel), kernel.estimated))
     shared = sweeps.shared_parameters(recording.cases)
-    found += [Point(sweeps.short_label(c, shared), c.name, c.device or HOST, rates(c), False) for c in cases]
+    right = [case for case in recording.cases if case.status == "ok"]
+    for case in sorted(right, key=lambda case: -(case.median_s or 0)):
+        label = sweeps.short_label(case, shared)
+        found.append(Point(label, case.name, case.device or HOST, rates(case), estimated=False))
     return [point for point in found if point.rates.gbyte_per_s]
 
 
 def ceilings(found: list[Point]) -> dict[str, float]:
     """The STREAM bandwidth in GB/s that the points' shares are of, by device."""
-    return {point.device: rate for point in found if (rate := ratio(point.rates.gbyte_per_s, point.rates.stream_share))}
+    by_device = {}
+    for point in found:
+        bandwidth = ratio(point.rates.gbyte_per_s, point.rates.stream_share)
+        if bandwidth:
+            by_device[point.device] = bandwidth
+    return by_device
 
 
 def with_interval(rate: float, case: CaseResult) -> tuple[float, float | None, float | None]:

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
-from jitscope.analysis.groups import grouped
+from jitscope.analysis.groups import by_key, grouped
 from jitscope.model.cases import CaseResult, Parameter
+
+_LOG_SCALE_RATIO = 8  # of an axis's largest value to its smallest, from which on it is logarithmic
 
 
 class Curve(NamedTuple):
+    """The cases of a sweep that differ only along its axis."""
+
     name: str  # the values of the other parameters that vary
     cases: list[CaseResult]
 
 
 class Sweep(NamedTuple):
+    """One benchmark's cases, over the parameter `axis`."""
+
     name: str
     axis: str
     scale: str  # "log", "linear" or "category"
@@ -23,43 +29,75 @@ class Sweep(NamedTuple):
 
 
 def shared_parameters(cases: list[CaseResult]) -> dict[str, Parameter]:
-    """Those that have one value in all of several cases, and so need naming only once."""
-    first = cases[0].params if len(cases) > 1 else {}
-    return {name: value for name, value in first.items() if all((name, value) in c.params.items() for c in cases)}
+    """The parameters that have one value in all of several cases, and so need naming only once."""
+    if len(cases) < 2:
+        return {}
+    shared = {}
+    for name, value in cases[0].params.items():
+        if all((name, value) in case.params.items() for case in cases):
+            shared[name] = value
+    return shared
 
 
 def short_label(case: CaseResult, shared: dict[str, Parameter]) -> str:
-    return replace(case, params={name: value for name, value in case.params.items() if name not in shared}).label
+    """A case's label without the shared parameters."""
+    own = {name: value for name, value in case.params.items() if name not in shared}
+    return replace(case, params=own).label
 
 
 def sweeps(cases: list[CaseResult]) -> list[Sweep]:
-    """One per benchmark that has a parameter with several values. Only right results are points."""
-    measured = (case for case in cases if case.status == "ok" and case.median_s)
-    return list(filter(None, map(_sweep, grouped(measured, lambda case: (case.name, frozenset(case.params))))))
+    """One sweep per benchmark that has a parameter with several values. Only right results are points."""
+    measured = [case for case in cases if case.status == "ok" and case.median_s]
+    found = []
+    for benchmark in grouped(measured, lambda case: (case.name, frozenset(case.params))):
+        sweep = _sweep(benchmark)
+        if sweep:
+            found.append(sweep)
+    return found
 
 
 def _sweep(cases: list[CaseResult]) -> Sweep | None:
-    values = {name: {case.params[name] for case in cases} for name in cases[0].params}
-    varied = [name for name in values if len(values[name]) > 1]
+    """The sweep of one benchmark. Its axis is the parameter with the most values, and a number if one varies."""
+    varied = _varied_parameters(cases)
     if not varied:
         return None
-    axis = max(varied, key=lambda name: (_scale(values[name]) != "category", len(values[name])))
-    scale = _scale(values[axis])
-    if scale != "category":
+    numeric = [name for name, values in varied.items() if _scale(values) != "category"]
+    axis = max(numeric or varied, key=lambda name: len(varied[name]))
+    if numeric:
         cases = sorted(cases, key=lambda case: float(case.params[axis] or 0))
     others = [name for name in varied if name != axis]
-    several_devices = len({case.device for case in cases}) > 1
+    has_several_devices = len({case.device for case in cases}) > 1
 
-    def label(case: CaseResult) -> str:
-        settings = [f"{name}={case.params[name]}" for name in others]
-        return ", ".join(settings or [case.device or "host"] * several_devices)
+    def curve_name(case: CaseResult) -> str:
+        if has_several_devices and not others:
+            return case.device or "host"
+        return ", ".join(f"{name}={case.params[name]}" for name in others)
 
-    return Sweep(cases[0].name, axis, scale, [Curve(label(same[0]), same) for same in grouped(cases, label)])
+    curves = [Curve(name, same) for name, same in by_key(cases, curve_name).items()]
+    return Sweep(cases[0].name, axis, _scale(varied[axis]), curves)
+
+
+def _varied_parameters(cases: list[CaseResult]) -> dict[str, set[Parameter]]:
+    """The values of each parameter that has several."""
+    varied = {}
+    for name in cases[0].params:
+        values = {case.params[name] for case in cases}
+        if len(values) > 1:
+            varied[name] = values
+    return varied
 
 
 def _scale(values: set[Parameter]) -> str:
-    numbers = [each for each in values if isinstance(each, int | float) and not isinstance(each, bool)]
+    numbers = [value for value in values if _is_finite_number(value)]
     is_switch = values <= {0, 1}  # or the number of a device
-    if is_switch or len(numbers) < len(values) or not all(abs(each) < math.inf for each in numbers):
+    if is_switch or len(numbers) < len(values):
         return "category"
-    return "log" if min(numbers) > 0 and max(numbers) >= 8 * min(numbers) else "linear"
+    if min(numbers) > 0 and max(numbers) >= _LOG_SCALE_RATIO * min(numbers):
+        return "log"
+    return "linear"
+
+
+def _is_finite_number(value: Parameter) -> TypeGuard[float]:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return False
+    return abs(value) < math.inf  # `isfinite` would overflow on a very large integer

@@ -49,6 +49,8 @@ class Track:
 
 
 class Activity(NamedTuple):
+    """When one kernel ran in one process."""
+
     name: str
     kernel: Kernel
     windows: list[Window]
@@ -68,30 +70,33 @@ class Lifeline:
     def name(self) -> str:
         if self.process is None:
             return "process"
-        rank = "" if self.process.rank is None else f"rank {self.process.rank}, "
-        return f"{rank}process {self.process.pid}" + ("" if self.process.complete else " (cut off)")
+        name = f"process {self.process.pid}"
+        if self.process.rank is not None:
+            name = f"rank {self.process.rank}, {name}"
+        if not self.process.complete:
+            name += " (cut off)"
+        return name
 
 
 def lifelines(recording: Recording) -> list[Lifeline]:
     """The processes that built or called something. No time is negative, even where hosts' clocks disagree."""
-    starts = [span[0] for build in recording.builds for span in build._spans]
+    starts = [start for build in recording.builds for start, _end, _thread in build._spans]
     shift = -min([0.0, *starts])
-    spans, activity = _spans(recording.builds, shift), _activity(recording.kernels, shift)
+    slices = _slices(recording.builds, shift)
+    activity = _activity(recording.kernels, shift)
     found = []
-    for index in sorted({*spans, *activity}):
+    for index in sorted({*slices, *activity}):
         process = recording.processes[index] if index < len(recording.processes) else None
-        tracks = [track for thread, slices in spans[index].items() for track in _tracks(thread, slices)]
-        stretches: list[Slice | Window] = [each for track in tracks for each in track.slices]
-        stretches += [window for each in activity[index] for window in each.windows]
-        times = [time for each in stretches for time in (each.start_s, each.end_s)]
-        if process:
-            times += [max(time + shift, 0.0) for time in (process._start_s, process._end_s) if time is not None]
+        tracks = []
+        for thread, its_slices in slices[index].items():
+            tracks += _tracks(thread, its_slices)
+        times = _known_times(process, tracks, activity[index], shift)
         found.append(Lifeline(process, min(times), max(times), tracks, activity[index]))
     return found
 
 
 def joined(windows: Iterable[Window]) -> list[Window]:
-    """In order, with those that overlap made one."""
+    """The windows in order, with those that overlap made one."""
     result: list[Window] = []
     for window in sorted(windows):
         if result and window.start_s < result[-1].end_s:
@@ -102,45 +107,81 @@ def joined(windows: Iterable[Window]) -> list[Window]:
     return result
 
 
-def _spans(builds: list[Build], shift: float) -> dict[int, dict[int, list[Slice]]]:
-    spans: dict[int, dict[int, list[Slice]]] = defaultdict(lambda: defaultdict(list))
-    seen = set()
+def _known_times(process: Process | None, tracks: list[Track], activity: list[Activity], shift: float) -> list[float]:
+    """Every moment at which a process is known to have been alive."""
+    stretches: list[Slice | Window] = []
+    for track in tracks:
+        stretches += track.slices
+    for kernel in activity:
+        stretches += kernel.windows
+    times = [stretch.start_s for stretch in stretches] + [stretch.end_s for stretch in stretches]
+    if process:
+        times += [max(time + shift, 0.0) for time in (process._start_s, process._end_s) if time is not None]
+    return times
+
+
+def _slices(builds: list[Build], shift: float) -> dict[int, dict[int, list[Slice]]]:
+    """The builds' slices, by process and then by thread."""
+    slices: dict[int, dict[int, list[Slice]]] = defaultdict(lambda: defaultdict(list))
+    compiled = set()
     for build in builds:
-        again = (build._process, build._unit) in seen and not build._uncompiled
+        is_repeat = False
         if not build._uncompiled:
-            seen.add((build._process, build._unit))
-        compiled = "built again" if again else "first build"
-        kind = "failed" if build.failed else "cache load" if build.cache == "hit" else compiled
+            is_repeat = (build._process, build._unit) in compiled
+            compiled.add((build._process, build._unit))
+        kind = _kind(build, is_repeat)
         for start, end, thread in build._spans:
-            spans[build._process][thread].append(Slice(start + shift, max(start, end) + shift, build, kind))
-    return spans
+            slices[build._process][thread].append(Slice(start + shift, max(start, end) + shift, build, kind))
+    return slices
+
+
+def _kind(build: Build, is_repeat: bool) -> str:
+    if build.failed:
+        return "failed"
+    if build.cache == "hit":
+        return "cache load"
+    return "built again" if is_repeat else "first build"
+
+
+class _TrackBuilder:
+    """Fills a track with slices, which come in the order of their starts."""
+
+    def __init__(self, thread: int) -> None:
+        self.track = Track(thread)
+        self._open_ends: list[float] = []  # of the slices that have not ended, outermost first
+
+    def try_to_add(self, new: Slice) -> bool:
+        """Add the slice, unless it would start inside another and outlast it."""
+        while self._open_ends and self._open_ends[-1] <= new.start_s:
+            self._open_ends.pop()
+        if self._open_ends and new.end_s > self._open_ends[-1]:
+            return False
+        self.track.slices.append(new._replace(depth=len(self._open_ends)))
+        self._open_ends.append(new.end_s)
+        return True
 
 
 def _tracks(thread: int, slices: list[Slice]) -> list[Track]:
-    tracks: list[tuple[Track, list[float]]] = []  # each with the ends of its open slices
-    for each in sorted(slices, key=lambda each: (each.start_s, -each.end_s)):
-        place = next((place for place in tracks if _fits(each, place[1])), None)
-        if place is None:
-            tracks.append(place := (Track(thread), []))
-        track, ends = place
-        track.slices.append(each._replace(depth=len(ends)))
-        ends.append(each.end_s)
-    return [track for track, _ in tracks]
-
-
-def _fits(new: Slice, ends: list[float]) -> bool:
-    while ends and ends[-1] <= new.start_s:
-        ends.pop()
-    return not ends or new.end_s <= ends[-1]
+    """One thread's slices, each on the first track where it nests."""
+    builders: list[_TrackBuilder] = []
+    for new in sorted(slices, key=lambda each: (each.start_s, -each.end_s)):
+        for builder in builders:
+            if builder.try_to_add(new):
+                break
+        else:
+            builders.append(_TrackBuilder(thread))
+            builders[-1].try_to_add(new)
+    return [builder.track for builder in builders]
 
 
 def _activity(kernels: list[Kernel], shift: float) -> dict[int, list[Activity]]:
+    """When each kernel ran, by process."""
     activity: dict[int, list[Activity]] = defaultdict(list)
     for name, kernel in groups.kernels(kernels):
-        for rows in groups.grouped(kernel._activity, lambda row: row[0]):
-            windows = (
-                Window(max(start + shift, 0.0), max(start + shift, end + shift, 0.0), calls, total)
-                for _, start, end, calls, total in rows
-            )
-            activity[rows[0][0]].append(Activity(name, kernel, joined(windows)))
+        windows: dict[int, list[Window]] = defaultdict(list)
+        for process, start, end, calls, total_s in kernel._activity:
+            start_s = max(start + shift, 0.0)
+            windows[process].append(Window(start_s, max(start_s, end + shift), calls, total_s))
+        for process, its_windows in windows.items():
+            activity[process].append(Activity(name, kernel, joined(its_windows)))
     return activity
