@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -13,52 +14,69 @@ from rich.text import Text
 
 from jitscope.model.wording import printable
 
-PIPE_WIDTH = 120
+PIPE_WIDTH = 120  # of output that does not go to a terminal
 
 
 def console(stream: IO[str]) -> Console:
-    """Nothing that is printed through it is read as markup."""
+    """A console on the stream. Nothing that is printed through it is read as markup."""
     width = None if stream.isatty() or "COLUMNS" in os.environ else PIPE_WIDTH
     return Console(file=stream, width=width, markup=False, highlight=False, emoji=False, force_jupyter=False)
 
 
 def write(parts: Callable[[int], Iterable[RenderableType]], stream: IO[str]) -> None:
-    """`parts` gets the width. Blank lines separate what it gives."""
+    """Write the paragraphs that `parts` gives for the screen's width, with blank lines between them."""
     screen = console(stream)
     with screen.capture() as captured:
         for position, part in enumerate(parts(screen.width)):
-            screen.print(*[""] * bool(position), end="\n" * bool(position))
+            if position > 0:
+                screen.print()
             screen.print(part)
     text = "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
     encoding = screen.encoding
     stream.write(text.encode(encoding, "replace").decode(encoding))
 
 
+def height(part: RenderableType, width: int) -> int:
+    """The lines that a paragraph takes on a screen of this width."""
+    screen = console(io.StringIO())
+    return len(screen.render_lines(part, screen.options.update_width(width), pad=False))
+
+
 def plain(text: str, style: str = "") -> Text:
+    """Text from the user's program, which cannot send control codes to the terminal."""
     return Text(printable(text), style=style)
 
 
 def location(file: str | None, line: int | None) -> str:
-    """Relative to the current folder if it is inside it, and to site-packages if it is in a library."""
+    """A place in the source, such as "app.py:7", or nothing if the file is unknown."""
     if file is None:
         return ""
-    if cell := _cell_name(file):
-        return cell if line is None else f"{cell}:{line}"
+    name = _cell_name(file) or _short_path(file)
+    return name if line is None else f"{name}:{line}"
+
+
+def _short_path(file: str) -> str:
+    """The path from site-packages if the file is in a library, or from the current folder if it is inside that."""
     _, in_library, inner = file.rpartition(f"-packages{os.sep}")
-    short = inner if in_library else file.removeprefix(os.getcwd() + os.sep)
-    return short if line is None else f"{short}:{line}"
+    if in_library:
+        return inner
+    return file.removeprefix(os.getcwd() + os.sep)
 
 
 def _cell_name(file: str) -> str | None:
-    """Such as "In[3]", if the file is one that IPython made up for a cell that it has run."""
+    """A notebook cell's name, such as "In[3]", if the file is one that IPython made up for a cell."""
     get_shell = getattr(sys.modules.get("IPython"), "get_ipython", None)
-    compiler = getattr(get_shell and get_shell(), "compile", None)
-    found = compiler.format_code_name(file) if compiler and hasattr(compiler, "format_code_name") else None
+    if get_shell is None:
+        return None
+    compiler = getattr(get_shell(), "compile", None)
+    if compiler is None or not hasattr(compiler, "format_code_name"):
+        return None
+    found = compiler.format_code_name(file)
     return str(found[1]) if found else None
 
 
 def table(*headings: str) -> Table:
-    """A heading that starts with "<" is a column of text, which gives way on a narrow screen. Others are figures."""
+    """An empty table. A heading that starts with "<" is of text, which wraps; the other columns are of figures."""
     result = Table(box=None, pad_edge=False, padding=(0, 1), header_style="bold")
     for heading in headings:
         if heading.startswith("<"):

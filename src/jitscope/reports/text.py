@@ -3,27 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, NamedTuple
 
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from jitscope.analysis import groups
+from jitscope.analysis.misses import Miss, misses
 from jitscope.analysis.overview import overview
 from jitscope.model.memory import without_collecting
 from jitscope.model.recording import Recording
-from jitscope.model.records import Build
-from jitscope.model.wording import duration, plural
+from jitscope.model.records import Build, Finding, Kernel, Notice
+from jitscope.model.wording import clipped, duration, names, plural
 from jitscope.reports import cases, tables, terminal
 from jitscope.reports.terminal import location, plain
 from jitscope.reports.terminal_tables import Row, fitted
 
-ROWS, FINDINGS, WARNINGS = 6, 3, 4
+SCREEN_LINES = 38  # `jitscope run` adds two, to name the recording
+ROWS = 6
+ROWS_OF_A_LONE_TABLE = 24  # as in another tool's file, which holds only passes or only kernels
+FINDINGS = 3
+WARNINGS = 4
 
 # The columns that give way on a narrow screen, in order.
 _OPTIONAL_STAGES = ["other", "load", "setup", "cache", "parse", "codegen", "compile", "optimize"]
 _OPTIONAL_RATES = ["max", "footprint", "FLOP/B", "clock", "GFLOP/s", "GB/s", "STREAM"]
+
+
+class _Room(NamedTuple):
+    """How much is shown of the parts that give way when the screen is full."""
+
+    rows: int  # of builds, and of kernels
+    misses: int
+
+
+_ROOMIEST_FIRST = [_Room(ROWS, 3), _Room(5, 3), _Room(4, 3), _Room(4, 2), _Room(3, 2), _Room(3, 1)]
 
 
 @without_collecting()
@@ -32,63 +47,135 @@ def write(recording: Recording, stream: IO[str]) -> None:
 
 
 def _parts(recording: Recording, width: int) -> Iterator[RenderableType]:
-    yield _summary(recording, width)
-    if recording.builds:
-        builds = tables.builds(groups.functions(recording.builds), ROWS)
-        yield Group(_table(builds, width, _OPTIONAL_STAGES), _steps(recording.builds, width))
+    """The report's paragraphs, in order."""
+    summary = _summary(recording, width)
+    functions = groups.functions(recording.builds)
+    steps = _steps(recording.builds, width)
+    missed = misses(recording.builds)
+    findings = _findings(recording.findings)
+
+    fixed_lines = terminal.height(summary, width)
+    if functions:
+        fixed_lines += terminal.height(steps, width)
+    if recording.findings:
+        fixed_lines += 1 + terminal.height(findings, width)
+    room = _room_within(SCREEN_LINES - fixed_lines, len(functions), recording.kernels, missed, width)
+
+    yield summary
+    if functions:
+        yield Group(_table(tables.builds(functions, room.rows), width, _OPTIONAL_STAGES), steps)
+    if missed:
+        yield _misses(missed, room.misses, width)
     if recording.passes:
-        passes = tables.passes(groups.passes(recording.passes), ROWS if recording.builds else 4 * ROWS)
-        yield _table(passes, width, ["size", "share"])
+        rows = ROWS if functions else ROWS_OF_A_LONE_TABLE
+        yield _table(tables.passes(groups.passes(recording.passes), rows), width, ["size", "share"])
     if recording.hotspots:
         yield _table(tables.hotspots(recording.hotspots), width, ["samples"])
     if recording.kernels:
-        kernels = tables.kernels(recording.kernels, ROWS if recording.builds or recording.processes else 4 * ROWS)
-        # Without its clock, a dispatch row would pass for a kernel's time.
-        yield _table(kernels, width, [each for each in _OPTIONAL_RATES if each != "clock" or not kernels.notes])
+        is_of_a_run = bool(functions or recording.processes)
+        yield _kernels(recording.kernels, room.rows if is_of_a_run else ROWS_OF_A_LONE_TABLE, width)
     if recording.over_ranks:
         yield _table(tables.over_ranks(recording.over_ranks, ROWS), width, ["ranks", "min"])
     if recording.cases:
         yield cases.table(recording.cases, width)
     if recording.findings:
-        yield _findings(recording)
+        yield findings
     if recording.warnings:
-        lines = [plain(f"warning [{each.id}]: {each.message}", "yellow") for each in recording.warnings[:WARNINGS]]
-        if hidden := recording.warnings[WARNINGS:]:
-            lines.append(Text(f"and {plural(len(hidden), 'more warning')}, in `--format json`", "dim"))
-        yield Text("\n").join(lines)
+        yield _warnings(recording.warnings)
+
+
+def _room_within(lines: int, functions: int, kernels: list[Kernel], missed: list[Miss], width: int) -> _Room:
+    """The most room in which the builds, the kernels and the causes of misses take no more than `lines`.
+
+    The tables that only some runs have, such as that of passes, are not counted: they make the report longer.
+    """
+    if any(kernel.clock == groups.DISPATCH for kernel in kernels):
+        lines -= 1  # for the note on such rows
+    for room in _ROOMIEST_FIRST:
+        needed = _table_lines(functions, room) + _table_lines(len(kernels), room)
+        if missed:
+            needed += 1 + terminal.height(_misses(missed, room.misses, width), width)
+        if needed <= lines:
+            return room
+    return _ROOMIEST_FIRST[-1]
+
+
+def _table_lines(items: int, room: _Room) -> int:
+    """The lines of a table, with its heading and the blank line above it."""
+    return 2 + min(items, room.rows) if items else 0
 
 
 def _summary(recording: Recording, width: int) -> Text:
     found = overview(recording)
     title = plain(f"jitscope: {found.command}", "bold")
-    title.truncate(max(width - 34, 20), overflow="ellipsis")
-    title.append(f" ({', '.join(found.remarks)})" if found.remarks else "")
-    return Text("\n").join([title, plain(found.sentence), *(Text(note, "dim") for note in found.notes)])
+    title.truncate(max(width - 34, 20), overflow="ellipsis")  # which leaves room for the remarks
+    if found.remarks:
+        title.append(f" ({', '.join(found.remarks)})")
+    notes = [Text(note, "dim") for note in found.notes]
+    return Text("\n").join([title, plain(found.sentence), *notes])
 
 
 def _table(table: tables.Table, width: int, optional: list[str]) -> Group:
-    rows: list[Row] = [(line.subject, [cell.text for cell in table.cells(line)]) for line in table.lines]
-    laid_out = fitted(table.title, table.headings, rows, width, optional)
-    return Group(laid_out, *(Text(note, "dim") for note in table.notes))
+    rows: list[Row] = []
+    for line in table.lines:
+        rows.append((line.subject, [cell.text for cell in table.cells(line)]))
+    notes = [Text(note, "dim") for note in table.notes]
+    return Group(fitted(table.title, table.headings, rows, width, optional), *notes)
+
+
+def _kernels(kernels: list[Kernel], rows: int, width: int) -> Group:
+    table = tables.kernels(kernels, rows)
+    optional = list(_OPTIONAL_RATES)
+    if table.notes:  # without its clock, a dispatch row would pass for a kernel's time
+        optional.remove("clock")
+    return _table(table, width, optional)
 
 
 def _steps(builds: list[Build], width: int) -> Text:
+    """As many of the costliest steps as fit in about two lines."""
     text = Text("By step:", "dim")
-    for step in groups.steps(builds):
-        if text.plain.endswith(",") and text.cell_len + len(step.name) > 2 * width - 30:
-            break
-        text.append_text(plain(f" {step.name} {duration(step.total_s)},"))
-    text.right_crop()
+    for position, step in enumerate(groups.steps(builds)):
+        if position > 0:
+            if text.cell_len + len(step.name) >= 2 * width - 30:
+                break
+            text.append(",")
+        text.append_text(plain(f" {step.name} {duration(step.total_s)}"))
     return text
 
 
-def _findings(recording: Recording) -> Table:
+def _misses(missed: list[Miss], most: int, width: int) -> Table:
+    """Why builds missed or were refused. A cause is cut off after about two lines."""
+    table = terminal.table("<Cache", "<Why")
+    table.columns[0].no_wrap = True
+    for miss in missed[:most]:
+        functions = names((clipped(name, width // 3) for name in miss.names), most=2)
+        table.add_row(miss.outcome, Text(f"{functions}: {clipped(miss.why, 2 * width)}"))
+    others = missed[most:]
+    if others:
+        table.add_row("", f"{plural(len(others), 'more cause')}, in `jitscope report --format json`", style="dim")
+    return table
+
+
+def _findings(findings: list[Finding]) -> Table:
     table = terminal.table("Cost", "<Findings")
-    for finding in recording.findings[:FINDINGS]:
+    for finding in findings[:FINDINGS]:
+        message = Text()
         place = location(finding.file, finding.line)
-        message = Text.assemble(plain(place and f"{place}: ", "cyan"), plain(finding.message))
-        table.add_row(duration(finding.cost_s), message.append(f" [{finding.id}]", "dim"))
-    if others := recording.findings[FINDINGS:]:
+        if place:
+            message.append_text(plain(f"{place}: ", "cyan"))
+        message.append_text(plain(finding.message))
+        message.append(f" [{finding.id}]", "dim")
+        table.add_row(duration(finding.cost_s), message)
+    others = findings[FINDINGS:]
+    if others:
         cost = duration(sum(finding.cost_s for finding in others))
         table.add_row(cost, f"{len(others):,} more, in `jitscope report --format json`", style="dim")
     return table
+
+
+def _warnings(warnings: list[Notice]) -> Text:
+    lines = [plain(f"warning [{each.id}]: {each.message}", "yellow") for each in warnings[:WARNINGS]]
+    others = warnings[WARNINGS:]
+    if others:
+        lines.append(Text(f"and {plural(len(others), 'more warning')}, in `--format json`", "dim"))
+    return Text("\n").join(lines)

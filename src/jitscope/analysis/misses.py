@@ -1,0 +1,52 @@
+"""Why builds missed their cache, or were refused by it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from jitscope.analysis import groups
+from jitscope.model import vocabulary
+from jitscope.model.records import Build
+
+_TOO_QUICK = "compiled too quickly to be stored"
+_NOT_IN_OUR_CACHE = "not in the cache yet"
+_NOT_IN_THEIR_CACHE = "a first build, or a change that the framework's cache does not name"
+
+
+class Miss(NamedTuple):
+    """The functions that a cache did not serve, for one and the same cause."""
+
+    outcome: str  # "miss" or "refused"
+    why: str
+    names: list[str]  # costliest first
+
+
+def misses(builds: Iterable[Build]) -> list[Miss]:
+    """Each function's cause, with the functions that share one together. Known causes come first, by their time."""
+    unserved = [build for build in builds if groups.outcome(build) in ("miss", "refused")]
+    by_cause: dict[tuple[str, str], list[Build]] = {}
+    for same in groups.grouped(unserved, lambda build: (build._unit, build.cache)):
+        by_cause.setdefault((groups.outcome(same[0]), _why(same)), []).extend(same)
+
+    def rank(key: tuple[str, str]) -> tuple[bool, float]:
+        _, why = key
+        is_unexplained = why in (_NOT_IN_OUR_CACHE, _NOT_IN_THEIR_CACHE)
+        return is_unexplained, -sum(build.total_s for build in by_cause[key])
+
+    found = []
+    for outcome, why in sorted(by_cause, key=rank):
+        functions = groups.functions(by_cause[outcome, why])
+        found.append(Miss(outcome, why, [function.builds[0].name for function in functions]))
+    return found
+
+
+def _why(builds: list[Build]) -> str:
+    """The cause for one function: that of its first build in a process, if that missed, and else of a repeat."""
+    first_builds = [build for build in builds if not build._reason]
+    for build in first_builds or builds:
+        if build.cause:
+            return build.cause
+        if build._cache_reason == vocabulary.TOO_QUICK:
+            return _TOO_QUICK
+    return _NOT_IN_OUR_CACHE if builds[0]._ours else _NOT_IN_THEIR_CACHE
