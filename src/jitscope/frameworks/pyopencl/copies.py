@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from jitscope.recorder.hooks import Hooks
     from jitscope.recorder.session import Session
 
-Call = dict[str, Any]
+Call = dict[str, Any]  # a call's arguments by name
 
 _UP, _DOWN, _ACROSS = "copy host to device", "copy device to host", "copy device to device"
 
@@ -23,7 +23,9 @@ def _host_bytes(call: Call) -> int:
 
 def _buffer_bytes(call: Call) -> int:
     count = call.get("byte_count", -1)
-    return int(count if count >= 0 else min(call["src"].size, call["dst"].size))
+    if count >= 0:
+        return int(count)
+    return int(min(call["src"].size, call["dst"].size))
 
 
 def _region_bytes(call: Call) -> int:
@@ -37,7 +39,9 @@ def _image_bytes(call: Call) -> int:
 
 def _svm_bytes(call: Call) -> int:
     count = call.get("byte_count")
-    return int(min(call[side].size for side in ("src", "dst") if side in call) if count is None else count)
+    if count is not None:
+        return int(count)
+    return int(min(call[side].size for side in ("src", "dst") if side in call))
 
 
 # For each function: its row, its parameters after the queue, and how to tell its size.
@@ -72,6 +76,7 @@ def install(session: Session, hooks: Hooks, push: Callable[[Any, Any, int], None
         return after
 
     for function, (name, parameters, measure) in _FUNCTIONS.items():
-        if hasattr(cl._cl, function) or "buffer" in function:  # the rest depend on the OpenCL version
+        is_required = "buffer" in function  # the rest depend on the OpenCL version
+        if is_required or hasattr(cl._cl, function):
             after = watcher(name, parameters.split(), measure)
             hooks.wrap(f"pyopencl._cl:{function}", "some copies", after=after)

@@ -16,11 +16,13 @@ _TP_FLAGS, _TP_VECTORCALL = 21, 50
 
 
 def with_profiling(properties: Any) -> Any:
-    """`properties` is a bit field, or a flat sequence of keys and values."""
+    """A queue's properties with profiling added. They are a bit field, or a flat sequence of keys and values."""
     if properties is None:
         return _PROFILING
+    if isinstance(properties, int):
+        return properties | _PROFILING
     if not isinstance(properties, (list, tuple)):
-        return properties | _PROFILING if isinstance(properties, int) else properties
+        return properties  # for PyOpenCL to refuse in its own words
     flat = list(properties)
     for position in range(0, len(flat) - 1, 2):
         if flat[position] == _PROPERTIES:
@@ -30,6 +32,7 @@ def with_profiling(properties: Any) -> Any:
 
 
 def _before_init(*args: Any, **kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments of `CommandQueue.__init__(self, context, device, properties)`, with profiling added."""
     if len(args) > 3:
         return (*args[:3], with_profiling(args[3]), *args[4:]), kwargs
     return args, kwargs | {"properties": with_profiling(kwargs.get("properties"))}
@@ -44,7 +47,7 @@ def install(hooks: Hooks) -> None:
 
 
 def _use_init(cls: type, hooks: Hooks) -> None:
-    """nanobind constructs through a short cut that ignores an assigned `__init__`; switch it off.
+    """Make a nanobind class call an assigned `__init__`, by switching off the short cut that ignores it.
 
     The other way, a stand-in class, would break `type(queue) is CommandQueue` and the program's subclasses.
     """
@@ -52,5 +55,10 @@ def _use_init(cls: type, hooks: Hooks) -> None:
     cache_bits = 1 << 19  # Py_TPFLAGS_VALID_VERSION_TAG, which may change between the two reads
     if slots[_TP_FLAGS] | cache_bits != cls.__flags__ | cache_bits:
         raise RuntimeError("this interpreter lays out its types in an unknown way")
-    short_cut, slots[_TP_VECTORCALL] = slots[_TP_VECTORCALL], 0
-    hooks.on_removal(lambda: slots.__setitem__(_TP_VECTORCALL, short_cut))
+    short_cut = slots[_TP_VECTORCALL]
+    slots[_TP_VECTORCALL] = 0
+
+    def restore() -> None:
+        slots[_TP_VECTORCALL] = short_cut
+
+    hooks.on_removal(restore)
