@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jitscope.frameworks.pyopencl.pocl import _SMALL_GRID, Variant
+from jitscope.frameworks.pyopencl.pocl import SMALL_GRID, Variant
 from jitscope.model.causes import TRAIT_BECAME, Cause, Kind, statement
 from jitscope.recorder.changes import changed_line
 
@@ -26,14 +26,12 @@ def of_edit(old_source: str, old_flags: str, source: str, flags: str) -> Cause:
 
 def of_launch(old: Variant, new: Variant) -> Cause:
     """Why PoCL could not use the machine code of the kernel's previous launch."""
-    old_local_size, old_global_size, was_small, _ = old
-    local_size, global_size, is_small, has_offset = new
-    if old_local_size != local_size:
-        change = Cause(TRAIT_BECAME, "local size", old_local_size, local_size)
-    elif old_global_size != global_size:
-        change = Cause(_GLOBAL_SIZE, old=old_global_size, new=global_size)
-    elif was_small != is_small:
-        change = Cause(_GRID_WIDTH, str(_SMALL_GRID), new="narrower" if is_small else "wider")
+    if old.local_size != new.local_size:
+        change = Cause(TRAIT_BECAME, "local size", old.local_size, new.local_size)
+    elif old.global_size != new.global_size:
+        change = Cause(_GLOBAL_SIZE, old=old.global_size, new=new.global_size)
+    elif old.is_small != new.is_small:
+        change = Cause(_GRID_WIDTH, str(SMALL_GRID), new="narrower" if new.is_small else "wider")
     else:
-        change = Cause(_OFFSET, new="with" if has_offset else "without")
+        change = Cause(_OFFSET, new="with" if new.has_offset else "without")
     return Cause(_AT_LAUNCH, details=[change])

@@ -90,6 +90,7 @@ class Launches:
     def __init__(self, session: Session, programs: Programs) -> None:
         self._session = session
         self._programs = programs
+        self._compiles = pocl.LaunchCompiles()
         self.timer = timer.DeviceTimer(self, _address_of("clGetEventProfilingInfo"))
 
     def tag(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> tuple[Any, ...]:
@@ -159,7 +160,7 @@ class Launches:
         end = launch.host_ns + started - queued
         start = end - gap
         epoch = time_ns() - monotonic_ns()
-        if pocl.has_compiled(launch.source.name, start + epoch, end + epoch):
+        if self._compiles.claim(launch.source.name, start + epoch, end + epoch):
             steps = {("compile", "PoCL, at first launch"): gap}
             self._session.builds.charge(self._build_for(launch), steps, start, end, thread=0)
 

@@ -5,18 +5,37 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 PLATFORM = "Portable Computing Language"
 
-# Reading a compiled work-group function back takes about a millisecond, and compiling one over a hundred.
-COMPILE_THRESHOLD_NS = 20_000_000
+SMALL_GRID = 65535  # PoCL compiles one version for grids under this width and one for the others
 
-_CLOCK_SLACK_NS = 50_000_000  # file times come from a coarse clock, or from another host's
+# No compile is shorter, since each starts a linker. Reading machine code back takes under a millisecond.
+COMPILE_THRESHOLD_NS = 5_000_000
 
-_SMALL_GRID = 65535  # PoCL compiles one version for grids under this width and one for the others
+# A shorter gap is easily a delay of the scheduler, so it needs firmer evidence to count as a compile.
+_LONG_GAP_NS = 20_000_000
 
-Variant = tuple[tuple[int, ...] | None, tuple[int, ...] | None, bool, bool]
+_CLOCK_SLACK_NS = 50_000_000  # file times come from a coarse clock, which lags, or from another host's
+
+
+class Variant(NamedTuple):
+    """What PoCL specialises a kernel for. Launches with equal variants share their machine code."""
+
+    local_size: tuple[int, ...] | None
+    global_size: tuple[int, ...] | None  # only without a local size, which PoCL then picks by the grid
+    is_small: bool
+    has_offset: bool
+
+
+def variant_of(grid: tuple[int, ...], local: tuple[int, ...] | None, offset: Any) -> Variant:
+    return Variant(
+        local_size=local,
+        global_size=None if local else grid,
+        is_small=max(grid) < SMALL_GRID,
+        has_offset=offset is not None and any(offset),
+    )
 
 
 def cache_is_on() -> bool:
@@ -28,22 +47,8 @@ def _cache_folder() -> str:
     return os.environ.get("POCL_CACHE_DIR") or os.path.join(home, "pocl", "kcache")
 
 
-def has_compiled(kernel: str, start: int, end: int) -> bool:
-    """Whether PoCL stored machine code for a kernel between two times since the epoch.
-
-    A launch that waits for a busy device shows the same gap as one that waits for a compile.
-    """
-    if not cache_is_on() or not os.path.isdir(_cache_folder()):
-        return True
-    for path in glob.iglob(os.path.join(glob.escape(_cache_folder()), "??", "*", kernel, "*", "*.so")):
-        with contextlib.suppress(OSError):
-            if start - _CLOCK_SLACK_NS <= os.stat(path).st_mtime_ns <= end + _CLOCK_SLACK_NS:
-                return True
-    return False
-
-
 def cache_state() -> dict[str, int] | None:
-    """Changes whenever PoCL adds a program to its cache; no call tells that. None if the cache is not found."""
+    """A value that changes whenever PoCL adds a program to its cache, which no call tells. None if it is not found."""
     try:
         with os.scandir(_cache_folder()) as entries:
             return {each.name: each.stat().st_mtime_ns for each in entries if len(each.name) == 2}
@@ -51,18 +56,38 @@ def cache_state() -> dict[str, int] | None:
         return None
 
 
-def variant_of(grid: tuple[int, ...], local: tuple[int, ...] | None, offset: Any) -> Variant:
-    """Launches with equal variants share their machine code. Without a local size, PoCL picks one by the grid."""
-    return local, None if local else grid, max(grid) < _SMALL_GRID, offset is not None and any(offset)
+class LaunchCompiles:
+    """Tells a compile at a launch from a wait for a busy device, which shows as the same gap before the kernel starts.
+
+    The evidence is the library that PoCL writes to its cache. Each library is evidence for one launch only.
+    """
+
+    def __init__(self) -> None:
+        self._claimed: set[tuple[int, str]] = set()
+
+    def claim(self, kernel: str, start: int, end: int) -> bool:
+        """Whether PoCL compiled a kernel in a gap. Times are since the epoch, and gaps come in the order of launch."""
+        if not cache_is_on():
+            return True
+        is_long = end - start >= _LONG_GAP_NS
+        if not os.path.isdir(_cache_folder()):
+            return is_long
+
+        earliest = start - _CLOCK_SLACK_NS
+        # Just after a short gap, a new library is more likely that of the next launch.
+        latest = end + _CLOCK_SLACK_NS if is_long else end
+        for library in _libraries_of(kernel):
+            written, _path = library
+            if earliest <= written <= latest and library not in self._claimed:
+                self._claimed.add(library)
+                return True
+        return False
 
 
-def explain(old: Variant, new: Variant) -> str:
-    if old[0] != new[0]:
-        change = f"local size {old[0]} became {new[0]}"
-    elif old[1] != new[1]:
-        change = f"global size {old[1]} became {new[1]}, with no local size given"
-    elif old[2] != new[2]:
-        change = f"the grid became {'narrower' if new[2] else 'wider'} than {_SMALL_GRID}"
-    else:
-        change = f"it was launched {'with' if new[3] else 'without'} a global offset"
-    return f"PoCL compiled it again at launch: {change}"
+def _libraries_of(kernel: str) -> list[tuple[int, str]]:
+    """The time and the path of each cached library for kernels of this name, oldest first."""
+    libraries = []
+    for path in glob.iglob(os.path.join(glob.escape(_cache_folder()), "??", "*", kernel, "*", "*.so")):
+        with contextlib.suppress(OSError):
+            libraries.append((os.stat(path).st_mtime_ns, path))
+    return sorted(libraries)
