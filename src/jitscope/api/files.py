@@ -7,8 +7,9 @@ from pathlib import Path
 
 from jitscope import readers
 from jitscope.analysis.summary import analyse
+from jitscope.api.results import Recording, displayable_recording
 from jitscope.model.errors import JitscopeError
-from jitscope.model.recording import Recording
+from jitscope.model.records import Capture
 from jitscope.store import database, jobs
 
 
@@ -16,13 +17,20 @@ def load(path: str | os.PathLike[str]) -> Recording:
     """Open a recording, or a compiler's, profiler's or harness's file. Raises `JitscopeError` for anything else."""
     file = Path(path)
     try:
-        if logs := file if jobs.is_folder(file) else jobs.newer_than(file):
-            return analyse(jobs.read(logs))
-        if not file.exists():
-            raise JitscopeError(f"{file} does not exist. Make a recording with `jitscope run -o {file} SCRIPT`.")
-        capture = database.read(file) if database.is_recording(file) else readers.read(file)
+        return displayable_recording(analyse(_read(file)))
     except OSError as error:
         raise JitscopeError(f"Cannot read {file}: {error.strerror}. Check the path and its permissions.") from None
     except MemoryError:
         raise JitscopeError(f"{file} does not fit in this process's memory. Open it on a larger machine.") from None
-    return analyse(capture)
+
+
+def _read(file: Path) -> Capture:
+    """What a path holds. The logs of a run that has not been merged come before an older recording."""
+    logs = file if jobs.is_folder(file) else jobs.newer_than(file)
+    if logs:
+        return jobs.read(logs)
+    if not file.exists():
+        raise JitscopeError(f"{file} does not exist. Make a recording with `jitscope run -o {file} SCRIPT`.")
+    if database.is_recording(file):
+        return database.read(file)
+    return readers.read(file)

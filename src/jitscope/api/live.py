@@ -13,16 +13,16 @@ from pathlib import Path
 from typing import Any
 
 from jitscope.analysis.summary import analyse
+from jitscope.api.results import Recording, displayable_recording
 from jitscope.frameworks import FRAMEWORKS
 from jitscope.model.errors import JitscopeError
-from jitscope.model.recording import Recording
 from jitscope.model.records import Kernel
 from jitscope.recorder import environment, session
 from jitscope.store import merge
 
 
 class _Unfinished(Recording):
-    """Becomes a `Recording` when its block ends."""
+    """A recording whose block is still running. It becomes a `Recording` when the block ends."""
 
     def __init__(self) -> None:
         pass
@@ -44,6 +44,12 @@ class _Unfinished(Recording):
     def __repr__(self) -> str:
         return "<jitscope recording: under way>"
 
+    def _repr_html_(self) -> None:
+        return None
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(repr(self))
+
 
 @contextmanager
 def record(passes: bool = False) -> Iterator[Recording]:
@@ -52,13 +58,15 @@ def record(passes: bool = False) -> Iterator[Recording]:
     The recording is filled in when the block ends, also by an exception. Blocks may nest, and may run under
     `jitscope run`. `passes` also records each compiler pass, as `--passes` does.
     """
-    recording, owner = _Unfinished(), os.getpid()
+    recording = _Unfinished()
+    owner = os.getpid()
     folder = tempfile.mkdtemp(prefix="jitscope-")
     environment.request(folder, passes=passes)
     active = session.join(folder, FRAMEWORKS)
     _warn_of_existing_workers(active)
     environment.follow(os.environ, folder)
-    started, start = time.time_ns(), time.monotonic_ns()
+    epoch_ns = time.time_ns()
+    start = time.monotonic_ns()
     try:
         yield recording
     finally:
@@ -68,11 +76,11 @@ def record(passes: bool = False) -> Iterator[Recording]:
         else:
             try:
                 session.leave(folder)
-                capture = merge.merge(Path(folder), started, time.monotonic_ns() - start)
+                capture = merge.merge(Path(folder), epoch_ns, time.monotonic_ns() - start)
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
             capture.command = list(sys.orig_argv)
-            vars(recording).update(vars(analyse(capture)))
+            vars(recording).update(vars(displayable_recording(analyse(capture))))
             recording.__class__ = Recording  # type: ignore[assignment]
 
 

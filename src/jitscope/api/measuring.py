@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 from jitscope.analysis import bandwidth
+from jitscope.api.results import displayable_case
 from jitscope.bench import measuring
 from jitscope.bench.case import Case
 from jitscope.bench.measuring import Comparison
@@ -25,19 +27,22 @@ def measure(case: Case, *, max_time_s: float = 5.0, cold: bool = False) -> CaseR
     The kernel runs on a copy of the arguments, and whatever it changes is restored before each call. If it differs
     from the case's reference, `.status` is "wrong" and there is no time. `cold` empties the caches before each call.
     """
-    settings, blank = _settings(max_time_s, cold), _blank(case)
+    settings = _settings(max_time_s, cold)
+    blank = _blank(case)
     result = measuring.measure(Trial(case, str(blank.symbol)), blank, settings)
     bandwidth.add_shares(Capture(machine=machine.describe(), cases=[result]))
-    return result
+    return displayable_case(result)
 
 
 def compare(old_case: Case, new_case: Case, *, max_time_s: float = 5.0, cold: bool = False) -> Comparison:
     """Time two cases in turns. `.verdict` is "faster", "slower", "same" or "unclear", and `.ratio` is new / old."""
-    settings, blanks = _settings(max_time_s, cold), (_blank(old_case), _blank(new_case))
-    old = Trial(old_case, str(blanks[0].symbol))
-    result = measuring.compare(old, Trial(new_case, str(blanks[1].symbol), beside=old), blanks, settings)
+    settings = _settings(max_time_s, cold)
+    old_blank, new_blank = _blank(old_case), _blank(new_case)
+    old = Trial(old_case, str(old_blank.symbol))
+    new = Trial(new_case, str(new_blank.symbol), beside=old)
+    result = measuring.compare(old, new, (old_blank, new_blank), settings)
     bandwidth.add_shares(Capture(machine=machine.describe(), cases=[result.old, result.new]))
-    return result
+    return replace(result, old=displayable_case(result.old), new=displayable_case(result.new))
 
 
 def _settings(max_time_s: Any, cold: bool) -> Settings:
@@ -47,6 +52,7 @@ def _settings(max_time_s: Any, cold: bool) -> Settings:
 
 
 def _blank(case: Any) -> CaseResult:
+    """A result that has only the case's name and symbol."""
     if not isinstance(case, Case):
         raise JitscopeError(f"Expected a Case, not {type(case).__name__}. Write jitscope.Case(kernel, args=(...)).")
     kernel = getattr(case.kernel, "func", case.kernel)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from importlib import import_module
-from typing import Any
 
 from jitscope.model.fields import internal, ratio
 
@@ -50,14 +48,3 @@ class CaseResult:
         """The name with its parameters, which is what tells cases apart."""
         settings = ", ".join(f"{name}={value}" for name, value in self.params.items())
         return f"{self.name}[{settings}]" if settings else self.name
-
-    def _repr_html_(self) -> str:
-        return shown("case_html", self)
-
-    def _repr_pretty_(self, printer: Any, _: bool) -> None:
-        printer.text(shown("case_text", self))
-
-
-def shown(function: str, value: object) -> str:
-    """How IPython shows a value. The reports are above the model, and load only when something is displayed."""
-    return str(getattr(import_module("jitscope.reports.html.inline"), function)(value))

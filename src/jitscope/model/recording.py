@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from typing import Any
 
-from jitscope.model.cases import CaseResult, shown
+from jitscope.model.cases import CaseResult
 from jitscope.model.fields import internal
 from jitscope.model.machine import Machine
 from jitscope.model.records import Build, Finding, Hotspot, Kernel, Notice, Pass, Process, Spread
@@ -44,16 +44,11 @@ class Recording:
         return sorted(self._read_passes(), key=lambda row: -row.total_s)
 
     def __repr__(self) -> str:
-        names = ["builds", "kernels", *["cases"] * bool(self.cases), "findings", "warnings"]
-        counts = (f"{len(getattr(self, name))} {name}" for name in names)
+        counts = [f"{len(self.builds)} builds", f"{len(self.kernels)} kernels"]
+        if self.cases:
+            counts.append(f"{len(self.cases)} cases")
+        counts += [f"{len(self.findings)} findings", f"{len(self.warnings)} warnings"]
         return f"<jitscope recording: {', '.join(counts)}>"
-
-    def _repr_html_(self) -> str | None:
-        return shown("recording_html", self) if "builds" in vars(self) else None  # not while it is under way
-
-    def _repr_pretty_(self, printer: Any, _: bool) -> None:
-        nested = len(printer.stack) > 1  # in a list, say
-        printer.text(repr(self) if nested else shown("recording_text", self))
 
 
 def public(value: Any) -> Any:
