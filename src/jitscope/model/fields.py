@@ -22,5 +22,8 @@ def known_sum(values: Iterable[_Number | None]) -> _Number | None:
 
 
 def ratio(amount: float | None, per: float | None) -> float | None:
-    quotient = amount / per if amount is not None and per else math.inf
+    """One divided by the other, or None if that is unknown or not finite."""
+    if amount is None or not per:
+        return None
+    quotient = amount / per
     return quotient if math.isfinite(quotient) else None

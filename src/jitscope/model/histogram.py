@@ -22,7 +22,9 @@ def midpoint(bucket: int) -> float:
 
 def median(counts: list[tuple[int, int]]) -> float:
     """The median of a histogram that is not empty, given as buckets in order, each with its count."""
-    total, seen, lower = sum([count for _, count in counts]), 0, None
+    total = sum([count for _, count in counts])
+    seen = 0
+    lower = None  # the bucket of the lower of the two middle calls; the loop ends at that of the upper
     for bucket, count in counts:
         seen += count
         if lower is None and seen > (total - 1) // 2:

@@ -8,7 +8,10 @@ if TYPE_CHECKING:
 
 
 class Totals:
-    """Times are in nanoseconds. FLOPs and bytes say how many calls they cover, since counting can fail."""
+    """The sums of some calls. Times are in nanoseconds.
+
+    FLOPs and bytes say how many calls they cover, since counting can fail.
+    """
 
     def __init__(self, **values: Any) -> None:
         self.calls = self.untimed = self.total = self.low = self.high = 0
@@ -24,6 +27,7 @@ class Totals:
         return self.calls - self.untimed
 
     def add(self, other: Totals) -> None:
+        """Include other calls."""
         if other.calls != other.untimed:
             self.low = min(self.low, other.low) if self.timed else other.low
             self.high = max(self.high, other.high)

@@ -6,7 +6,10 @@ from collections.abc import Iterable
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+    if count == 1:
+        return f"1 {noun}"
+    ending = "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def names(items: Iterable[str], most: int = 3) -> str:
@@ -14,7 +17,9 @@ def names(items: Iterable[str], most: int = 3) -> str:
     quoted = [f"`{item}`" for item in dict.fromkeys(items)]
     if len(quoted) > most:
         quoted[most:] = [f"{len(quoted) - most} more"]
-    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+    if len(quoted) <= 1:
+        return "".join(quoted)
+    return f"{', '.join(quoted[:-1])} and {quoted[-1]}"
 
 
 def duration(seconds: float | None) -> str:
@@ -23,19 +28,30 @@ def duration(seconds: float | None) -> str:
         return "-"
     if seconds == 0 or seconds >= 999.5:
         return f"{seconds:,.0f} s"
-    unit, scale = next((each for each in _UNITS if seconds * each[1] >= 0.9995), _UNITS[-1])
-    value = seconds * scale
-    return f"{value:.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f} {unit}"
+    unit, per_second = _unit_for(seconds)
+    value = seconds * per_second
+    if value >= 99.95:
+        return f"{value:.0f} {unit}"
+    if value >= 9.995:
+        return f"{value:.1f} {unit}"
+    return f"{value:.2f} {unit}"
 
 
-_UNITS = (("s", 1.0), ("ms", 1e3), ("us", 1e6), ("ns", 1e9))
+def _unit_for(seconds: float) -> tuple[str, float]:
+    """The largest unit in which a time rounds to 1 or more, and how many of it make a second."""
+    for unit, per_second in (("s", 1.0), ("ms", 1e3), ("us", 1e6)):
+        if seconds * per_second >= 0.9995:
+            return unit, per_second
+    return "ns", 1e9
 
 
 def figure(value: float) -> str:
+    """Three significant digits, or all those before the point."""
     return f"{value:,.0f}" if value >= 99.95 else f"{value:.3g}"
 
 
 def size(count: int) -> str:
+    """A number of bytes, in decimal units."""
     power = min((len(str(count)) - 1) // 3, 4)
     return f"{figure(count / 1000**power)} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
 
@@ -52,5 +68,9 @@ def clipped(text: str, most: int) -> str:
 
 
 def percent(part: float, total: float) -> str:
-    """Nothing for a part of zero."""
-    return "" if not part else "<1%" if part < total * 0.005 else f"{part / total:.0%}"
+    """A share in whole percent, or nothing for a part of zero."""
+    if not part:
+        return ""
+    if part < total * 0.005:
+        return "<1%"
+    return f"{part / total:.0%}"

@@ -13,13 +13,16 @@ if TYPE_CHECKING:
 
 
 class Background:
-    """The thread exists only while there is something to do, and `threading` never learns of it."""
+    """Does `job` an interval after each request.
+
+    The thread exists only while there is something to do, and `threading` never learns of it.
+    """
 
     def __init__(self, job: Callable[[], None], interval_s: float) -> None:
         self._job = job
         self.interval_s = interval_s
         self._requested = False
-        self._running = allocate_lock()
+        self._running = allocate_lock()  # held for as long as there is a thread
         self._interrupt = allocate_lock()  # released to end the thread early
         self._interrupt.acquire()
         self._thread: int | None = None
@@ -39,15 +42,14 @@ class Background:
             _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
 
     def stop(self) -> None:
-        """Return once the thread is gone, also for the operating system: `os.fork` counts threads, and warns."""
+        """End the thread, and return once it is gone."""
         if self._thread == get_native_id():
             return
         if self._interrupt.locked():
             self._interrupt.release()
         if self._running.acquire(timeout=2):
-            deadline = monotonic() + 0.1
-            while self._thread and os.path.exists(f"/proc/self/task/{self._thread}") and monotonic() < deadline:
-                sleep(0.0001)
+            if self._thread:
+                _wait_for_exit(self._thread)
             self._thread = None
             self._interrupt.acquire(False)
             self._running.release()
@@ -60,6 +62,14 @@ class Background:
                 self._job()
                 continue
             self._running.release()
-            if not (self._requested and self._running.acquire(False)):  # a request may have just slipped in
+            request_slipped_in = self._requested and self._running.acquire(False)
+            if not request_slipped_in:
                 return
         self._running.release()
+
+
+def _wait_for_exit(thread: int) -> None:
+    """Wait briefly until the operating system has no such thread either: `os.fork` counts threads, and warns."""
+    deadline = monotonic() + 0.1
+    while os.path.exists(f"/proc/self/task/{thread}") and monotonic() < deadline:
+        sleep(0.0001)

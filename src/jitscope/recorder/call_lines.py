@@ -14,47 +14,70 @@ if TYPE_CHECKING:
 
 OPENING = '{"event":"calls",'
 _WINDOWS = 6000  # that a process keeps, for all of its kernels
+_HISTOGRAM_LAG = 8  # a histogram is written once it lacks one in so many of its calls
+_NOT_NUMBERS = ("estimated", "histogram")  # among the attributes of `Totals`
 
 
-class _Account:
+class _History:
+    """All of one kernel's calls in one log, and how much of their histogram has been written."""
+
     def __init__(self) -> None:
         self.totals = Totals()
         self.windows: list[Window] = []
         self.logged_histogram: dict[int, int] = {}
         self.logged_calls = 0  # when that was written
 
+    def add_window(self, window: Window, room: int) -> None:
+        self.windows.append(window)
+        if len(self.windows) > room + 1:
+            self.windows = windows.thinned(self.windows, (room + 1) // 2)
+
+    def take_histogram(self) -> dict[int, int]:
+        """What the histogram has gained since it was last taken."""
+        old = self.logged_histogram
+        self.logged_histogram = self.totals.histogram.copy()
+        self.logged_calls = self.totals.calls
+        return {bucket: count - old.get(bucket, 0) for bucket, count in self.logged_histogram.items()}
+
 
 class CallLines:
-    """Counts are written at once, and a histogram when its calls have grown by an eighth."""
+    """Makes a log's lines of calls. Counts come at once, and a histogram when its calls have grown by an eighth."""
 
     def __init__(self) -> None:
-        self.accounts: dict[Kernel, _Account] = {}
+        self.histories: dict[Kernel, _History] = {}
 
     def add(self, kernel: Kernel, change: Totals) -> str:
-        account = self.accounts.get(kernel) or self.accounts.setdefault(kernel, _Account())
-        account.totals.add(change)
+        """The line for a kernel's new calls."""
+        history = self.histories.get(kernel)
+        if history is None:
+            history = self.histories[kernel] = _History()
+        history.totals.add(change)
+
         fields = _sums(change)
         if change.calls:
-            now, room = monotonic_ns(), windows.room_for(len(self.accounts), _WINDOWS)
-            account.windows.append((kernel.woke, now, change.calls, change.total))
-            if len(account.windows) > room + 1:
-                account.windows = windows.thinned(account.windows, (room + 1) // 2)
+            now = monotonic_ns()
+            room = windows.room_for(len(self.histories), _WINDOWS)
+            history.add_window((kernel.woke, now, change.calls, change.total), room)
             fields += f',"window":[{kernel.woke},{now}]'
-        if (account.totals.calls - account.logged_calls) * 8 >= account.totals.calls:
-            fields += _new_histogram(account)
+        unlogged_calls = history.totals.calls - history.logged_calls
+        if unlogged_calls * _HISTOGRAM_LAG >= history.totals.calls:
+            fields += _histogram(history.take_histogram())
         return _line(kernel, fields)
 
-    def histograms(self) -> str:
-        """Those that have been held back."""
-        behind = [each for each in self.accounts.items() if each[1].totals.calls > each[1].logged_calls]
-        return "".join([_line(kernel, _new_histogram(account)) for kernel, account in behind])
+    def held_back_histograms(self) -> str:
+        """The lines that bring every histogram up to date."""
+        lines = []
+        for kernel, history in self.histories.items():
+            if history.totals.calls > history.logged_calls:
+                lines.append(_line(kernel, _histogram(history.take_histogram())))
+        return "".join(lines)
 
     def summary(self) -> str:
-        """A line for each kernel, to stand in place of all that has been written. Call `histograms` first."""
+        """A line for each kernel, to stand in place of all so far. Call `held_back_histograms` first."""
         lines = []
-        for kernel, account in self.accounts.items():
-            rows = ",".join(["[{},{},{},{}]".format(*window) for window in account.windows])
-            fields = f'{_sums(account.totals)}{_histogram(account.logged_histogram)},"windows":[{rows}]'
+        for kernel, history in self.histories.items():
+            rows = ",".join(["[{},{},{},{}]".format(*window) for window in history.windows])
+            fields = f'{_sums(history.totals)}{_histogram(history.logged_histogram)},"windows":[{rows}]'
             lines.append(_line(kernel, fields))
         return "".join(lines)
 
@@ -68,16 +91,9 @@ def _line(kernel: Kernel, fields: str) -> str:
 
 def _sums(totals: Totals) -> str:
     fields = [f',"{name}":{value}' for name, value in vars(totals).items() if value and name not in _NOT_NUMBERS]
-    return "".join(fields) + ',"estimated":true' * totals.estimated
-
-
-_NOT_NUMBERS = ("estimated", "histogram")
-
-
-def _new_histogram(account: _Account) -> str:
-    old, new = account.logged_histogram, account.totals.histogram.copy()
-    account.logged_histogram, account.logged_calls = new, account.totals.calls
-    return _histogram({bucket: count - old.get(bucket, 0) for bucket, count in new.items()})
+    if totals.estimated:
+        fields.append(',"estimated":true')
+    return "".join(fields)
 
 
 def _histogram(counts: dict[int, int]) -> str:

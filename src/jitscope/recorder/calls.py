@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Targets:
-    """By identity, since such objects may compare by value or have no hash."""
+    """The kernel of each object that has been called. They go by identity, since they may have no hash of their own."""
 
     def __init__(self, hooks: Hooks) -> None:
         self._known: dict[int, tuple[weakref.ref[Any], Kernel]] = {}
@@ -23,7 +23,8 @@ class Targets:
     def kernel_of(self, target: Any, make: Callable[[Any], Kernel]) -> Kernel:
         identity = id(target)
         if identity not in self._known:
-            self._known[identity] = weakref.ref(target, lambda _: self._forget(identity)), make(target)
+            reference = weakref.ref(target, lambda _: self._forget(identity))
+            self._known[identity] = reference, make(target)
         return self._known[identity][1]
 
     def _forget(self, identity: int) -> None:

@@ -24,13 +24,15 @@ RANK_VARIABLES = {
 
 def request(folder: str, **extras: bool) -> None:
     """Ask the processes that will log to `folder` for passes, hotspots or the cache."""
-    for extra in (name for name, wanted in extras.items() if wanted):
-        open(os.path.join(folder, extra), "w").close()
+    for extra, is_wanted in extras.items():
+        if is_wanted:
+            open(os.path.join(folder, extra), "w").close()
 
 
 def _entries(folder: str) -> tuple[tuple[str, str], ...]:
-    """boot/sitecustomize.py undoes the escaping."""
-    return (LOGS_VARIABLE, folder.replace("%", "%25").replace(os.pathsep, "%3A")), ("PYTHONPATH", BOOT)
+    """The variables that `follow` adds to, each with its entry. boot/sitecustomize.py undoes the escaping."""
+    escaped = folder.replace("%", "%25").replace(os.pathsep, "%3A")
+    return (LOGS_VARIABLE, escaped), ("PYTHONPATH", BOOT)
 
 
 def follow(environ: MutableMapping[str, str], folder: str) -> None:
@@ -51,5 +53,9 @@ def unfollow(environ: MutableMapping[str, str], folder: str) -> None:
 
 
 def rank() -> int | None:
-    values = (os.environ.get(name, "") for name in RANK_VARIABLES)
-    return next((int(value) for value in values if value.isdecimal()), None)
+    """This process's MPI rank, as its launcher states it."""
+    for name in RANK_VARIABLES:
+        value = os.environ.get(name, "")
+        if value.isdecimal():
+            return int(value)
+    return None

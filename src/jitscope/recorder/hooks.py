@@ -28,7 +28,9 @@ _ABSENT = object()
 
 
 class Hooks:
-    """A hook point is written "module:attribute.attribute", and is hooked when its module is imported.
+    """The hooks that one owner, such as a framework's adapter, has placed.
+
+    A hook point is written "module:attribute.attribute", and is hooked when its module is imported.
 
     `measures` completes the sentence "... will be missing" in the warning for a point that does not exist.
     """
@@ -52,7 +54,7 @@ class Hooks:
                     parent = getattr(parent, step)
                 if optional and not hasattr(parent, name):
                     return
-                getattr(parent, name)
+                getattr(parent, name)  # raises if it is missing
                 place(parent, name)
                 self.points[point] = True
             except Exception as error:
@@ -91,20 +93,22 @@ class Hooks:
 
         def hook_class(cls: type) -> None:
             for name, before in methods.items():
-                if callable(vars(cls).get(name)) and not isinstance(vars(cls)[name], (staticmethod, timer.Hook)):
+                method = vars(cls).get(name)
+                if callable(method) and not isinstance(method, (staticmethod, timer.Hook)):
                     self.replace(cls, name, before)
 
         def place(module: Any, name: str) -> None:
             base = getattr(module, name)
-            own = vars(base).get("__init_subclass__")
+            original = vars(base).get("__init_subclass__")
 
             def init_subclass(cls: Any, /, **options: Any) -> None:
-                (own.__get__(None, cls) if own else super(base, cls).__init_subclass__)(**options)
+                if original:
+                    original.__get__(None, cls)(**options)
+                else:
+                    super(base, cls).__init_subclass__(**options)
                 hook_class(cls)
 
-            classes = [base]
-            for cls in classes:
-                classes += type.__subclasses__(cls)
+            for cls in _with_subclasses(base):
                 hook_class(cls)
             self.set(base, "__init_subclass__", classmethod(init_subclass))
 
@@ -117,7 +121,8 @@ class Hooks:
         if isinstance(parent, type):
             self.set(parent, name, hook)
         else:
-            self.rebind(parent.__name__.partition(".")[0], [hook])
+            package = parent.__name__.partition(".")[0]
+            self.rebind(package, [hook])
 
     def rebind(self, package: str, hooks: list[Any]) -> None:
         """Put each hook wherever the package's modules have bound the function that it wraps."""
@@ -125,6 +130,7 @@ class Hooks:
         self._undo.append(lambda: _rebind(package, {id(hook): hook.__wrapped__ for hook in hooks}))
 
     def hook(self, original: Any, before: Callback = None, after: Callback = None) -> Any:
+        """Make a hook without placing it. It is switched off when the hooks are removed."""
         hook = timer.Hook(original, self._session.failed, before, after)
         hook.__doc__ = original.__doc__
         hook.__module__ = getattr(original, "__module__", "")
@@ -135,6 +141,7 @@ class Hooks:
         self._undo.append(undo)
 
     def remove(self) -> None:
+        """Undo everything, latest first."""
         while self._undo:
             self._undo.pop()()
 
@@ -154,10 +161,21 @@ class Hooks:
         self._undo.append(undo)
 
 
+def _with_subclasses(base: type) -> list[type]:
+    classes = [base]
+    for cls in classes:  # which grows meanwhile
+        classes += type.__subclasses__(cls)
+    return classes
+
+
 def _rebind(package: str, replacements: dict[int, Any]) -> None:
+    """In every loaded module of a package, swap the values whose `id` is in `replacements`."""
+    prefix = package + "."
     for module_name, module in list(sys.modules.items()):
-        if module is not None and (module_name == package or module_name.startswith(package + ".")):
-            namespace = vars(module)
-            for name, value in list(namespace.items()):
-                if id(value) in replacements:
-                    namespace[name] = replacements[id(value)]
+        is_in_package = module_name == package or module_name.startswith(prefix)
+        if not is_in_package or module is None:
+            continue
+        namespace = vars(module)
+        for name, value in list(namespace.items()):
+            if id(value) in replacements:
+                namespace[name] = replacements[id(value)]

@@ -21,41 +21,65 @@ _INTERVAL_S = 0.005
 _LOOKED_THROUGH = sys.stdlib_module_names | {"jitscope"}
 
 
+class _BuildingThread:
+    def __init__(self, steps: list[Frame]) -> None:
+        self.steps = steps  # its live stack, which is empty between builds
+        self.sampled_at = monotonic_ns()
+
+
+class _Spot:
+    """The samples that found one function running in one stage."""
+
+    def __init__(self) -> None:
+        self.ns = 0
+        self.samples = 0
+
+
 class Sampler:
-    """A sample stands for the time since the last one, which is longer if C code held the GIL meanwhile."""
+    """Finds the Python functions that builds spend their time in.
+
+    A sample stands for the time since the last one, which is longer if C code held the GIL meanwhile.
+    """
 
     def __init__(self, wake: Callable[[], None]) -> None:
         self.thread = Background(self._sample, _INTERVAL_S)
         self._wake = wake
-        self._building: dict[int, tuple[list[Frame], list[int]]] = {}  # a thread's steps, and its last sample's time
-        self._spots: dict[tuple[str, str, str, int], list[int]] = {}
+        self._building: dict[int, _BuildingThread] = {}
+        self._spots: dict[tuple[str, str, str, int], _Spot] = {}  # by stage, function, file and line
 
     def watch(self, steps: list[Frame]) -> None:
-        self._building[get_ident()] = steps, [monotonic_ns()]
+        """Sample the calling thread, which has just started a build."""
+        self._building[get_ident()] = _BuildingThread(steps)
         self.thread.request()
 
     def take(self) -> list[list[object]]:
         """Stage, function, file, line, nanoseconds and samples, since the last time."""
         spots, self._spots = self._spots, {}
-        return [[*spot, *amounts] for spot, amounts in list(spots.items())]
+        return [[*place, spot.ns, spot.samples] for place, spot in list(spots.items())]
 
     def _sample(self) -> None:
-        stacks, now = sys._current_frames(), monotonic_ns()
+        stacks = sys._current_frames()
+        now = monotonic_ns()
         stacks.pop(get_ident(), None)  # or this frame would refer to itself, and keep the others alive
-        for thread, (steps, last) in list(self._building.items()):
-            if thread not in stacks:
-                self._building.pop(thread, None)
-            for step in steps[-1:] if thread in stacks else ():
-                code = _responsible(stacks[thread]).f_code
-                spot = step.stage, code.co_qualname, code.co_filename, code.co_firstlineno
-                amounts = self._spots.setdefault(spot, [0, 0])
-                amounts[:] = amounts[0] + max(now - last[0], 0), amounts[1] + 1
-                last[0] = now
-                self.thread.request()
-                self._wake()
+        for identity, thread in list(self._building.items()):
+            if identity not in stacks:
+                self._building.pop(identity, None)
+                continue
+            innermost = thread.steps[-1:]  # a slice, since the thread may leave its build at any moment
+            if not innermost:
+                continue
+            code = _responsible(stacks[identity]).f_code
+            place = innermost[0].stage, code.co_qualname, code.co_filename, code.co_firstlineno
+            spot = self._spots.setdefault(place, _Spot())
+            spot.ns += max(now - thread.sampled_at, 0)
+            spot.samples += 1
+            thread.sampled_at = now
+            self.thread.request()
+            self._wake()
 
 
 def _responsible(innermost: FrameType) -> FrameType:
+    """The innermost frame outside the standard library and jitscope, if there is one."""
     frame: FrameType | None = innermost
     while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _LOOKED_THROUGH:
         frame = frame.f_back

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class ImportWatcher:
-    """A finder that finds nothing itself. Modules keep their own spec and loader."""
+    """An entry in `sys.meta_path` that only watches. Modules keep their own spec and loader."""
 
     def __init__(self, on_error: Callable[[BaseException], None]) -> None:
         self._on_error = on_error
@@ -29,6 +29,7 @@ class ImportWatcher:
         sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
 
     def when_imported(self, name: str, callback: Callable[[ModuleType], None]) -> None:
+        """Call `callback(module)` once the module has been imported, which may be now."""
         self._waiting.setdefault(name, []).append(callback)
         if sys.modules.get(name) is not None:
             self._announce(name)
@@ -38,16 +39,20 @@ class ImportWatcher:
             return None
         self._asking.add(name)  # another finder of this kind may ask us in turn
         try:
-            finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
-            spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+            spec = _ask_finders(name, path, target)
         finally:
             self._asking.discard(name)
-        if spec and hasattr(spec.loader, "__dict__") and hasattr(spec.loader, "exec_module"):
+        if spec and _can_be_hooked(spec.loader):
             self._watch(name, spec.loader)
         return spec
 
     def _watch(self, name: str, loader: Any) -> None:
+        """Hook a loader's `exec_module` until it runs the module `name`."""
         shadowed = vars(loader).get("exec_module")
+
+        def finish(_: object, error: object) -> None:
+            if not error:
+                self._announce(name)
 
         def before(module: ModuleType) -> Callable[[object, object], None] | None:
             if module.__name__ != name:  # some loaders serve many modules
@@ -56,7 +61,7 @@ class ImportWatcher:
                 del loader.exec_module
             else:
                 loader.exec_module = shadowed
-            return lambda _, error: None if error else self._announce(name)
+            return finish
 
         loader.exec_module = timer.Hook(loader.exec_module, self._on_error, before, None)
 
@@ -68,3 +73,17 @@ class ImportWatcher:
                 callback(sys.modules[name])
             except Exception as error:
                 self._on_error(error)
+
+
+def _ask_finders(name: str, path: Any, target: Any) -> ModuleSpec | None:
+    """The spec that the import system would find without us."""
+    for finder in list(sys.meta_path):
+        if hasattr(finder, "find_spec"):
+            spec = finder.find_spec(name, path, target)
+            if spec:
+                return spec
+    return None
+
+
+def _can_be_hooked(loader: object) -> bool:
+    return hasattr(loader, "__dict__") and hasattr(loader, "exec_module")

@@ -1,6 +1,8 @@
-"""Kernels: who they are, and what their tallies have gathered since they were last asked."""
+"""A process's kernels, and what their tallies have gathered since they were last asked."""
 
 from __future__ import annotations
+
+from time import monotonic_ns
 
 from jitscope.model.totals import Totals
 from jitscope.model.vocabulary import MAX_SIZES
@@ -8,7 +10,7 @@ from jitscope.recorder.timer import timer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
 
     Size = tuple[int, ...]
 
@@ -23,11 +25,14 @@ class Work:
         self.estimated = estimated
 
     def times(self, calls: int) -> Totals:
+        """The work of so many calls."""
         totals = Totals(footprint=self.footprint, estimated=self.estimated)
         if self.flops is not None:
-            totals.flops, totals.flops_calls = self.flops * calls, calls
+            totals.flops = self.flops * calls
+            totals.flops_calls = calls
         if self.bytes is not None:
-            totals.bytes, totals.bytes_calls = self.bytes * calls, calls
+            totals.bytes = self.bytes * calls
+            totals.bytes_calls = calls
         return totals
 
 
@@ -40,14 +45,15 @@ class Kernel:
         self.tally = timer.Tally(lambda: wake(self))
         self.count_work: Callable[[Size], Work] | None = None
         self.flat_work: Work | None = None  # that of every call from now on, where sizes are not known
-        self._handed: list[Totals] = []
-        self._wake = wake
         self.woke = 0  # when the first call since the last `take_calls` was counted
+        self._wake = wake
         self._fields = fields
-        self._uncounted: dict[Size, int] = {}
+        self._added: list[Totals] = []
+        self._uncounted: dict[Size, int] = {}  # the calls at each size whose work has yet to be counted
         self._work: dict[Size, Work] = {}
 
     def describe(self) -> dict[str, object]:
+        """The fields of its `kernel` event."""
         return {"id": self.id, **self._fields}
 
     def start_call(self, size: Size | None = None) -> Callable[[object, object], None]:
@@ -57,38 +63,87 @@ class Kernel:
 
     def add(self, totals: Totals) -> None:
         """Count calls that something else has added up."""
-        self._handed.append(totals)
+        self._added.append(totals)
         self._wake(self)
 
     def take_calls(self) -> tuple[Totals, bool]:
         """The calls since last time, and whether some had a size that there is no room to remember."""
-        calls, untimed, total, low, high, amount, histogram, sizes = self.tally.take()
+        calls, untimed, total, low, high, moved_bytes, histogram, sizes = self.tally.take()
         change = Totals(calls=calls, untimed=untimed, total=total, low=low, high=high, histogram=histogram)
-        if amount:
-            change.bytes, change.bytes_calls = amount, calls
-        while self._handed:
-            change.add(self._handed.pop())
+        if moved_bytes:
+            change.bytes = moved_bytes
+            change.bytes_calls = calls
+        while self._added:
+            change.add(self._added.pop())
         if self.flat_work:
             change.add(self.flat_work.times(calls))
-        overflow = len(sizes) >= MAX_SIZES and sum(sizes.values()) < calls
+
+        has_too_many_sizes = len(sizes) >= MAX_SIZES and sum(sizes.values()) < calls
         for size, count in sizes.items():
-            if size in self._uncounted or size in self._work or len(self._uncounted) < MAX_SIZES:
+            is_known = size in self._uncounted or size in self._work
+            if is_known or len(self._uncounted) < MAX_SIZES:
                 self._uncounted[size] = self._uncounted.get(size, 0) + count
             else:
-                overflow = True
-        return change, overflow
+                has_too_many_sizes = True
+        return change, has_too_many_sizes
 
     def take_work(self) -> Totals:
         """FLOPs and bytes of the calls taken so far. Each size is counted once, which can be slow."""
         change = Totals()
         sizes, self._uncounted = self._uncounted, {}
-        for size, calls in sizes.items() if self.count_work else ():
-            work = self._work.get(size) or self.count_work(size)  # type: ignore[misc]
+        if self.count_work is None:
+            return change
+        for size, calls in sizes.items():
+            work = self._work.get(size) or self.count_work(size)
             if len(self._work) < MAX_SIZES:
                 self._work[size] = work
             change.add(work.times(calls))
         return change
 
     def forked(self) -> None:
+        """Drop the calls that the parent process made."""
         self.tally.take()
-        self._uncounted, self._handed = {}, []
+        self._uncounted = {}
+        self._added = []
+
+
+class Kernels:
+    """Every kernel of a process, and which of them have something to be written."""
+
+    def __init__(self, wake: Callable[[Kernel], None]) -> None:
+        self._wake = wake
+        self._by_key: dict[str, Kernel] = {}
+        self._called: list[Kernel] = []  # any thread appends to it, without a lock
+        self._uncounted: dict[Kernel, None] = {}  # an ordered set of those with FLOPs and bytes to count
+
+    @property
+    def called_count(self) -> int:
+        return len(self._called)
+
+    def find_or_add(self, key: str, fields: dict[str, object]) -> Kernel:
+        if key not in self._by_key:
+            self._by_key[key] = Kernel(len(self._by_key), self._wake, {"key": key, **fields})
+        return self._by_key[key]
+
+    def mark_called(self, kernel: Kernel) -> None:
+        kernel.woke = monotonic_ns()
+        self._called.append(kernel)
+
+    def take_called(self) -> Iterator[Kernel]:
+        """The kernels that have been called since last time. It ends even if other threads go on calling."""
+        for _ in range(len(self._called)):
+            kernel = self._called.pop()
+            yield kernel
+            if kernel.count_work:
+                self._uncounted[kernel] = None
+
+    def take_uncounted(self) -> list[Kernel]:
+        """The kernels whose calls have been taken, but not yet their work."""
+        kernels, self._uncounted = self._uncounted, {}
+        return list(kernels)
+
+    def forked(self) -> None:
+        self._called = []
+        self._uncounted = {}
+        for kernel in self._by_key.values():
+            kernel.forked()

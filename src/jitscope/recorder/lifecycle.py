@@ -1,4 +1,4 @@
-"""The ways a process ends or multiplies without running its exit handlers."""
+"""Hooks for the ways in which a process ends without running its exit handlers."""
 
 from __future__ import annotations
 
@@ -11,37 +11,41 @@ if TYPE_CHECKING:
 
     from jitscope.recorder.session import Session
 
+_EXECUTOR_MODULES = ("concurrent.futures.process", "joblib.externals.loky.process_executor", "loky.process_executor")
+
 
 def install(session: Session) -> Hooks:
+    """Have the session write what it knows before the process exits, is replaced, or may be killed by its pool."""
     hooks = Hooks(session, "Python")
     measures = "the last calls of some processes"
 
-    def abrupt(*_: object, **__: object) -> None:
+    def end_abruptly(*_: object, **__: object) -> None:
         session.settle()
         session.mark_end(complete=False)
 
-    def orderly(*_: object, **__: object) -> None:
+    def end_in_order(*_: object, **__: object) -> None:
         session.settle()
         session.mark_end(complete=True)
 
-    def process_body(*_: object, **__: object) -> Callable[..., None]:
-        return orderly
+    def before_process_body(*_: object, **__: object) -> Callable[..., None]:
+        return end_in_order  # which is called when the body ends
 
-    def pool_worker(_: object, results: Any, *__: object, **___: object) -> None:
+    def before_pool_worker(_: object, results: Any, *__: object, **___: object) -> None:
         # Leaving `with Pool()` kills the workers, so each task's calls are written before its result is sent.
         session.mark_worker()
         results.put = hooks.hook(results.put, lambda *_: session.checkpoint())
 
-    def task_done(*_: object, **__: object) -> None:
+    def before_executor_result(*_: object, **__: object) -> None:
         # An executor's workers may outlive the recording, as joblib's do.
         session.mark_worker()
         session.checkpoint()
 
-    for executor in ("concurrent.futures.process", "joblib.externals.loky.process_executor", "loky.process_executor"):
-        hooks.wrap(f"{executor}:_sendback_result", measures, task_done, optional=True)
-    hooks.wrap("os:_exit", measures, abrupt)
-    hooks.wrap("os:execv", measures, orderly)
-    hooks.wrap("os:execve", measures, orderly)
-    hooks.wrap("multiprocessing.process:BaseProcess._bootstrap", measures, process_body)
-    hooks.wrap("multiprocessing.pool:worker", measures, pool_worker)
+    for module in _EXECUTOR_MODULES:
+        hooks.wrap(f"{module}:_sendback_result", measures, before_executor_result, optional=True)
+    # `os` has one name for each of these, and searching all of its names would slow every start.
+    hooks.wrap_here("os:_exit", measures, end_abruptly)
+    hooks.wrap_here("os:execv", measures, end_in_order)
+    hooks.wrap_here("os:execve", measures, end_in_order)
+    hooks.wrap("multiprocessing.process:BaseProcess._bootstrap", measures, before_process_body)
+    hooks.wrap("multiprocessing.pool:worker", measures, before_pool_worker)
     return hooks

@@ -19,23 +19,31 @@ if TYPE_CHECKING:
     from jitscope.recorder.kernels import Kernel
 
 _EXTRAS = (PASSES, HOTSPOTS, WAIT, CUDA)
-_LOOSE_BYTES = 1 << 20  # of calls, before they are summed up; more if the rest of the log is larger
+# A log is compacted once its new lines of calls outweigh both this and the rest of the file. At the end, a sixteenth
+# of that is enough.
+_COMPACT_AFTER_BYTES = 1 << 20
+_FINAL_WEIGHT = 16
 
 
 def encode(value: object) -> str:
     """JSON, without the several milliseconds that importing `json` takes."""
     if isinstance(value, str):
         return encode_basestring_ascii(value)
-    if value is None or isinstance(value, bool):
-        return {None: "null", True: "true", False: "false"}[value]
+    if value is None:
+        return "null"
+    if isinstance(value, bool):
+        return "true" if value else "false"
     if isinstance(value, dict):
         return "{" + ",".join([f"{encode(str(key))}:{encode(item)}" for key, item in value.items()]) + "}"
     if isinstance(value, (list, tuple)):
         return "[" + ",".join(map(encode, value)) + "]"
-    return repr(value) if type(value) is float else str(int(value))  # type: ignore[call-overload]
+    if type(value) is float:
+        return repr(value)
+    return str(int(value))  # type: ignore[call-overload]
 
 
 def line(event: str, **fields: object) -> str:
+    """One event, as a line of a log."""
     return encode({"event": event, **fields}) + "\n"
 
 
@@ -45,8 +53,16 @@ def _write_all(descriptor: int, text: str) -> None:
         data = data[os.write(descriptor, data) :]
 
 
+def _is_from_the_program(error: OSError) -> bool:
+    """Whether it is a TimeoutError that the program's own signal handler raised, and no failure of the system."""
+    return error.errno is None
+
+
 class Log:
-    """Nothing is written before the first event, so a fork that only starts another program leaves no file."""
+    """This process's file in a folder of logs.
+
+    Nothing is written before the first event, so a fork that only starts another program leaves no file.
+    """
 
     def __init__(self, folder: str) -> None:
         host = os.uname().nodename
@@ -58,7 +74,8 @@ class Log:
         self._broken = False
         self._warned: set[tuple[str, str]] = set()
         self._calls = CallLines()
-        self._size = self._loose = 0  # of the file, and of the calls added since it was last made compact
+        self._size = 0
+        self._uncompacted_bytes = 0  # of the lines of calls since the file was last compacted
         self._header = line(
             "process",
             format=FORMAT,
@@ -75,7 +92,8 @@ class Log:
         """Append whole lines. A failure ends this log, and the program never hears of it."""
         if self._broken:
             return
-        is_first, self.started = not self.started, True
+        is_first = not self.started
+        self.started = True
         self._size += len(text)
         try:
             # Opened for each write: a descriptor left open could be closed by the program, and its number reused.
@@ -88,40 +106,53 @@ class Log:
             finally:
                 os.close(descriptor)
         except OSError as error:
-            if error.errno is None:  # a TimeoutError from the program's own signal handler
+            if _is_from_the_program(error):
                 raise
             self._broken = True
 
     def warn(self, identifier: str, message: str) -> None:
+        """Write a warning, unless this log has it already."""
         if (identifier, message) not in self._warned:
             self._warned.add((identifier, message))
             self.write(line("warning", id=identifier, message=message))
 
     def add_calls(self, changes: list[tuple[Kernel, Totals]], final: bool) -> None:
-        """At a `final` one, nothing is held back."""
-        new = dict.fromkeys([kernel for kernel, _ in changes if kernel not in self._calls.accounts])
+        """Write each kernel's new calls. With `final`, no histogram is held back."""
+        new_kernels = dict.fromkeys([kernel for kernel, _ in changes if kernel not in self._calls.histories])
         if self._since_reset is not None:
             for kernel, change in changes:
                 self._since_reset.setdefault(kernel, Totals()).add(change)
+
         calls = "".join([self._calls.add(kernel, change) for kernel, change in changes])
-        self._loose += len(calls)
-        is_due = self._loose * (16 if final else 1) > max(self._size - self._loose, _LOOSE_BYTES)
-        calls += self._calls.histograms() if final or is_due else ""
+        self._uncompacted_bytes += len(calls)
+        should_compact = self._is_worth_compacting(final)
+        if final or should_compact:
+            calls += self._calls.held_back_histograms()
         if calls:
-            self.write("".join([line("kernel", **kernel.describe()) for kernel in new]) + calls)
-        if is_due and not self._broken:
+            descriptions = "".join([line("kernel", **kernel.describe()) for kernel in new_kernels])
+            self.write(descriptions + calls)
+        if should_compact and not self._broken:
             self._compact()
 
     def totals(self, reset: bool) -> dict[Kernel, Totals]:
-        """For `kernel_totals`: the calls since the last reset."""
+        """Each kernel's calls since the last reset, for `kernel_totals`."""
         found = self._since_reset
+        if found is None:
+            found = {kernel: history.totals for kernel, history in self._calls.histories.items()}
         if reset:
             self._since_reset = {}
-        return {kernel: each.totals for kernel, each in self._calls.accounts.items()} if found is None else found
+        return found
+
+    def _is_worth_compacting(self, final: bool) -> bool:
+        weight = _FINAL_WEIGHT if final else 1
+        rest_of_file = self._size - self._uncompacted_bytes
+        return self._uncompacted_bytes * weight > max(rest_of_file, _COMPACT_AFTER_BYTES)
 
     def _compact(self) -> None:
         """Put one line for each kernel in the place of all its calls, so that a log does not grow with the hours."""
-        partial, opening, self._loose = f"{self.path}.partial", OPENING.encode(), 0
+        self._uncompacted_bytes = 0
+        partial = f"{self.path}.partial"
+        opening = OPENING.encode()
         try:
             with open(self.path, "rb") as old, open(partial, "wb") as new:
                 new.writelines(each for each in old if not each.startswith(opening))
@@ -132,7 +163,7 @@ class Log:
             os.replace(partial, self.path)
             self._size = size
         except OSError as error:  # the old file is whole, and goes on
-            if error.errno is None:
+            if _is_from_the_program(error):
                 raise
             try:  # noqa: SIM105 - contextlib is not built in
                 os.unlink(partial)

@@ -22,23 +22,30 @@ class PassRow:
     """
 
     def __init__(self, tool: str, name: str, kind: str) -> None:
-        self.tool, self.name, self.kind = tool, name, kind
-        self.total = self.runs = 0
-        self.judged = self.unchanged = 0
-        self.sized = self.size_before = self.size_after = 0
+        self.tool = tool
+        self.name = name
+        self.kind = kind
+        self.total = 0  # nanoseconds
+        self.runs = 0
+        self.judged = 0  # the runs for which it is known whether they changed anything
+        self.unchanged = 0
+        self.sized = 0  # the runs for which the program's size is known
+        self.size_before = 0  # summed over those
+        self.size_after = 0
         self.asked_for = False  # a span of the user's, which every recording holds
         self.skip: tuple[str, str] | None = None  # advice with %s for a list of passes, and this one's entry in it
 
     def add_verdict(self, unchanged: bool | None, before: int | None, after: int | None) -> None:
+        """Note what one run did: whether it changed nothing, and the program's size before and after."""
         if before is not None and after is not None:
-            self.sized, self.size_before, self.size_after = (
-                self.sized + 1,
-                self.size_before + before,
-                self.size_after + after,
-            )
+            self.sized += 1
+            self.size_before += before
+            self.size_after += after
             unchanged = unchanged and before == after
         if unchanged is not None:
-            self.judged, self.unchanged = self.judged + 1, self.unchanged + unchanged
+            self.judged += 1
+        if unchanged:
+            self.unchanged += 1
 
 
 def owner_of(thing: Any) -> str:
@@ -48,7 +55,7 @@ def owner_of(thing: Any) -> str:
 
 
 class Passes:
-    """A pass's time includes the steps that it runs, but not the passes and builds."""
+    """Times the passes of the current build. A pass's time includes its steps, but not inner passes and builds."""
 
     def __init__(self, builds: Builds) -> None:
         self.wanted = False
@@ -65,7 +72,8 @@ class Passes:
         asked_for: bool = False,
     ) -> Finish | None:
         """Start a run in the current build, if there is one. Without `step`, it is part of the current step."""
-        builds, outer = self._builds, self._builds.frame
+        builds = self._builds
+        outer = builds.frame
         if outer is None:
             return None
         step = step or (outer.stage, outer.step)
@@ -73,10 +81,13 @@ class Passes:
         frame = builds.frame
         if finish is None or frame is None:
             return None
-        row = frame.row = frame.passes.get((tool, name, skip)) or PassRow(tool, name, kind)
-        frame.passes[tool, name, skip] = row
+        key = tool, name, skip
+        if key not in frame.passes:
+            frame.passes[key] = PassRow(tool, name, kind)
+        row = frame.row = frame.passes[key]
         row.runs += 1
-        row.skip, row.asked_for = skip, asked_for
+        row.skip = skip
+        row.asked_for = asked_for
 
         def give_verdict(result: object, error: BaseException | None) -> None:
             if judge and not error:
@@ -88,15 +99,23 @@ class Passes:
         """List a pass of the current build that the compiler has timed itself."""
         if frame := self._builds.frame:
             row = frame.passes.setdefault((tool, name, None), PassRow(tool, name, "pass"))
-            row.runs, row.total = row.runs + runs, row.total + ns
+            row.runs += runs
+            row.total += ns
 
     def tool(self, tool: str, stage: str, step: str) -> Callable[..., Finish | None]:
         """A `before` callback for a step that is listed among the passes too, such as an external compiler."""
-        return lambda *_, **__: self.start(tool, step, (stage, step)) if self.wanted else self._builds.step(stage, step)
+
+        def before(*_: object, **__: object) -> Finish | None:
+            if self.wanted:
+                return self.start(tool, step, (stage, step))
+            return self._builds.step(stage, step)
+
+        return before
 
     def apart(self, stage: str, step: str) -> Finish | None:
         """Start a step that is no part of the pass it happens in."""
-        finish, frame = self._builds.step(stage, step), self._builds.frame
+        finish = self._builds.step(stage, step)
+        frame = self._builds.frame
         if finish and frame:
             frame.row = None
         return finish

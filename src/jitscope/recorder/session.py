@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]
 import atexit
 import os
 from _thread import RLock
@@ -13,8 +12,9 @@ from jitscope.model.vocabulary import CUDA, HOTSPOTS, MAX_SIZES, PASSES
 from jitscope.recorder import adapters, lifecycle
 from jitscope.recorder.background import Background
 from jitscope.recorder.builds import Build, Builds
+from jitscope.recorder.faults import describe_fault as describe_fault  # the build cache uses it too
 from jitscope.recorder.imports import ImportWatcher
-from jitscope.recorder.kernels import Kernel
+from jitscope.recorder.kernels import Kernel, Kernels
 from jitscope.recorder.log import Log, line
 from jitscope.recorder.passes import Passes
 from jitscope.recorder.timer import NATIVE, timer
@@ -43,21 +43,23 @@ class Session:
         self.passes = Passes(self.builds)
         self.sampler: Sampler | None = None
         self.imports = ImportWatcher(self.failed)
-        self.flusher = Background(self._flush, _FLUSH_S)
+        self.flusher = Background(self._flush_in_background, _FLUSH_S)
         self.adapters: dict[str, adapters.Adapter] = {}
-        # Asked at an OpenCL kernel's first launch whether it comes from a code generator; see `Origin` there.
+        # A framework that generates kernels adds a function here. The one that launches them asks it, by their names.
         self.kernel_origins: list[Callable[[str], Any]] = []
-        self._kernels: dict[str, Kernel] = {}
-        self._called: list[Kernel] = []
-        self._uncounted: dict[Kernel, None] = {}
+        self.device_is_busy = False  # at the last flush, some calls were still running on a device
+        self._kernels = Kernels(self.wake)
         self._preamble = ""  # what a log that opens later needs to know too
-        self.is_busy = False  # at the last flush, some calls were still running on a device
-        self._ended = False
-        self._worker: int | None = None
-        self._settling_ns = 0
+        self._has_ended = False  # every log says that the process ended in order, and nothing has followed
+        self._worker_pid: int | None = None
+        self._settling_ns = 0  # spent in `settle` since the last `end` event
         self._lifecycle = lifecycle.install(self)
 
+    # Frameworks and their kernels
+
     def watch(self, framework: adapters.Framework) -> None:
+        """Start a framework's adapter once the program imports the framework."""
+
         def start(module: ModuleType) -> None:
             adapters.start(self, framework, module)
 
@@ -74,15 +76,14 @@ class Session:
                 lasting=True,
             )
 
+    def wants(self, extra: str) -> bool:
+        """Whether any open log has asked for `extra`, such as passes."""
+        return any(extra in log.extras for log in self.logs)
+
     def kernel(self, key: str, **fields: object) -> Kernel:
         """The kernel that `key` names in any process. `fields` describe it; see `store/events.py`."""
         with self.lock:
-            if key not in self._kernels:
-                self._kernels[key] = Kernel(len(self._kernels), self.wake, {"key": key, **fields})
-            return self._kernels[key]
-
-    def wants(self, extra: str) -> bool:
-        return any(extra in log.extras for log in self.logs)
+            return self._kernels.find_or_add(key, fields)
 
     def list_untimed(self, build: Build, why: str) -> None:
         """Give what was built a row among the kernels, though its calls cannot be seen."""
@@ -90,25 +91,27 @@ class Session:
         self.wake(self.kernel(f"{build.unit}:{why}", **place, unit=build.unit, clock=None, unseen=why))
 
     def list_launched(self, build: Build) -> None:
-        """The same for a CUDA kernel, whose launch path we leave alone."""
+        """Give a GPU kernel such a row, unless `--cuda` times it. Its launch path is left alone."""
         if not self.wants(CUDA):
             self.list_untimed(build, "run with --cuda to time kernels on the GPU")
 
     def wake(self, kernel: Kernel) -> None:
-        kernel.woke = monotonic_ns()
-        self._called.append(kernel)
+        """Have a kernel's calls written at the next flush."""
+        self._kernels.mark_called(kernel)
         self.flusher.request()
 
+    # Writing
+
     def write(self, text: str, extra: str | None = None) -> None:
-        """With `extra`, only to the logs that asked for it."""
+        """Append lines to every log, or only to those that asked for `extra`."""
         with self.lock:
-            self._ended = False
+            self._has_ended = False
             for log in self.logs:
                 if extra is None or extra in log.extras:
                     log.write(text)
 
     def warn(self, identifier: str, message: str, lasting: bool = False) -> None:
-        """A lasting warning also goes to the logs that open later."""
+        """Write a warning to every log. A `lasting` one also goes to the logs that open later."""
         if lasting:
             self._announce(line("warning", id=identifier, message=message))
             return
@@ -123,20 +126,22 @@ class Session:
     def flush(self) -> None:
         """Write the calls counted so far."""
         with self.lock:
-            self.is_busy = bool(self._guarded(self._collect))
+            self.device_is_busy = bool(self._guarded(self._collect))
 
     def checkpoint(self, final: bool = False) -> None:
         """Write every finished call, with its FLOPs and bytes."""
         with self.lock:
             self._guarded(self._collect)
-            kernels, self._uncounted = self._uncounted, {}
-            changes = [(kernel, self._guarded(kernel.take_work) or Totals()) for kernel in kernels]
-            self._guarded(lambda: self._hand_on(changes, final))
+            changes = []
+            for kernel in self._kernels.take_uncounted():
+                work = self._guarded(kernel.take_work)
+                changes.append((kernel, work or Totals()))
+            self._guarded(lambda: self._write_calls(changes, final))
 
     def settle(self, only: Log | None = None) -> None:
         """Write all there is to know, however long that takes. `only` is a log that closes before the others."""
         with self.lock:
-            running = self._wait([only] if only else self.logs)
+            running = self._wait_for_devices([only] if only else self.logs)
             if only and running:
                 only.warn("still-running", f"{_launches(running)} still running as the block ended, and left out.")
             start = monotonic_ns()
@@ -149,42 +154,45 @@ class Session:
 
     def mark_worker(self) -> None:
         """Say that this process writes its calls after each task, so that killing it when idle loses nothing."""
-        if self._worker != os.getpid():
-            self._worker = os.getpid()
+        if self._worker_pid != os.getpid():
+            self._worker_pid = os.getpid()
             self.write(line("worker"))
 
     def mark_end(self, complete: bool, logs: Iterable[Log] | None = None) -> None:
         """Say that nothing has been lost so far. A process that is `complete` ended in an orderly way."""
-        if self._ended and not complete:  # multiprocessing ends a finished child with os._exit
+        if self._has_ended and not complete:  # multiprocessing ends a finished child with os._exit
             return
-        self._ended = logs is None and complete
+        self._has_ended = logs is None and complete
         for log in logs or self.logs:
             if log.started:
                 log.write(line("end", time=monotonic_ns(), settling=self._settling_ns, complete=complete))
         self._settling_ns = 0
 
+    # Opening, closing and forking
+
     def open_log(self, folder: str) -> None:
         with self.lock:
             log = Log(folder)
-            running = self._wait([log])  # or what was launched earlier would count in this log
+            running = self._wait_for_devices([log])  # or what was launched earlier would count in this log
             self.checkpoint()
             self.logs.append(log)
             log.write(self._preamble)
             if running:
-                log.warn(
-                    "still-running", f"{_launches(running)} still running as the block began, and may count in it."
-                )
-            self._serve_extras()
+                message = f"{_launches(running)} still running as the block began, and may count in it."
+                log.warn("still-running", message)
+            self._switch_extras()
 
     def close_log(self, folder: str) -> None:
         with self.lock:
             closing = [log for log in self.logs if log.folder == folder]
-            self.settle(closing[0] if 0 < len(closing) < len(self.logs) else None)
+            others_stay_open = 0 < len(closing) < len(self.logs)
+            self.settle(only=closing[0] if others_stay_open else None)
             self.mark_end(True, closing)
             self.logs = [log for log in self.logs if log.folder != folder]
-            self._serve_extras()
+            self._switch_extras()
 
     def close(self) -> None:
+        """Take out every hook, and end our threads."""
         self.imports.close()
         timer.stop_timing()
         for adapter in reversed(self.adapters.values()):
@@ -198,74 +206,85 @@ class Session:
             self.sampler.thread.stop()
 
     def forked(self) -> None:
+        """Start afresh in a new child process, with logs of its own in the same folders."""
         self.lock = RLock()
-        self.flusher = Background(self._flush, _FLUSH_S)
+        self.flusher = Background(self._flush_in_background, _FLUSH_S)
         self.logs = [Log(log.folder) for log in self.logs]
-        self._called, self._uncounted, self._settling_ns = [], {}, 0
+        self._settling_ns = 0
         self.builds.forked()
         self.sampler = None
-        self._serve_extras()
-        for kernel in self._kernels.values():
-            kernel.forked()
+        self._switch_extras()
+        self._kernels.forked()
         for adapter in self.adapters.values():
             adapter.forked()
 
-    def _wait(self, logs: list[Log]) -> int:
+    def _wait_for_devices(self, logs: list[Log]) -> int:
+        """Give asynchronous calls a little time to finish, and return how many have not."""
         for_calls = not all(log.folder.startswith(NOWHERE) for log in logs)
-        return self._guarded(lambda: sum(each.wait(for_calls) for each in list(self.adapters.values()))) or 0
 
-    def _serve_extras(self) -> None:
+        def wait() -> int:
+            return sum(adapter.wait(for_calls) for adapter in list(self.adapters.values()))
+
+        return self._guarded(wait) or 0
+
+    def _switch_extras(self) -> None:
+        """Record passes and sample hotspots only while a log asks for them."""
         self.passes.wanted = self.wants(PASSES)
         if not self.wants(HOTSPOTS):
             self.builds.on_start = None
             return
         from jitscope.recorder.hotspots import Sampler
 
-        self.sampler = self.sampler or Sampler(self.flusher.request)
+        if self.sampler is None:
+            self.sampler = Sampler(self.flusher.request)
         self.builds.on_start = self.sampler.watch
 
     def _announce(self, text: str) -> None:
+        """Write lines once to every log, also to those that open later."""
         if text not in self._preamble:
             self._preamble += text
             self.write(text)
 
     def _guarded(self, function: Callable[[], Any]) -> Any:
-        """Do work of our own, which may fail, and is no part of a build or a call."""
+        """Do work of our own, which is no part of a build or a call. If it fails, warn and return None."""
         resume = self.builds.wait()
         try:
             return function()
         except Exception as error:
             self.failed(error)
+            return None
         finally:
             resume(None, None)
 
-    def _flush(self) -> None:
-        self.flusher.interval_s = _FLUSH_S * (2 if len(self._called) >= _MANY_KERNELS else 1)
+    def _flush_in_background(self) -> None:
+        has_many_kernels = self._kernels.called_count >= _MANY_KERNELS
+        self.flusher.interval_s = 2 * _FLUSH_S if has_many_kernels else _FLUSH_S
         self.flush()
-        if self.is_busy:
+        if self.device_is_busy:
             self.flusher.request()
 
     def _collect(self) -> bool:
+        """Write the samples and the calls that have finished. Return whether a device is still running some."""
         busy = [adapter.poll() for adapter in list(self.adapters.values())]
-        if self.sampler and (spots := self.sampler.take()):
-            self.write(line("hotspots", rows=spots), HOTSPOTS)
+        if self.sampler:
+            spots = self.sampler.take()
+            if spots:
+                self.write(line("hotspots", rows=spots), HOTSPOTS)
         changes = []
-        for _ in range(len(self._called)):
-            kernel = self._called.pop()
-            change, overflow = kernel.take_calls()
+        for kernel in self._kernels.take_called():
+            change, has_too_many_sizes = kernel.take_calls()
             changes.append((kernel, change))
-            if kernel.count_work:
-                self._uncounted[kernel] = None
-            if overflow:
+            if has_too_many_sizes:
                 self.warn(
                     "not-counted",
                     f"`{kernel.name}` ran at more than {MAX_SIZES} sizes, so its FLOPs and bytes are not given.",
                 )
-        self._hand_on(changes, False)
+        self._write_calls(changes, final=False)
         return any(busy)
 
-    def _hand_on(self, changes: list[tuple[Kernel, Totals]], final: bool) -> None:
-        self._ended &= not changes
+    def _write_calls(self, changes: list[tuple[Kernel, Totals]], final: bool) -> None:
+        if changes:
+            self._has_ended = False
         for log in self.logs:
             log.add_calls(changes, final)
 
@@ -274,27 +293,7 @@ def _launches(count: int) -> str:
     return "An OpenCL launch or copy was" if count == 1 else f"{count:,} OpenCL launches or copies were"
 
 
-def describe_fault(error: BaseException) -> str:
-    """The warning for an exception in our own code. The program's own interruptions are raised again."""
-    if not isinstance(error, Exception) or _from_signal_handler(error):
-        raise error
-    trace = error.__traceback__
-    while trace and trace.tb_next:
-        trace = trace.tb_next
-    where = f" at {trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}" if trace else ""
-    return (
-        f"A jitscope hook raised {type(error).__name__}{where} ({str(error)[:200]}). The program went on, but "
-        "some of its time may be missing, or its builds uncached. Please report this."
-    )
-
-
-def _from_signal_handler(error: BaseException) -> bool:
-    handlers = [getattr(_signal.getsignal(number), "__code__", None) for number in _signal.valid_signals()]
-    trace = error.__traceback__
-    while trace and not any(trace.tb_frame.f_code is code for code in handlers):
-        trace = trace.tb_next
-    return trace is not None
-
+# The process's one session
 
 active: Session | None = None
 _guard = RLock()
@@ -304,12 +303,15 @@ def join(folder: str, frameworks: Iterable[adapters.Framework]) -> Session:
     """Start logging to `folder`, unless this process already does."""
     global active
     with _guard:
-        first, session = active is None, active or Session()
-        active = session
+        is_first = active is None
+        if active is None:
+            active = Session()
+        session = active
         if all(log.folder != folder for log in session.logs):
             session.open_log(folder)
-        for framework in frameworks if first else ():
-            session.watch(framework)
+        if is_first:
+            for framework in frameworks:
+                session.watch(framework)
         return session
 
 
@@ -328,8 +330,9 @@ def leave(folder: str) -> None:
 
 
 def _at_exit() -> None:
-    for log in list(active.logs) if active else ():
-        leave(log.folder)
+    if active:
+        for log in list(active.logs):
+            leave(log.folder)
 
 
 def _before_fork() -> None:
@@ -339,7 +342,7 @@ def _before_fork() -> None:
 
 
 def _in_parent() -> None:
-    if active and active.is_busy:  # no call would start the thread again
+    if active and active.device_is_busy:  # no call would start the thread again
         active.flusher.request()
 
 
