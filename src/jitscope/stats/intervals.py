@@ -20,11 +20,17 @@ class Interval(NamedTuple):
 
 
 def median_interval(samples: Sequence[float]) -> Interval:
-    """Covers both the order statistics, which suit any distribution, and the batches, which see slow changes."""
+    """The median with its interval.
+
+    That covers both the order statistics, which suit any distribution, and the batches, which see slow changes.
+    """
     values = np.asarray(samples, float)
-    median, ordered, rank = float(np.median(values)), np.sort(values), _rank(len(values))
-    reach = _batch_reach(values)
-    low, high = min(ordered[rank], median - reach), max(ordered[-1 - rank], median + reach)
+    median = float(np.median(values))
+    ordered = np.sort(values)
+    rank = _rank(len(values))
+    half_width = _batch_half_width(values)
+    low = min(ordered[rank], median - half_width)
+    high = max(ordered[-1 - rank], median + half_width)
     return Interval(median, float(max(low, ordered[0])), float(min(high, ordered[-1])))
 
 
@@ -37,7 +43,7 @@ def _batch_medians(values: Any) -> Any:
     return np.array([np.median(batch) for batch in np.array_split(values, _BATCHES)])
 
 
-def _batch_reach(values: Any) -> float:
+def _batch_half_width(values: Any) -> float:
     """Half a t interval over the medians of consecutive batches, widened where each batch still resembles the next."""
     if len(values) < 2 * _BATCHES:
         return 0.0

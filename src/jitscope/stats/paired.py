@@ -30,7 +30,7 @@ def interleave(
     deadline: float,
     clock: Callable[[], float] = time.monotonic,
 ) -> Ratio:
-    """Each callable takes one sample. Which goes first is drawn anew for each pair."""
+    """Time both in pairs. Each callable takes one sample, and which goes first is drawn anew for each pair."""
     chance = random.Random()  # not the shared one, whose sequence belongs to the user
 
     def pair() -> float:
@@ -42,7 +42,7 @@ def interleave(
 
 
 def _tolerance(median: float) -> float:
-    """A large difference needs fewer digits."""
+    """How tight the interval has to be. A large difference needs fewer digits."""
     return max(stopping.TIGHT, min(abs(median) / 20, 0.03))
 
 
@@ -52,6 +52,8 @@ def judge(log_ratios: list[float]) -> Ratio:
         verdict = "slower"
     elif high < 0 and median < -MARGIN:
         verdict = "faster"
+    elif low >= -MARGIN and high <= MARGIN:
+        verdict = "same"
     else:
-        verdict = "same" if low >= -MARGIN and high <= MARGIN else "unclear"
+        verdict = "unclear"
     return Ratio(math.exp(median), math.exp(low), math.exp(high), verdict)

@@ -40,12 +40,21 @@ class Distribution:
 
 def bounds(old: tuple[float, float], new: tuple[float, float]) -> tuple[float, float]:
     """The least and the most that new / old can be, given a range for each."""
-    return (new[0] / old[1] if old[1] > 0 else 1.0), (new[1] / old[0] if old[0] > 0 else math.inf)
+    (old_low, old_high), (new_low, new_high) = old, new
+    least = new_low / old_high if old_high > 0 else 1.0
+    most = new_high / old_low if old_low > 0 else math.inf
+    return least, most
+
+
+def _quantile_ratio(old: Distribution, new: Distribution, share: float) -> tuple[float, float]:
+    """new / old at one quantile, as bounds. They are equal unless the old time is 0."""
+    old_s, new_s = old.quantile(share), new.quantile(share)
+    return bounds((old_s, old_s), (new_s, new_s))
 
 
 def with_fastest(found: tuple[float, float], old: Distribution, new: Distribution) -> tuple[float, float]:
     """Widen bounds to the ratio of the fastest tenths. Other work only adds time, so a real change moves those too."""
-    low, high = bounds((old.quantile(0.1),) * 2, (new.quantile(0.1),) * 2)
+    low, high = _quantile_ratio(old, new, 0.1)
     return min(found[0], low), max(found[1], high)
 
 
@@ -54,10 +63,18 @@ def shift(old: Distribution, new: Distribution) -> tuple[float, float, float]:
 
     A kernel that runs at several sizes has a wide spread which is not noise, so like is compared with like.
     """
-    each = [bounds(old.interval(q, _MOST_INDEPENDENT), new.interval(q, _MOST_INDEPENDENT)) for q in _QUARTILES]
-    lows, highs = map(sorted, zip(*each, strict=True))
-    ratios = sorted(bounds((old.quantile(q),) * 2, (new.quantile(q),) * 2)[0] for q in _QUARTILES)
-    low, high = lows[1], highs[1]
-    if all(each.quantile(0.75) < 2 * each.quantile(0.1) for each in (old, new)):  # one size
+    lows, ratios, highs = [], [], []
+    for share in _QUARTILES:
+        low, high = bounds(old.interval(share, _MOST_INDEPENDENT), new.interval(share, _MOST_INDEPENDENT))
+        lows.append(low)
+        highs.append(high)
+        ratios.append(_quantile_ratio(old, new, share)[0])
+    low, ratio, high = sorted(lows)[1], sorted(ratios)[1], sorted(highs)[1]
+    if _has_one_size(old) and _has_one_size(new):
         low, high = with_fastest((low, high), old, new)
-    return low, ratios[1], high
+    return low, ratio, high
+
+
+def _has_one_size(times: Distribution) -> bool:
+    """Whether the calls are so alike that they seem to have done the same work."""
+    return times.quantile(0.75) < 2 * times.quantile(0.1)

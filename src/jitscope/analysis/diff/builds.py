@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 from jitscope.analysis.diff import matching
@@ -14,14 +14,24 @@ from jitscope.model.vocabulary import STAGES
 
 
 def total(old: Recording, new: Recording, slowdown: float) -> Change | None:
-    """A run compares with a run, and a compiler's report with another."""
-    name = "total build time"
-    if old.processes and new.processes and (old.builds or new.builds):
-        return of_totals(name, _sum(old.builds) or 0.0, _sum(new.builds) or 0.0, slowdown, BUILDING)
-    if not (old.processes or new.processes) and old.passes and new.passes:
-        before, after = (sum(row.total_s for row in each.passes if row.kind == "pass") for each in (old, new))
-        return of_totals(name, before, after, slowdown, BUILDING)
-    return None
+    """The change in total build time. A run compares with a run, and a compiler's report with another."""
+    if old.processes and new.processes:
+        if not old.builds and not new.builds:
+            return None
+        before, after = _sum(old.builds) or 0.0, _sum(new.builds) or 0.0
+    elif _is_compiler_report(old) and _is_compiler_report(new):
+        before, after = _seconds_in_passes(old), _seconds_in_passes(new)
+    else:
+        return None
+    return of_totals("total build time", before, after, slowdown, BUILDING)
+
+
+def _is_compiler_report(recording: Recording) -> bool:
+    return not recording.processes and bool(recording.passes)
+
+
+def _seconds_in_passes(recording: Recording) -> float:
+    return sum(row.total_s for row in recording.passes if row.kind == "pass")
 
 
 def _sum(rows: list[Build] | list[Pass]) -> float | None:
@@ -29,7 +39,7 @@ def _sum(rows: list[Build] | list[Pass]) -> float | None:
 
 
 def by_function(old: Recording, new: Recording, slowdown: float) -> Iterator[Change]:
-    """One for each function, however often it was built."""
+    """A change for each function, however often it was built."""
     for before, after in matching.pairs(old.builds, new.builds):
         shown = (after or before)[0]
         change = of_totals(shown.name, _sum(before), _sum(after), slowdown)
@@ -40,48 +50,67 @@ def by_function(old: Recording, new: Recording, slowdown: float) -> Iterator[Cha
 
 
 def _build_notes(before: list[Build], after: list[Build]) -> Iterator[str]:
-    counts = [sum(not build._uncompiled for build in group) for group in (before, after)]
-    if counts[0] != counts[1]:
-        yield f"builds {counts[0]:,} > {counts[1]:,}"
-    known = {build.cause for build in before}
-    if counts[0] < counts[1] and (
-        causes := [build.cause for build in after if build.cause and build.cause not in known]
-    ):
-        yield causes[-1]
-    states = [
-        "/".join(sorted({outcome(build) for build in group if not build._uncompiled})) for group in (before, after)
-    ]
-    if states[0] != states[1] and all(states):
-        yield f"cache {states[0]} > {states[1]}"
+    """What else changed about a function's builds: their number, the latest new cause, and what the cache did."""
+    old_compiled = [build for build in before if not build._uncompiled]
+    new_compiled = [build for build in after if not build._uncompiled]
+    if len(old_compiled) != len(new_compiled):
+        yield f"builds {len(old_compiled):,} > {len(new_compiled):,}"
+
+    if len(old_compiled) < len(new_compiled):
+        old_causes = {build.cause for build in before}
+        new_causes = [build.cause for build in after if build.cause and build.cause not in old_causes]
+        if new_causes:
+            yield new_causes[-1]
+
+    if old_compiled and new_compiled:
+        old_outcomes, new_outcomes = _cache_outcomes(old_compiled), _cache_outcomes(new_compiled)
+        if old_outcomes != new_outcomes:
+            yield f"cache {old_outcomes} > {new_outcomes}"
+
+
+def _cache_outcomes(builds: list[Build]) -> str:
+    return "/".join(sorted({outcome(build) for build in builds}))
 
 
 def by_stage(old: Recording, new: Recording, slowdown: float) -> Iterator[Change]:
-    if old.builds and new.builds:
-        for stage in STAGES:
-            before, after = (sum(build.stages[stage] for build in each.builds) for each in (old, new))
-            if before or after:
-                yield of_totals(stage, before, after, slowdown)
+    """A change for each stage, over all builds."""
+    if not old.builds or not new.builds:
+        return
+    for stage in STAGES:
+        before = sum(build.stages[stage] for build in old.builds)
+        after = sum(build.stages[stage] for build in new.builds)
+        if before or after:
+            yield of_totals(stage, before, after, slowdown)
 
 
 def has_passes(recording: Recording) -> bool:
-    """A user's spans are passes even without `--passes`."""
+    """Whether the compilers' passes were recorded. A user's spans are passes even without `--passes`."""
     return any(row.tool != "user" for row in recording.passes)
 
 
 def by_pass(old: Recording, new: Recording, slowdown: float) -> Iterator[Change]:
-    """One for each pass, over all builds. If only one run recorded passes, none counts as new or gone."""
+    """A change for each pass, over all builds. If only one run recorded passes, none counts as new or gone."""
     before, after = _rows_by_pass(old), _rows_by_pass(new)
-    alike = has_passes(old) == has_passes(new)
-    names = [{build.id: build.name for build in each.builds} for each in (old, new)]
-    for tool, name in before | after if alike else filter(after.__contains__, before):
-        rows = before.get((tool, name), []), after.get((tool, name), [])
-        change = of_totals(name, _sum(rows[0]), _sum(rows[1]), slowdown)
-        change.notes = [tool, *_pass_notes(rows, names, change.delta_s)]
+    keys = list(before | after)
+    if has_passes(old) != has_passes(new):
+        keys = [key for key in keys if key in before and key in after]
+    old_names = {build.id: build.name for build in old.builds}
+    new_names = {build.id: build.name for build in new.builds}
+
+    for tool, name in keys:
+        old_rows, new_rows = before.get((tool, name), []), after.get((tool, name), [])
+        change = of_totals(name, _sum(old_rows), _sum(new_rows), slowdown)
+        change.notes = [tool]
+        old_seconds, new_seconds = _seconds_by_function(old_rows, old_names), _seconds_by_function(new_rows, new_names)
+        if where := _where_it_changed(old_seconds, new_seconds, change.delta_s):
+            change.notes.append(where)
+        if runs := _change_in_runs(old_rows, new_rows):
+            change.notes.append(runs)
         yield change
 
 
 def _rows_by_pass(recording: Recording) -> dict[tuple[str, str], list[Pass]]:
-    """LLVM's analyses are inside its passes."""
+    """The rows of each tool and pass. LLVM's analyses are left out, since they are inside its passes."""
     found = defaultdict(list)
     for row in recording.passes:
         if row.kind == "pass" or row.tool != "llvm":
@@ -89,17 +118,33 @@ def _rows_by_pass(recording: Recording) -> dict[tuple[str, str], list[Pass]]:
     return found
 
 
-def _pass_notes(rows: tuple[list[Pass], list[Pass]], names: list[dict[int, str]], delta_s: float) -> Iterator[str]:
-    by_build: dict[str, float] = defaultdict(float)
-    runs: Counter[int] = Counter()
-    for side, sign in enumerate((-1, 1)):
-        for row in rows[side]:
-            runs[side] += row.runs or 0
-            if row.build is not None and row.build in names[side]:
-                by_build[names[side][row.build]] += sign * row.total_s
-    if by_build and delta_s:
-        name = max(by_build, key=lambda each: by_build[each] / delta_s)
-        if (share := by_build[name] / delta_s) > 0.5:
-            yield f"{'in' if share > 0.95 else 'mostly in'} `{name}`"
-    if runs[0] and runs[1] and runs[0] != runs[1]:
-        yield f"runs {runs[0]:,} > {runs[1]:,}"
+def _seconds_by_function(rows: list[Pass], build_names: dict[int, str]) -> dict[str, float]:
+    found: dict[str, float] = defaultdict(float)
+    for row in rows:
+        if row.build is not None and row.build in build_names:
+            found[build_names[row.build]] += row.total_s
+    return found
+
+
+def _where_it_changed(before: dict[str, float], after: dict[str, float], delta_s: float) -> str | None:
+    """Name the function that most of a pass's change is in, if there is one."""
+    if not delta_s:
+        return None
+    shares = {name: (after.get(name, 0.0) - before.get(name, 0.0)) / delta_s for name in before | after}
+    if not shares:
+        return None
+    name = max(shares, key=lambda each: shares[each])
+    if shares[name] > 0.95:
+        return f"in `{name}`"
+    if shares[name] > 0.5:
+        return f"mostly in `{name}`"
+    return None
+
+
+def _change_in_runs(before: list[Pass], after: list[Pass]) -> str | None:
+    old_runs = sum(row.runs or 0 for row in before)
+    new_runs = sum(row.runs or 0 for row in after)
+    both_known = old_runs and new_runs
+    if both_known and old_runs != new_runs:
+        return f"runs {old_runs:,} > {new_runs:,}"
+    return None

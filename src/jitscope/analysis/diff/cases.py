@@ -19,20 +19,25 @@ _FEWEST_FOR_A_RANGE = 3
 
 
 def changes(old: Recording, new: Recording) -> Iterator[Change]:
-    before, after = _by_identity(old.cases, _constants(old, new)), _by_identity(new.cases, _constants(new, old))
-    for identity in before | after:
-        yield _change(before.get(identity), after.get(identity))
+    """A change for each case that either run has."""
+    before = _by_identity(old.cases, _constants(old, new))
+    after = _by_identity(new.cases, _constants(new, old))
+    for identity, case in (before | after).items():
+        if identity in before and identity in after:
+            yield _change(before[identity], after[identity])
+        else:
+            yield _one_sided(case, is_old=identity in before)
 
 
 def _constants(recording: Recording, other: Recording) -> dict[str, str]:
-    """A parameter that stencil_benchmarks did not vary is among the settings, while the other file may sweep it."""
+    """The settings of one file that the other sweeps. stencil_benchmarks makes one of a parameter it did not vary."""
     swept = {name for case in other.cases for name in case.params}
     settings = recording.machine.settings if recording.machine else {}
     return {name: value for name, value in settings.items() if name in swept}
 
 
 def _by_identity(found: list[CaseResult], constants: dict[str, str]) -> dict[object, CaseResult]:
-    """The order of the parameters does not matter. Cases that are alike go together in the order of their files."""
+    """Cases by name and parameters, in any order. Those that are alike go together in the order of their files."""
     seen: Counter[object] = Counter()
     result: dict[object, CaseResult] = {}
     for case in found:
@@ -42,36 +47,58 @@ def _by_identity(found: list[CaseResult], constants: dict[str, str]) -> dict[obj
     return result
 
 
-def _time(case: CaseResult | None) -> float | None:
-    return case.median_s if case and case.status == "ok" else None
+def _time(case: CaseResult) -> float | None:
+    return case.median_s if case.status == "ok" else None
 
 
-def _change(old: CaseResult | None, new: CaseResult | None) -> Change:
-    shown = new or old
-    assert shown
-    change = Change(name=shown.label, old_s=_time(old), new_s=_time(new), verdict=UNJUDGED)
-    if not (old and new):
-        change.verdict = NEW if new else GONE
-        change.notes = [shown.status] * (shown.status != "ok")
-    elif old.status == new.status == "skipped":
+def _one_sided(case: CaseResult, is_old: bool) -> Change:
+    """The change of a case that only one run has."""
+    if is_old:
+        change = Change(name=case.label, old_s=_time(case), new_s=None, verdict=GONE)
+    else:
+        change = Change(name=case.label, old_s=None, new_s=_time(case), verdict=NEW)
+    if case.status != "ok":
+        change.notes.append(case.status)
+    return change
+
+
+def _change(old: CaseResult, new: CaseResult) -> Change:
+    change = Change(name=new.label, old_s=_time(old), new_s=_time(new), verdict=UNJUDGED)
+    clocks_differ = old.clock and new.clock and old.clock != new.clock
+    if old.status == new.status == "skipped":
         change.verdict = IDLE
     elif old.status != "ok" or new.status != "ok":
-        change.verdict = BROKEN if old.status == "ok" and new.status in _BAD else UNJUDGED
-        change.notes = [f"{old.status} > {new.status}" if old.status != new.status else f"still {new.status}"]
-        change.notes += (new.message or "").strip().splitlines()[:1] if old.status == "ok" else []
-    elif (old.clock != new.clock and old.clock and new.clock) or new.clock == "dispatch":
+        if old.status == "ok" and new.status in _BAD:
+            change.verdict = BROKEN
+        change.notes = _status_notes(old, new)
+    elif clocks_differ or new.clock == "dispatch":
         change.notes = [clock_note(old.clock, new.clock)]
     elif old.median_s and new.median_s:
-        ranges = _range(old), _range(new)
-        bounds = unpaired.bounds(ranges[0] or (old.median_s,) * 2, ranges[1] or (new.median_s,) * 2)
-        if min(len(old.samples_s), len(new.samples_s)) >= _FEWEST_FOR_A_RANGE:
-            bounds = unpaired.with_fastest(bounds, *(unpaired.Distribution(each.samples_s) for each in (old, new)))
-        allowance = noise.CASE if all(ranges) else noise.LONE_CASE
-        change.verdict, change.ratio = judge(old.median_s, new.median_s, allowance, bounds), new.median_s / old.median_s
+        bounds = _ratio_bounds(old, old.median_s, new, new.median_s)
+        allowance = noise.CASE if _range(old) and _range(new) else noise.LONE_CASE
+        change.verdict = judge(old.median_s, new.median_s, allowance, bounds)
+        change.ratio = new.median_s / old.median_s
         change.least = bounds[0]
     else:
         change.notes = ["untimed"]
     return change
+
+
+def _status_notes(old: CaseResult, new: CaseResult) -> list[str]:
+    if old.status == new.status:
+        return [f"still {new.status}"]
+    notes = [f"{old.status} > {new.status}"]
+    if old.status == "ok" and new.message:
+        notes += new.message.strip().splitlines()[:1]
+    return notes
+
+
+def _ratio_bounds(old: CaseResult, old_s: float, new: CaseResult, new_s: float) -> tuple[float, float]:
+    """The least and the most that the ratio of two medians can be."""
+    bounds = unpaired.bounds(_range(old) or (old_s, old_s), _range(new) or (new_s, new_s))
+    if min(len(old.samples_s), len(new.samples_s)) < _FEWEST_FOR_A_RANGE:
+        return bounds
+    return unpaired.with_fastest(bounds, unpaired.Distribution(old.samples_s), unpaired.Distribution(new.samples_s))
 
 
 def _range(case: CaseResult) -> tuple[float, float] | None:
@@ -79,30 +106,44 @@ def _range(case: CaseResult) -> tuple[float, float] | None:
     ends = [each for each in (case.low_s, case.high_s) if each is not None]
     if len(case.samples_s) >= _FEWEST_FOR_A_RANGE:
         ends += unpaired.Distribution(case.samples_s).middle()
-    ends += case._quartiles or ()
+    if case._quartiles:
+        ends += case._quartiles
     return (min(ends), max(ends)) if ends else None
 
 
-def joined(found: list[CaseResult], kernels: list[Kernel], cases_are_old: bool) -> tuple[list[Change], list[Kernel]]:
+def joined(cases: list[CaseResult], kernels: list[Kernel], cases_are_old: bool) -> tuple[list[Change], list[Kernel]]:
     """Each case beside one launch of the kernel that has its symbol, and the kernels that no case has."""
     by_symbol = defaultdict(list)
     for kernel in kernels:
         by_symbol[symbol_of(kernel.name)].append(kernel)
-    changes, taken = [], set()
-    for case in found:
+    found = []
+    taken: set[str] = set()
+    for case in cases:
         rows = by_symbol.get(case.symbol or "", [])
-        if (count := len({row.name for row in rows})) == 1:
-            changes.append(_beside(case, Timing(rows), cases_are_old))
-            taken.add(rows[0].name)
+        kernel_names = {row.name for row in rows}
+        if len(kernel_names) == 1:
+            change = _beside(case, Timing(rows), cases_are_old)
+            taken |= kernel_names
         else:
-            changes.append(_change(case, None) if cases_are_old else _change(None, case))
-            changes[-1].notes += [f"ambiguous: {count} kernels have its symbol"] * bool(count)
-    return changes, [kernel for kernel in kernels if kernel.name not in taken]
+            change = _one_sided(case, cases_are_old)
+            if kernel_names:
+                change.notes.append(f"ambiguous: {len(kernel_names)} kernels have its symbol")
+        found.append(change)
+    return found, [kernel for kernel in kernels if kernel.name not in taken]
 
 
 def _beside(case: CaseResult, kernel: Timing, case_is_old: bool) -> Change:
-    sides = [(_time(case), case.clock), (kernel.call_s or None, kernel.clock)]
-    (old_s, old_clock), (new_s, new_clock) = sides if case_is_old else sides[::-1]
-    ratio = new_s / old_s if old_s and new_s and "dispatch" not in (old_clock, new_clock) else None
-    notes = [clock_note(old_clock, new_clock)] if case.status == "ok" else [case.status]
-    return Change(name=case.label, old_s=old_s, new_s=new_s, verdict=UNJUDGED, ratio=ratio, notes=notes)
+    """A case and a kernel side by side. They were timed in different ways, so there is no verdict."""
+    if case_is_old:
+        old_s, new_s = _time(case), kernel.call_s or None
+        clocks: tuple[str | None, str | None] = case.clock, kernel.clock
+    else:
+        old_s, new_s = kernel.call_s or None, _time(case)
+        clocks = kernel.clock, case.clock
+    change = Change(name=case.label, old_s=old_s, new_s=new_s, verdict=UNJUDGED)
+    change.notes = [clock_note(*clocks) if case.status == "ok" else case.status]
+    if "dispatch" in clocks:
+        return change
+    if old_s and new_s:
+        change.ratio = new_s / old_s
+    return change

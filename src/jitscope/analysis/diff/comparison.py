@@ -1,4 +1,4 @@
-"""What changed between two recordings."""
+"""Puts together the changes of every kind, and says which matter most."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from jitscope.model.wording import names
 
 @dataclass(kw_only=True)
 class Diff:
-    """Each list has the largest change first."""
+    """Everything that changed between two recordings. Each list has the largest change first."""
 
     building: Change | None
     builds: list[Change]
@@ -27,8 +27,10 @@ class Diff:
 
     @property
     def gated(self) -> list[Change]:
-        """What a threshold applies to."""
-        return [*filter(None, [self.building]), *self.kernels, *self.cases]
+        """The changes that a threshold applies to."""
+        if self.building is None:
+            return [*self.kernels, *self.cases]
+        return [self.building, *self.kernels, *self.cases]
 
     @property
     def can_judge(self) -> bool:
@@ -38,41 +40,65 @@ class Diff:
         return [change for change in self.gated if change.verdict == BROKEN or change.grew_past(threshold)]
 
     def excused(self, threshold: float) -> list[Change]:
-        """Those that read higher than the threshold allows, but not by more than their noise."""
-        higher = (change for change in self.gated if change.verdict in (SAME, SLOWER) and change.ratio)
-        return [change for change in higher if _reads(change) > 1 + threshold and not change.grew_past(threshold)]
+        """The changes that read higher than the threshold allows, but not by more than their noise."""
+        found = []
+        for change in self.gated:
+            if change.verdict not in (SAME, SLOWER) or not change.ratio:
+                continue
+            if _highest_ratio(change) > 1 + threshold and not change.grew_past(threshold):
+                found.append(change)
+        return found
 
     def largest(self) -> tuple[str, Change] | None:
         """The kind and the item to look at first. A pass that explains much of a build's change says more than it."""
-        if changed := [each for each in self.cases if each.verdict in (BROKEN, SLOWER, FASTER)]:
-            return "case", changed[0]
-        build, compiler_pass, kernel = (
-            next(filter(_stands_out, rows), None) for rows in (self.builds, self.passes, self.kernels)
-        )
-        if compiler_pass and not (build and compiler_pass.delta_s / build.delta_s < 1 / 3):
-            build = None
-        found = [("pass", compiler_pass), ("build", build), ("kernel", kernel if self.can_judge else None)]
-        return max(((kind, each) for kind, each in found if each), key=lambda each: abs(each[1].delta_s), default=None)
+        for case in self.cases:
+            if case.verdict in (BROKEN, SLOWER, FASTER):
+                return "case", case
+
+        compiler_pass = _first_standing_out(self.passes)
+        build = _first_standing_out(self.builds)
+        kernel = _first_standing_out(self.kernels)
+        candidates = []
+        if compiler_pass:
+            candidates.append(("pass", compiler_pass))
+        if build and not _explains(compiler_pass, build):
+            candidates.append(("build", build))
+        if kernel and self.can_judge:
+            candidates.append(("kernel", kernel))
+        return max(candidates, key=lambda candidate: abs(candidate[1].delta_s), default=None)
 
 
-def _reads(change: Change) -> float:
-    return max(change.ratio or 0.0, (change.new_s or 0.0) / change.old_s if change.old_s else 0.0)
+def _highest_ratio(change: Change) -> float:
+    """The higher of the two ratios that a reader sees: that of the verdict, and that of the totals."""
+    of_totals = (change.new_s or 0.0) / change.old_s if change.old_s else 0.0
+    return max(change.ratio or 0.0, of_totals)
 
 
-def _stands_out(change: Change) -> bool:
-    if change.verdict in (NEW, GONE):
-        return abs(change.delta_s) > BUILD_PART.floor_s
-    return change.verdict in (SLOWER, FASTER)
+def _first_standing_out(changes: list[Change]) -> Change | None:
+    for change in changes:
+        if change.verdict in (SLOWER, FASTER):
+            return change
+        if change.verdict in (NEW, GONE) and abs(change.delta_s) > BUILD_PART.floor_s:
+            return change
+    return None
+
+
+def _explains(compiler_pass: Change | None, build: Change) -> bool:
+    return compiler_pass is not None and compiler_pass.delta_s / build.delta_s >= 1 / 3
 
 
 def compare(old: Recording, new: Recording) -> Diff:
+    """What changed. If only one file has cases, they are set beside the other's kernels."""
     old_kernels, new_kernels = old.kernels, new.kernels
-    if old.cases and new.kernels and not new.cases:
+    only_old_has_cases = old.cases and not new.cases
+    only_new_has_cases = new.cases and not old.cases
+    if only_old_has_cases and new.kernels:
         case_changes, new_kernels = cases.joined(old.cases, new.kernels, cases_are_old=True)
-    elif new.cases and old.kernels and not old.cases:
+    elif only_new_has_cases and old.kernels:
         case_changes, old_kernels = cases.joined(new.cases, old.kernels, cases_are_old=False)
     else:
         case_changes = list(cases.changes(old, new))
+
     slowdown = context.machine_slowdown(old, new)
     kernel_changes = _by_seconds(kernels.changes(old_kernels, new_kernels, slowdown))
     return Diff(
@@ -82,7 +108,7 @@ def compare(old: Recording, new: Recording) -> Diff:
         passes=_by_seconds(builds.by_pass(old, new, slowdown)),
         kernels=kernel_changes,
         cases=sorted(case_changes, key=_case_rank),
-        warnings=[*context.warnings(old, new, slowdown), *_clocks([*case_changes, *kernel_changes])],
+        warnings=[*context.warnings(old, new, slowdown), *_clock_warnings([*case_changes, *kernel_changes])],
     )
 
 
@@ -91,15 +117,21 @@ def _by_seconds(changes: Iterable[Change]) -> list[Change]:
 
 
 def _case_rank(change: Change) -> tuple[bool, float]:
-    """By ratio: in seconds, the largest size of a sweep would always come first."""
+    """Broken cases first, then by ratio: in seconds, the largest size of a sweep would always come first."""
     return change.verdict != BROKEN, -abs(math.log(change.ratio or 1))
 
 
-def _clocks(changes: list[Change]) -> list[Notice]:
-    found = [change.name for change in changes if any(note.startswith(kernels.CLOCKS) for note in change.notes)]
+def _clock_warnings(changes: list[Change]) -> list[Notice]:
+    subjects = [change.name for change in changes if _has_clock_note(change)]
+    if not subjects:
+        return []
     message = (
-        f"{names(found)}: timed on two clocks, or only as dispatches, so shown but not judged. `dispatch` times only "
-        "the enqueue (record with --wait) and `host` the whole call; `device` and the profilers time the "
+        f"{names(subjects)}: timed on two clocks, or only as dispatches, so shown but not judged. `dispatch` times "
+        "only the enqueue (record with --wait) and `host` the whole call; `device` and the profilers time the "
         "kernel, and ncu also locks the GPU's frequency and flushes its caches."
     )
-    return [Notice(id="clocks-differ", message=message)] * bool(found)
+    return [Notice(id="clocks-differ", message=message)]
+
+
+def _has_clock_note(change: Change) -> bool:
+    return any(note.startswith(kernels.CLOCKS) for note in change.notes)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
 from typing import TypeVar
 
 from jitscope.model.records import Build, Kernel
@@ -33,18 +32,29 @@ def _by_name(items: Iterable[Item]) -> dict[tuple[str, str], dict[str, list[Item
 
 
 def _by_file(old: dict[str, list[Item]], new: dict[str, list[Item]]) -> Iterator[tuple[list[Item], list[Item]]]:
-    """Where files have functions of one name, those whose paths end most alike go together."""
-    ranked = sorted((-_common_end(before, after), before, after) for before in old for after in new)
-    for likeness, before, after in ranked:
-        if before in old and after in new and (likeness or len(old) == len(new) == 1):
-            yield old.pop(before), new.pop(after)
-    yield from ((rows, []) for rows in old.values())
-    yield from (([], rows) for rows in new.values())
+    """Pair the functions of one name. Those whose files' paths end most alike go together."""
+    candidates = [(_common_end(old_file, new_file), old_file, new_file) for old_file in old for new_file in new]
+    candidates.sort(key=lambda candidate: (-candidate[0], candidate[1], candidate[2]))
+    for common_parts, old_file, new_file in candidates:
+        if old_file not in old or new_file not in new:
+            continue
+        is_only_choice = len(old) == len(new) == 1
+        if common_parts or is_only_choice:
+            yield old.pop(old_file), new.pop(new_file)
+    for rows in old.values():
+        yield rows, []
+    for rows in new.values():
+        yield [], rows
 
 
 def _common_end(first: str, second: str) -> int:
-    alike = map(str.__eq__, reversed(first.split("/")), reversed(second.split("/")))
-    return len(list(takewhile(bool, alike)))
+    """How many of their last parts two paths share."""
+    count = 0
+    for one, other in zip(reversed(first.split("/")), reversed(second.split("/")), strict=False):
+        if one != other:
+            break
+        count += 1
+    return count
 
 
 def symbol_of(name: str) -> str:
@@ -57,12 +67,16 @@ def symbol_of(name: str) -> str:
 
 
 def _unmangled(name: str, position: int, nested: bool) -> str:
-    """A name is its length and then itself. Tags, template arguments and parameters start with a letter."""
+    """The innermost name in a mangled one, where each is its length and then itself.
+
+    Tags, template arguments and parameters start with a letter, and so end the names.
+    """
     found = name
     while length := _LENGTH.match(name, position):
         position = length.end() + int(length[0])
         found = name[length.end() : position]
         if not nested:
             break
-        position += name.startswith("L", position)
+        if name.startswith("L", position):  # marks a name with internal linkage
+            position += 1
     return found

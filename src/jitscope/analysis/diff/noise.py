@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-SLOWER, FASTER, SAME, NEW, GONE, BROKEN, UNJUDGED = "slower", "faster", "noise", "new", "gone", "broken", "not judged"
+# The verdicts
+SLOWER = "slower"
+FASTER = "faster"
+SAME = "noise"
+NEW = "new"
+GONE = "gone"
+BROKEN = "broken"
+UNJUDGED = "not judged"
 IDLE = "not run"  # a case that was skipped in both runs
 
 
@@ -29,6 +35,8 @@ LONE_CASE = Allowance(0.10, 1e-8)  # a single figure, without samples or an inte
 
 @dataclass(kw_only=True)
 class Change:
+    """One build, stage, pass, kernel or case in both runs, with the verdict on it."""
+
     name: str
     file: str | None = None
     line: int | None = None
@@ -44,32 +52,44 @@ class Change:
         return (self.new_s or 0.0) - (self.old_s or 0.0)
 
     def grew_past(self, threshold: float) -> bool:
-        return self.verdict == SLOWER and (self.least is None or self.least > 1 + threshold)
+        """Whether it is slower by more than a share, even at the least that its samples allow."""
+        if self.verdict != SLOWER:
+            return False
+        return self.least is None or self.least > 1 + threshold
 
 
 def judge(old_s: float, new_s: float, allowance: Allowance, bounds: tuple[float, float] | None = None) -> str:
-    """`bounds` are the least and the most that the samples allow new / old to be."""
-    low, high = bounds or (new_s / old_s if old_s else math.inf,) * 2
-    least_new_s = old_s * low if old_s else new_s
+    """The verdict on two times. `bounds` are the least and the most that the samples allow new / old to be."""
+    if not old_s:
+        return SLOWER if _exceeds(new_s, old_s, allowance) else SAME
+    low, high = bounds or (new_s / old_s, new_s / old_s)
+    least_new_s = old_s * low
     least_old_s = new_s / high if high else old_s
-    if least_new_s > old_s * (1 + allowance.share) + allowance.floor_s:
+    if _exceeds(least_new_s, old_s, allowance):
         return SLOWER
-    return FASTER if old_s and least_old_s > new_s * (1 + allowance.share) + allowance.floor_s else SAME
+    if _exceeds(least_old_s, new_s, allowance):
+        return FASTER
+    return SAME
+
+
+def _exceeds(longer_s: float, shorter_s: float, allowance: Allowance) -> bool:
+    return longer_s > shorter_s * (1 + allowance.share) + allowance.floor_s
 
 
 def widened(bounds: tuple[float, float], slowdown: float) -> tuple[float, float]:
-    """Allow for a machine that took `slowdown` times as long over work that had not changed."""
+    """The bounds of a ratio, allowing for a machine that took `slowdown` times as long over unchanged work."""
     return bounds[0] / max(slowdown, 1), bounds[1] / min(slowdown, 1)
 
 
 def of_totals(
     name: str, old_s: float | None, new_s: float | None, slowdown: float, allowance: Allowance = BUILD_PART
 ) -> Change:
-    """For times that were measured once. None stands for an item that the run does not have."""
+    """The change between two times that were measured once. None stands for an item that the run does not have."""
     if old_s is None or new_s is None:
         return Change(name=name, old_s=old_s, new_s=new_s, verdict=NEW if old_s is None else GONE)
     if not old_s:
         return Change(name=name, old_s=old_s, new_s=new_s, verdict=judge(old_s, new_s, allowance))
-    bounds = widened((new_s / old_s,) * 2, slowdown)
+    ratio = new_s / old_s
+    bounds = widened((ratio, ratio), slowdown)
     verdict = judge(old_s, new_s, allowance, bounds)
-    return Change(name=name, old_s=old_s, new_s=new_s, verdict=verdict, ratio=new_s / old_s, least=bounds[0])
+    return Change(name=name, old_s=old_s, new_s=new_s, verdict=verdict, ratio=ratio, least=bounds[0])
