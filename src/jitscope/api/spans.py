@@ -44,7 +44,11 @@ class span:
             self._open.setdefault(get_ident(), []).append(self._start(None))
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if self._open and (started := self._open.get(get_ident())) and (finish := started.pop()):
+        if not self._open:
+            return
+        started = self._open.get(get_ident())
+        finish = started.pop() if started else None
+        if finish:
             finish(None, error)
 
     def __call__(self, function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:

@@ -49,14 +49,22 @@ class CsvTable:
         """Take the row that starts at `lines[index]`, and return the index after it."""
         cells, closed = _split(lines[index], self._delimiter)
         end = index + 1
-        if not closed and (longer := _continued(lines[index : index + _MOST_LINES], self._delimiter)):
-            cells, closed, end = longer[0], True, index + longer[1]
-        line, number, ended = lines[end - 1], index + 1, end < len(lines)
-        if any(cells):
-            whole = closed and (ended or len(cells) >= len(self._columns))
-            cells = cells if whole or (closed and line.endswith('"')) else cells[:-1]
-            surplus = any(cells[len(self._columns) :])
-            self.rows.append(Row(number, dict(zip(self._columns, cells, strict=False)), whole, surplus))
+        if not closed:
+            longer = _continued(lines[index : index + _MOST_LINES], self._delimiter)
+            if longer:
+                cells, line_count = longer
+                closed = True
+                end = index + line_count
+        if not any(cells):
+            return end
+
+        has_line_end = end < len(lines)
+        whole = closed and (has_line_end or len(cells) >= len(self._columns))
+        ends_in_quote = closed and lines[end - 1].endswith('"')
+        if not whole and not ends_in_quote:
+            cells = cells[:-1]  # which may have been cut
+        surplus = any(cells[len(self._columns) :])
+        self.rows.append(Row(index + 1, dict(zip(self._columns, cells, strict=False)), whole, surplus))
         return end
 
     def records(self, columns: Iterable[str], results: Results) -> Iterator[Row]:
@@ -68,10 +76,8 @@ class CsvTable:
             if not row.whole and has_number:
                 results.complete = False
             if not needed <= row.cells.keys():
-                # ncu puts small tables of its own between the rows.
-                results.complete &= len(row.cells) <= len(self._columns) / 2 or not numbers.readings(
-                    filled[0] if filled else ""
-                )
+                if self._is_cut_record(row, filled):
+                    results.complete = False
             elif row.surplus and has_number:
                 raise Malformed(
                     f"line {row.line} has more cells than the header, so its columns cannot be told apart. "
@@ -80,12 +86,19 @@ class CsvTable:
             elif len(filled) > 1:
                 yield row
 
+    def _is_cut_record(self, row: Row, filled: list[str]) -> bool:
+        """Whether a short row is part of a record. ncu also puts small tables of its own between the rows."""
+        has_most_columns = len(row.cells) > len(self._columns) / 2
+        starts_with_number = bool(filled and numbers.readings(filled[0]))
+        return has_most_columns and starts_with_number
+
     def learn_mark(self, cells: Iterable[tuple[Row, str]]) -> None:
         """Find the decimal mark from the cells that can be read in only one way."""
         witnesses: dict[str, str] = {}
         for row, column in cells:
             # An exponent is never ambiguous, and a spreadsheet may leave such a cell as text.
-            if len(found := numbers.readings(row[column])) == 1 and "e" not in row[column].lower():
+            found = numbers.readings(row[column])
+            if len(found) == 1 and "e" not in row[column].lower():
                 witnesses.setdefault(next(iter(found)), f"{row[column]!r} on line {row.line}")
         if len(witnesses) > 1:
             raise Malformed(
@@ -117,10 +130,11 @@ class CsvTable:
         )
 
     def seconds(self, row: Row, column: str, unit: str, results: Results) -> float | None:
-        """A time that has been rounded to nothing is unknown."""
+        """A time in seconds. One that has been rounded to nothing is unknown."""
         scale = unit_scale(unit, numbers.SECONDS, row)
         value = self.number(row, column, whole=scale == numbers.SECONDS["ns"])
-        if value is not None and numbers.is_coarse(value) and scale > numbers.SECONDS["ns"]:
+        is_coarse = value is not None and numbers.is_coarse(value)
+        if is_coarse and scale > numbers.SECONDS["ns"]:
             results.warn(
                 "rounded-values",
                 f"Some times have one digit or none left, such as {row[column]} {unit} on line {row.line}. "
@@ -129,9 +143,11 @@ class CsvTable:
         return value * scale if value else None
 
     def parameter(self, row: Row, column: str) -> Parameter:
+        """A cell as a number or a truth value, if it is one, and otherwise as text."""
         text = row[column]
         found = numbers.readings(text)
-        if not found or (self._mark and self._mark not in found):
+        is_number = self._mark in found if self._mark else bool(found)
+        if not is_number:
             return {"true": True, "false": False}.get(text.casefold(), text)
         value = found[self._mark] if self._mark else found.get(".", found.get(",", 0.0))
         return int(value) if value.is_integer() else value
@@ -152,9 +168,15 @@ def find(text: str, word: str, is_header: Callable[[set[str]], bool]) -> list[Cs
     lines = _LINE_END.split(without_colour(text))
     index = 0
     while index < len(lines):
-        if table := word in lines[index].casefold() and _header(lines[index], is_header):
+        line = lines[index]
+        table = _header(line, is_header) if word in line.casefold() else None
+        if table:
             tables.append(table)
-        index = tables[-1].add(lines, index) if tables and not table else index + 1
+            index += 1
+        elif tables:
+            index = tables[-1].add(lines, index)
+        else:
+            index += 1
     return tables
 
 

@@ -47,9 +47,11 @@ def read(text: str) -> Reading | None:
 
 
 class _Log:
+    """Gathers the rows and totals of GCC's reports from lines, which may each have a prefix such as a timestamp."""
+
     def __init__(self) -> None:
         self.headers = 0
-        self.headless = False
+        self.headless = False  # whether some rows came before any header
         self.rows: list[Pass] = []
         self.totals: list[Pass] = []
         self._prefix: list[str] = []
@@ -69,16 +71,19 @@ class _Log:
     def _add_total(self, prefix: str, times: str, ended: bool) -> None:
         total = _pass("other", times)
         # Half a line of three times can look like a whole line of one.
-        if not ended and total.user_s is None and not (self.rows and self.rows[-1].user_s is None):
+        rows_have_one_time = self.rows and self.rows[-1].user_s is None
+        may_be_cut = not ended and total.user_s is None
+        if may_be_cut and not rows_have_one_time:
             return
         if self._unnamed or self.headers > len(self.totals):
             self.totals.append(total)
             self._learn_prefix(prefix)
 
     def _learn_prefix(self, prefix: str) -> None:
-        """What precedes a known line, such as a CI timestamp, precedes the rows too, with other words and digits."""
+        """Note what precedes a known line. It precedes the rows too, with other words and digits."""
         self._prefix = _WORD_OR_SIGN.findall(prefix[:_LONGEST_PREFIX])
-        self.headless |= bool(self._unnamed)
+        if self._unnamed:
+            self.headless = True
         self._name_rows()
 
     def _name_rows(self) -> None:
@@ -87,9 +92,11 @@ class _Log:
 
 
 def _after(prefix: list[str], start: str) -> str:
+    """The start of a row without its prefix, which is given as words and signs."""
     end = 0
     for expected, found in zip(prefix, _WORD_OR_SIGN.finditer(start), strict=False):
-        if expected != found[0] and not (expected[0].isalnum() and found[0][0].isalnum()):
+        both_are_words = expected[0].isalnum() and found[0][0].isalnum()
+        if expected != found[0] and not both_are_words:
             return start.strip()
         end = found.end()
     return start[end:].strip() or start.strip()

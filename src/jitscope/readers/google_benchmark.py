@@ -17,6 +17,9 @@ _STATISTIC = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
 _OPTION = re.compile(r"(repeats|iterations|min_time|min_warmup_time):.*")  # these do not change what is measured
 _ARGUMENT = re.compile(r"(?:([^:]+):)?(-?[0-9]{1,19})")
 _MEASURES = ("real time", "cpu time", "bytes per second")
+_REPETITION = ""  # in place of a statistic's name, for an entry that is one run
+
+_Entries = dict[str, list[Any]]  # a benchmark's entries, by statistic
 
 
 def read(text: str) -> Results | None:
@@ -33,13 +36,18 @@ def _from_json(document: Any) -> Results:
 
 def _from_csv(text: str) -> Results | None:
     tables = csv_tables.find(text, "iterations", lambda columns: {"name", "real time", "time unit"} <= columns)
-    results, entries = Results(), []
+    if not tables:
+        return None
+    results = Results()
+    entries = []
     for table in tables:
         rows = [row for row in table.records(["name", "real time", "time unit"], results) if row["name"]]
         table.learn_mark((row, column) for row in rows for column in _MEASURES)
-        rows = [row for row in rows if row["real time"] or row["error occurred"]]
-        entries += [_entry(table, row) for row in rows if not row["name"].endswith(("_cv", "_BigO", "_RMS"))]
-    return _add_cases(entries, results) if tables else None
+        for row in rows:
+            has_outcome = row["real time"] or row["error occurred"]
+            if has_outcome and not row["name"].endswith(("_cv", "_BigO", "_RMS")):
+                entries.append(_entry(table, row))
+    return _add_cases(entries, results)
 
 
 def _entry(table: CsvTable, row: Row) -> dict[str, Any]:
@@ -48,50 +56,88 @@ def _entry(table: CsvTable, row: Row) -> dict[str, Any]:
         failed = row["error occurred"].casefold() != "false"
         return {"name": row["name"], "error_occurred": failed, "skipped": True, "error_message": row["error message"]}
     scale = csv_tables.unit_scale(row["time unit"], numbers.SECONDS, row)
-    times = {each.replace(" ", "_"): (table.number(row, each) or 0.0) * scale for each in _MEASURES[:2]}
-    return {"name": row["name"], "time_unit": "s", "bytes_per_second": table.number(row, _MEASURES[2]), **times}
+    return {
+        "name": row["name"],
+        "time_unit": "s",
+        "real_time": (table.number(row, "real time") or 0.0) * scale,
+        "cpu_time": (table.number(row, "cpu time") or 0.0) * scale,
+        "bytes_per_second": table.number(row, "bytes per second"),
+    }
 
 
 def _add_cases(entries: list[Any], results: Results) -> Results:
-    runs: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))  # by name, then by statistic
-    medians = {entry["name"].removesuffix("_median") for entry in entries if entry["name"].endswith("_median")}
-    deviations = {entry["name"].removesuffix("_stddev") for entry in entries if entry["name"].endswith("_stddev")}
+    with_statistics = _names_with_statistics(entries)
+    runs: dict[str, _Entries] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
-        name, statistic = entry.get("run_name", entry["name"]), entry.get("aggregate_name", "")
-        # CSV and old JSON mark a statistic only by its name, and a benchmark may well be called BM_mean.
-        if "run_type" not in entry and (found := _STATISTIC.fullmatch(name)) and found[1] in medians | deviations:
-            name, statistic = found.groups()
-        if statistic in ("", "mean", "median", "stddev") and ("real_time" in entry or not statistic):
+        name, statistic = _name_and_statistic(entry, with_statistics)
+        is_useful_statistic = statistic in ("mean", "median", "stddev") and "real_time" in entry
+        if statistic == _REPETITION or is_useful_statistic:
             runs[name][statistic].append(entry)
     results.cases = [_case(label(name), found, results) for name, found in runs.items()]
     return results
 
 
-def _case(run_name: str, found: dict[str, list[Any]], results: Results) -> CaseResult:
+def _names_with_statistics(entries: list[Any]) -> set[str]:
+    names = set()
+    for entry in entries:
+        for suffix in ("_median", "_stddev"):
+            if entry["name"].endswith(suffix):
+                names.add(entry["name"].removesuffix(suffix))
+    return names
+
+
+def _name_and_statistic(entry: Any, with_statistics: set[str]) -> tuple[str, str]:
+    name = entry.get("run_name", entry["name"])
+    if "run_type" not in entry:
+        # CSV and old JSON mark a statistic only by its name, and a benchmark may well be called BM_mean.
+        found = _STATISTIC.fullmatch(name)
+        if found and found[1] in with_statistics:
+            return found[1], found[2]
+    return name, entry.get("aggregate_name", _REPETITION)
+
+
+def _case(run_name: str, found: _Entries, results: Results) -> CaseResult:
     name, params = _split(run_name)
-    if stopped := [each for each in found[""] if each.get("error_occurred") or each.get("skipped")]:
-        status = "failed" if stopped[0].get("error_occurred") else "skipped"
-        message = label(stopped[0].get("error_message") or stopped[0].get("skip_message") or "") or None
-        return CaseResult(name=name, params=params, status=status, message=message)
-    timed = found[""] or found["median"] or found["mean"]
-    if found[""]:
-        fields = sampled(list(map(_seconds, timed)))
+    repetitions = found[_REPETITION]
+    for entry in repetitions:
+        if entry.get("error_occurred") or entry.get("skipped"):
+            return _stopped(name, params, entry)
+
+    timed = repetitions or found["median"] or found["mean"]
+    times_s = [_seconds(entry) for entry in timed]
+    if repetitions:
+        fields = sampled(times_s)
+        is_mean = len(repetitions) == 1
     else:
         deviation_s = _seconds(found["stddev"][0]) if found["stddev"] else None
-        fields = summarised(statistics.median(map(_seconds, timed)), deviation_s, timed[0].get("repetitions"))
-    # The rate is per second of processor time, unless the benchmark asked for another clock.
-    rated = "real_time" if re.search(r"/(real|manual)_time", run_name) else "cpu_time"
-    moved = [amount(rate) * _seconds(each, rated) for each in timed if (rate := each.get("bytes_per_second"))]
-    is_mean = len(found[""]) == 1 or not (found[""] or found["median"])
+        fields = summarised(statistics.median(times_s), deviation_s, timed[0].get("repetitions"))
+        is_mean = not found["median"]
+    moved = _bytes_per_call(run_name, timed)
+    is_one_thread = params.get("threads", 1) == 1  # versions differ in how they count the time of several
     return CaseResult(
         name=name,
         params=params,
         clock=None if "/manual_time" in run_name else "host",
-        # Versions differ in how they count the time of several threads.
-        bytes=round(statistics.median(moved)) if moved and params.get("threads", 1) == 1 else None,
+        bytes=moved if is_one_thread else None,
         notes=results.stand_in("Google Benchmark", "a mean over many calls") if is_mean else [],
         **fields,
     )
+
+
+def _stopped(name: str, params: dict[str, Parameter], entry: Any) -> CaseResult:
+    status = "failed" if entry.get("error_occurred") else "skipped"
+    message = entry.get("error_message") or entry.get("skip_message")
+    return CaseResult(name=name, params=params, status=status, message=label(message) if message else None)
+
+
+def _bytes_per_call(run_name: str, entries: list[Any]) -> int | None:
+    """The bytes behind the rate, which is per second of processor time unless the benchmark asked for another clock."""
+    clock = "real_time" if re.search(r"/(real|manual)_time", run_name) else "cpu_time"
+    moved = []
+    for entry in entries:
+        if rate := entry.get("bytes_per_second"):
+            moved.append(amount(rate) * _seconds(entry, clock))
+    return round(statistics.median(moved)) if moved else None
 
 
 def _seconds(entry: Any, clock: str = "real_time") -> float:
@@ -99,11 +145,13 @@ def _seconds(entry: Any, clock: str = "real_time") -> float:
 
 
 def _split(run_name: str) -> tuple[str, dict[str, Parameter]]:
-    """In "BM_copy/8/threads:2", the numbers are parameters. Those without a name are arg0, arg1 and so on."""
+    """The name and the numeric parameters in "BM_copy/8/threads:2". Those without a name are arg0, arg1 and so on."""
     first, *parts = run_name.split("/")
     words = [first]
     params: dict[str, Parameter] = {}
-    for part in (each for each in parts if not _OPTION.fullmatch(each)):
+    for part in parts:
+        if _OPTION.fullmatch(part):
+            continue
         if argument := _ARGUMENT.fullmatch(part):
             params[argument[1] or f"arg{len(params)}"] = int(argument[2])
         else:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import statistics
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from jitscope.model.fields import known_sum
 from jitscope.model.histogram import bucket_of
 from jitscope.model.memory import packed
 from jitscope.model.records import Kernel
@@ -38,9 +40,10 @@ def kernels(rows: list[Launches], tool: str) -> list[Kernel]:
 
 def _kernel(group: list[Launches], tool: str) -> Kernel:
     timed = [row for row in group if row.total_s is not None]
-    singles = [row.total_s or 0.0 for row in timed] if all(row.calls == 1 for row in timed) else []
-    # The medians of several summaries do not give the median of all their launches.
-    median_s = statistics.median(singles) if singles else timed[0].median_s if len(timed) == 1 else None
+    durations_s = []
+    if all(row.calls == 1 for row in timed):
+        durations_s = [row.total_s or 0.0 for row in timed]
+    buckets = Counter(bucket_of(round(seconds * 1e9)) for seconds in durations_s)
     moved = [row.bytes for row in group if row.bytes is not None]
     return Kernel(
         name=group[0].name,
@@ -50,15 +53,31 @@ def _kernel(group: list[Launches], tool: str) -> Kernel:
         rank=None,
         calls=sum(row.calls for row in group),
         untimed_calls=sum(row.calls for row in group if row.total_s is None),
-        total_s=sum(row.total_s or 0.0 for row in timed) if timed else None,
-        min_s=min((row.min_s or 0.0 for row in timed), default=0.0) or None,
-        median_s=median_s,
-        max_s=max(row.max_s or 0.0 for row in timed) if timed and all(row.max_s for row in timed) else None,
+        total_s=known_sum(row.total_s for row in timed),
+        min_s=_extreme(min, [row.min_s for row in timed]),
+        median_s=_median_s(timed, durations_s),
+        max_s=_extreme(max, [row.max_s for row in timed]),
         clock="device",
         device=group[0].device,
         flops=None,
         bytes=round(sum(moved)) if len(moved) == len(group) else None,
         footprint_bytes=None,
         estimated=any(row.estimated for row in group),
-        _histogram=packed(sorted(Counter(bucket_of(round(each * 1e9)) for each in singles).items())),
+        _histogram=packed(sorted(buckets.items())),
     )
+
+
+def _extreme(choose: Callable[[list[float]], float], times_s: list[float | None]) -> float | None:
+    """The least or the most of some times, if all of them are known."""
+    known = [seconds for seconds in times_s if seconds]
+    if not known or len(known) < len(times_s):
+        return None
+    return choose(known)
+
+
+def _median_s(timed: list[Launches], durations_s: list[float]) -> float | None:
+    if durations_s:
+        return statistics.median(durations_s)
+    if len(timed) == 1:
+        return timed[0].median_s
+    return None  # the medians of several summaries do not give the median of all their launches

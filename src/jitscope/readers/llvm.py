@@ -56,7 +56,7 @@ def _reports(tables: Iterable[Table]) -> Iterator[list[Table]]:
 
 
 def _counted(report: list[Table]) -> list[Table]:
-    """Beside a table of passes, other tables (instruction selection, register allocation) only break those down."""
+    """The tables whose rows add up. Beside one of passes, others (such as register allocation) only break it down."""
     kinds = ["pass", "analysis", "parsing"]
     if not any(table.kind in ("pass", "stages") for table in report):
         kinds.append("other")
@@ -64,25 +64,28 @@ def _counted(report: list[Table]) -> list[Table]:
 
 
 def _own_rows(report: list[Table], build: int | None) -> list[Pass]:
-    return [row for table in _counted(report) for row in _rows(table, "llvm", build)] + _clang_rows(report, build)
+    return _rows(_counted(report), "llvm", build) + _clang_rows(report, build)
+
+
+def _of_kind(report: list[Table], kind: str) -> list[Table]:
+    return [table for table in report if table.kind == kind]
 
 
 def _clang_rows(report: list[Table], build: int | None) -> list[Pass]:
     """clang's own timers, each less what ran inside it."""
-    listed = [row for table in report if table.kind == "pass" for row in _rows(table, "llvm", build)]
-    back_end = [row for row in listed if row.kind == "pass"]
-    stages = [row for table in report if table.kind == "stages" for row in _rows(table, "clang", build)]
-    compiles = [row for table in report if table.kind == "compile" for row in _rows(table, "clang", build)]
+    back_end = [row for row in _rows(_of_kind(report, "pass"), "llvm", build) if row.kind == "pass"]
+    stages = _rows(_of_kind(report, "stages"), "clang", build)
+    compiles = _rows(_of_kind(report, "compile"), "clang", build)
     inside = {_WHOLE_COMPILE: stages or back_end, _BACK_END: back_end, _BOTH_STAGES: back_end}
     return [without(row, inside.get(row.name, [])) for row in add_up(map(_joined, stages + compiles))]
 
 
 def _joined(row: Pass) -> Pass:
-    """clang 21 lists the passes of two stages in one table, so they can only be taken from the two together."""
+    """A row of clang's, with one name for the two stages whose passes clang 21 lists in one table."""
     return replace(row, name=_BOTH_STAGES) if row.name in ("Optimizer", "Machine code generation") else row
 
 
-def _rows(table: Table, tool: str, build: int | None) -> list[Pass]:
+def _rows(tables: list[Table], tool: str, build: int | None) -> list[Pass]:
     return [
         Pass(
             build=build,
@@ -95,30 +98,37 @@ def _rows(table: Table, tool: str, build: int | None) -> list[Pass]:
             system_s=row.system_s,
             instructions=row.instructions,
         )
+        for table in tables
         for row, kind in _with_kinds(table)
         if kind != "wrapper"
     ]
 
 
 def _with_kinds(table: Table) -> Iterator[tuple[Row, str]]:
+    """Each row with its kind: "pass", "analysis", or "wrapper" for a timer around other rows."""
     # The legacy pass manager names its passes in words, and runs each analysis as a pass of its own.
-    legacy = any(" " in row.name.partition("<")[0] for row in table.rows)
+    is_legacy = any(" " in row.name.partition("<")[0] for row in table.rows)
     for row in table.rows:
-        analysis = table.kind == "analysis" or (not legacy and _ANALYSIS.match(row.name))
-        yield row, "wrapper" if _WRAPPER.match(row.name) else "analysis" if analysis else "pass"
+        is_named_as_analysis = not is_legacy and _ANALYSIS.match(row.name)
+        if _WRAPPER.match(row.name):
+            yield row, "wrapper"
+        elif table.kind == "analysis" or is_named_as_analysis:
+            yield row, "analysis"
+        else:
+            yield row, "pass"
 
 
 def _stated_s(report: list[Table]) -> float:
     """The total of the outermost tables, less the rows that it counts twice."""
     for outer in ("compile", "stages"):
-        if totals := [table.total_s for table in report if table.kind == outer]:
-            return sum(totals)
+        if outermost := _of_kind(report, outer):
+            return sum(table.total_s for table in outermost)
     counted = [table for table in _counted(report) if table.kind != "analysis"]
     repeated_s = sum(row.total_s for table in counted for row, kind in _with_kinds(table) if kind != "pass")
     return max(sum(table.total_s for table in counted) - repeated_s, 0.0)
 
 
 def _clang_unfinished(found: list[Table]) -> bool:
-    """A cut between two of clang's tables leaves each of them whole."""
+    """Whether the log was cut between two of clang's tables, which leaves each of them whole."""
     started = sum(any(row.name == _BACK_END for row in table.rows) for table in found)
     return started > sum(table.kind == "compile" for table in found)

@@ -42,7 +42,7 @@ class Row:
 
 @dataclass(kw_only=True)
 class Table:
-    """Totals are the table's own; where it was cut off before stating one, the sum of its rows."""
+    """A finished table. Its totals are those that it states; if it was cut off before that, the sums of its rows."""
 
     title: str
     kind: str  # "pass", "analysis", "parsing", clang's "stages" and "compile", or "other"
@@ -75,6 +75,8 @@ def tables(text: str) -> list[Table]:
 
 
 class _Scanner:
+    """Gathers tables from lines, which may have other output between them."""
+
     def __init__(self) -> None:
         self.tables: list[_PrintedTable] = []
         self._open: _PrintedTable | None = None
@@ -105,8 +107,12 @@ class _Scanner:
         return self._open
 
     def _awaiting_columns(self) -> _PrintedTable:
-        if self._open and not self._open.columns and not self._open.rows:
-            return self._open
+        """The table that a line of its head belongs to: the open one if that has only a title so far, or a new one."""
+        table = self._open
+        if table is None:
+            return self._start(self._heading)
+        if not table.columns and not table.rows:
+            return table
         return self._start(self._heading)
 
     def _add_row(self, line: str, ended: bool) -> None:
@@ -138,14 +144,17 @@ def _row(line: str, columns: list[str]) -> Row | None:
 
 
 def _likely_columns(cells: list[re.Match[str]]) -> list[str]:
-    """For a log that starts in mid-table. Four decimals tell LLVM's rows from GCC's."""
-    if len(cells) < 2 or not all(cell[1] and cell[1][-5:-4] in (".", ",") for cell in cells):
+    """A guess at the columns, for a log that starts in mid-table."""
+    if len(cells) < 2 or not all(map(_has_four_decimals, cells)):
         return []
-    return ["User Time", "System Time", "User+System", "Wall Time"] if len(cells) == 4 else _wall_last(len(cells))
+    if len(cells) == 4:
+        return ["User Time", "System Time", "User+System", "Wall Time"]
+    return [*("unknown" for _ in cells[:-1]), "Wall Time"]
 
 
-def _wall_last(count: int) -> list[str]:
-    return ["unknown"] * (count - 1) + ["Wall Time"]
+def _has_four_decimals(cell: re.Match[str]) -> bool:
+    """Whether a time is written as LLVM does it, and not as GCC does."""
+    return bool(cell[1]) and cell[1][-5:-4] in (".", ",")
 
 
 def _named_row(name: str, times: dict[str, tuple[float, float]], instructions: int | None) -> Row:
@@ -197,7 +206,7 @@ def _sum_of(rows: list[Row]) -> Row:
 
 
 def _recovered(row: Row, total: Row) -> Row:
-    """Most rows print as 0.0000, but their percentages still have digits."""
+    """A row with the times that print as 0.0000, as most do, worked out from their percentages."""
     return replace(
         row,
         total_s=row.total_s or _part(row.wall_percent, total.total_s),
@@ -211,7 +220,10 @@ def _part(percent: float | None, total_s: float | None) -> float:
 
 
 def _listed_twice(rows: list[Row]) -> bool:
-    """llvmlite 0.50 runs two timers on each pass. True repeats end in ` #2`, and a cut can leave a few unpaired."""
+    """Whether each pass has two rows, since llvmlite 0.50 runs two timers on it.
+
+    True repeats end in ` #2`, and a cut can leave a few unpaired.
+    """
     counts = Counter(row.name for row in rows if row.name.endswith(("Pass", "Analysis")) and " " not in row.name)
     return bool(counts) and 2 * sum(count == 2 for count in counts.values()) >= len(counts)
 

@@ -17,6 +17,7 @@ _TIME = key("gpu__time_duration.sum")
 _DEVICE = key("device__attribute_display_name")
 _TRAFFIC = ([key("dram__bytes.sum")], [key("dram__bytes_read.sum"), key("dram__bytes_write.sum")])
 _RATE = key("dram__bytes.sum.per_second")
+_USED_METRICS = {_TIME, _DEVICE, _RATE}.union(*_TRAFFIC)
 _LABELLED = re.compile(r".* \((\w+__[\w.]+)\)")  # --print-metric-name label-name
 _RATES = {f"{unit}/{per}": scale for unit, scale in numbers.BYTES.items() for per in ("s", "second")}
 _SUMMARY_KEYS = ("process id", _NAME, "block size", "grid size", "device")
@@ -52,6 +53,7 @@ def _is_header(columns: set[str]) -> bool:
 
 
 def _details(table: CsvTable, results: Results) -> Iterator[tuple[Row, _Metrics]]:
+    """The launches of the details page, each as its first row and its metrics."""
     is_summary = "invocations" in table.headings
     value = "average" if is_summary else _VALUE
     identity = _SUMMARY_KEYS if is_summary else ("id", "process id", _NAME)
@@ -62,55 +64,76 @@ def _details(table: CsvTable, results: Results) -> Iterator[tuple[Row, _Metrics]
     found: dict[tuple[object, ...], tuple[Row, _Metrics]] = {}
     seen: Counter[tuple[str, ...]] = Counter()
     for row in rows:
-        launch, metric = tuple(row[column] for column in identity), _metric(row)
+        launch = tuple(row[column] for column in identity)
+        metric = _metric(row)
         # Files that were joined use an ID again. One launch lists a metric once in each section.
         listing = (*launch, row["section name"], row["body item label"], row[_METRIC], metric)
-        seen[listing] += metric == _TIME
+        if metric == _TIME:
+            seen[listing] += 1
         repeat = max(seen[listing] - 1, 0)
-        found.setdefault((*launch, repeat), (row, {}))[1].setdefault(metric, _Cell(row, value, row[_UNIT]))
+        _, metrics = found.setdefault((*launch, repeat), (row, {}))
+        metrics.setdefault(metric, _Cell(row, value, row[_UNIT]))
     return iter(found.values())
 
 
 def _metric(row: Row) -> str:
     """The raw page's name for a metric of the details page. Two are labelled "Memory Throughput"."""
-    name = key(labelled[1] if (labelled := _LABELLED.fullmatch(row[_METRIC])) else row[_METRIC])
+    labelled = _LABELLED.fullmatch(row[_METRIC])
+    name = key(labelled[1] if labelled else row[_METRIC])
     if name == "memory throughput" and row[_UNIT].casefold() in _RATES:
         return _RATE
     return _TIME if name == "duration" else name
 
 
 def _raw(table: CsvTable, results: Results) -> Iterator[tuple[Row, _Metrics]]:
+    """The launches of the raw page, each as its row and its metrics."""
     metrics = [column for column, heading in table.headings.items() if "__" in heading]
-    units = next((row for row in table.rows if not row[_NAME] and row[_TIME].casefold() in numbers.SECONDS), None)
-    rows = [row for row in table.records([_NAME, *{_TIME} & {*metrics}], results) if row[_NAME]]
-    if rows and _TIME in metrics and units is None:
+    has_times = _TIME in metrics
+    needed = [_NAME, _TIME] if has_times else [_NAME]
+    rows = [row for row in table.records(needed, results) if row[_NAME]]
+
+    units_row = next(filter(_is_units_row, table.rows), None)
+    lacks_units = has_times and units_row is None
+    if rows and lacks_units:
         raise Malformed("the row of units below the header is missing, so its times are ambiguous. Export it again.")
-    cells = {column: units[column] if units else "" for column in metrics}
-    table.learn_mark((row, column) for row in rows[:100] for column, unit in cells.items() if unit)
-    used = cells.keys() & {_TIME, _DEVICE, _RATE, *(name for names in _TRAFFIC for name in names)}
-    return ((row, {column: _Cell(row, column, cells[column]) for column in used}) for row in rows)
+    units = {column: units_row[column] if units_row else "" for column in metrics}
+    table.learn_mark((row, column) for row in rows[:100] for column, unit in units.items() if unit)
+
+    used = units.keys() & _USED_METRICS
+    for row in rows:
+        yield row, {column: _Cell(row, column, units[column]) for column in used}
+
+
+def _is_units_row(row: Row) -> bool:
+    return not row[_NAME] and row[_TIME].casefold() in numbers.SECONDS
 
 
 def _launches(table: CsvTable, row: Row, metrics: _Metrics, results: Results) -> Launches:
-    time, device = metrics.get(_TIME), metrics.get(_DEVICE)
-    calls = int(table.number(row, "invocations", whole=True) or 1)
-    mean_s = table.seconds(*time, results) if time else None
-    moved, estimated = _traffic(table, metrics), False
-    if moved is None and mean_s and _RATE in metrics and (rate := _scaled(table, metrics[_RATE], _RATES)) is not None:
-        moved, estimated = rate * mean_s, True
-    return Launches(
-        name=row[_NAME],
-        device=(device and device.row[device.column]) or None,
-        calls=calls,
-        total_s=mean_s and mean_s * calls,
-        min_s=table.seconds(time.row, "minimum", time.unit, results) if time else None,
-        max_s=table.seconds(time.row, "maximum", time.unit, results) if time else None,
-        bytes=moved and moved * calls,
-        estimated=estimated,
-    )
+    found = Launches(name=row[_NAME], calls=int(table.number(row, "invocations", whole=True) or 1))
+    if device := metrics.get(_DEVICE):
+        found.device = device.row[device.column] or None
+
+    mean_s = None
+    if time := metrics.get(_TIME):
+        mean_s = table.seconds(time.row, time.column, time.unit, results)
+        found.min_s = table.seconds(time.row, "minimum", time.unit, results)
+        found.max_s = table.seconds(time.row, "maximum", time.unit, results)
+    if mean_s is not None:
+        found.total_s = mean_s * found.calls
+
+    moved = _traffic(table, metrics)
+    if moved is not None:
+        found.bytes = moved * found.calls
+    elif mean_s and _RATE in metrics:
+        rate = _scaled(table, metrics[_RATE], _RATES)
+        if rate is not None:
+            found.bytes = rate * mean_s * found.calls
+            found.estimated = True
+    return found
 
 
 def _traffic(table: CsvTable, metrics: _Metrics) -> float | None:
+    """The bytes that one launch moved to and from the device's memory, if they were counted."""
     for names in _TRAFFIC:
         parts = [_scaled(table, metrics[name], numbers.BYTES) if name in metrics else None for name in names]
         if None not in parts:

@@ -14,35 +14,47 @@ _MEASURE = re.compile(r"(.+?) ?\((.+)\)")  # such as "total time (ns)"
 _COUNTS = {"instances", "count", "num calls", "kern inst", "corrid", "calls", "operations", "range instances"}
 _TIMES = {"total_s": "total time", "min_s": "min", "median_s": "med", "max_s": "max"}
 _OLD_NAMES = {"minimum": "min", "maximum": "max", "median": "med"}
+# The reports describe the same launches, so only the first of these that the file has counts: it has the most detail.
+# Each is a column that marks the report, and the one with the kernel's name.
+_REPORTS = (("grdx", "name"), ("instances", "name"), ("category", "operation"))
 
 
 def read(text: str) -> Results | None:
     tables = csv_tables.find(text, "(", _is_header)
-    if not any("total time" in (found := _measures(table)) or "duration" in found for table in tables):
+    if not any(_measures(table).keys() & {"total time", "duration"} for table in tables):
         return None
-    # The reports describe the same launches, so only the one with the most detail counts.
-    for wanted, name in (({"grdx", "name"}, "name"), ({"instances", "name"}, "name"), ({"category"}, "operation")):
-        if chosen := [table for table in tables if wanted <= table.headings.keys() and name in table.headings]:
-            results = Results()
-            chosen = [table for table in chosen if "gridxyz" not in table.headings] or chosen
-            rows = [row for table in chosen for row in _rows(table, name, results)]
-            results.kernels = launches.kernels(rows, "nsys")
-            return results
+    for marker, name in _REPORTS:
+        chosen = [table for table in tables if {marker, name} <= table.headings.keys()]
+        if not chosen:
+            continue
+        not_split_by_grid = [table for table in chosen if "gridxyz" not in table.headings]
+        results = Results()
+        rows: list[Launches] = []
+        for table in not_split_by_grid or chosen:
+            rows += _rows(table, name, results)
+        results.kernels = launches.kernels(rows, "nsys")
+        return results
     raise Malformed("none of its reports lists kernels. Use `nsys stats --report cuda_gpu_kern_sum --format csv`.")
 
 
 def _is_header(columns: set[str]) -> bool:
-    return bool(columns & _COUNTS) and sum(bool(_MEASURE.fullmatch(column)) for column in columns) >= 2
+    measures = [column for column in columns if _MEASURE.fullmatch(column)]
+    return bool(columns & _COUNTS) and len(measures) >= 2
 
 
 def _measures(table: CsvTable) -> dict[str, tuple[str, str]]:
     """The column and the unit of each measure."""
-    found = filter(None, map(_MEASURE.fullmatch, table.headings))
-    return {_OLD_NAMES.get(each[1], each[1]): (each[0], each[2]) for each in found}
+    measures = {}
+    for column in table.headings:
+        if found := _MEASURE.fullmatch(column):
+            name, unit = found.groups()
+            measures[_OLD_NAMES.get(name, name)] = column, unit
+    return measures
 
 
 def _rows(table: CsvTable, name: str, results: Results) -> Iterator[Launches]:
-    measures, is_trace = _measures(table), "grdx" in table.headings
+    measures = _measures(table)
+    is_trace = "grdx" in table.headings
     times = {"total_s": "duration"} if is_trace else _TIMES
     if times["total_s"] not in measures:
         raise Malformed(f"the column {times['total_s'].title()!r} or its unit is missing. Export it again.")
@@ -59,7 +71,7 @@ def _rows(table: CsvTable, name: str, results: Results) -> Iterator[Launches]:
 
 
 def _is_kernel(row: Row) -> bool:
-    """Some reports also list copies and API calls."""
+    """Whether a row is a kernel's. Some reports also list copies and API calls."""
     if "grdx" in row.cells:
         return bool(numbers.readings(row["grdx"]))
     return row["category"].upper() in ("", "CUDA_KERNEL")

@@ -23,11 +23,12 @@ BYTES = {f"{prefix}byte": 1000.0**power for power, prefix in enumerate(["", *"km
 def readings(text: str) -> dict[str, float]:
     """The value of `text` under each decimal mark that makes it a number: none, one or both."""
     text = _SPACING.sub("", text.removeprefix("'"))
-    return {
-        mark: float(text.replace(group, "").replace(mark, "."))
-        for mark, group in _MARKS
-        if _FORMS[mark].fullmatch(text) and not (group in text and "e" in text.lower())
-    }
+    values = {}
+    for mark, group in _MARKS:
+        has_group_and_exponent = group in text and "e" in text.lower()
+        if _FORMS[mark].fullmatch(text) and not has_group_and_exponent:
+            values[mark] = float(text.replace(group, "").replace(mark, "."))
+    return values
 
 
 def is_coarse(value: float) -> bool:

@@ -14,6 +14,7 @@ _KINDS = (("nv/cold", "gpu", "device"), ("nv/cpu_only", "cpu", "host"), ("nv/bat
 _COLUMNS = {"gpu time (sec)": "nv/cold/time/gpu", "cpu time (sec)": "nv/cpu_only/time/cpu"}
 _COLUMNS["batch gpu (sec)"] = "nv/batch/time/gpu"
 _RATE = "globalmem bw (bytes/sec)"
+_NOT_AXES = ("", "benchmark", "device name", "skipped", "samples", "noise", "bwutil")  # nor is a column with a unit
 
 
 def read(text: str) -> Results | None:
@@ -24,9 +25,11 @@ def _from_json(document: Any) -> Results:
     results = Results()
     devices = {each["id"]: label(each["name"]) for each in document["devices"] or []}
     for benchmark in document["benchmarks"]:
-        for state in benchmark["states"] or []:
+        states = benchmark["states"] or []
+        has_several_devices = len({state["device"] for state in states}) > 1
+        for state in states:
             params = {label(axis["name"]): _axis_value(axis) for axis in state["axis_values"] or []}
-            if len({each["device"] for each in benchmark["states"]}) > 1:
+            if has_several_devices:
                 params = {"Device": int(state["device"])} | params
             case = {"name": label(benchmark["name"]), "params": params, "device": devices.get(state["device"])}
             if state["is_skipped"]:
@@ -37,17 +40,23 @@ def _from_json(document: Any) -> Results:
 
 
 def _axis_value(axis: Any) -> Parameter:
-    """Numbers are written as strings, to keep their digits."""
+    """The value of an axis. nvbench writes numbers as strings, to keep their digits."""
     if axis["type"] == "float64":
-        return int(value) if (value := float(axis["value"])).is_integer() else value
-    return int(axis["value"]) if axis["type"] == "int64" else label(axis["value"])
+        value = float(axis["value"])
+        return int(value) if value.is_integer() else value
+    if axis["type"] == "int64":
+        return int(axis["value"])
+    return label(axis["value"])
 
 
 def _summaries(state: Any) -> dict[str, Any]:
-    summaries = state["summaries"] or []
-    return {
-        each["tag"]: cell["value"] for each in summaries for cell in each.get("data") or [] if cell["name"] == "value"
-    }
+    """A state's measurements, by tag."""
+    values = {}
+    for summary in state["summaries"] or []:
+        for cell in summary.get("data") or []:
+            if cell["name"] == "value":
+                values[summary["tag"]] = cell["value"]
+    return values
 
 
 def _from_csv(text: str) -> Results | None:
@@ -63,9 +72,7 @@ def _from_csv(text: str) -> Results | None:
 
 
 def _from_row(table: CsvTable, row: Row, several_devices: bool, results: Results) -> CaseResult:
-    # A later benchmark's axes come after the first one's measures, so they are told apart by name.
-    others = ("benchmark", "device name", "skipped", "samples", "noise", "bwutil", *["device"] * (not several_devices))
-    axes = [each for each in table.headings if each and each not in others and not each.endswith(")") and row[each]]
+    axes = [column for column in table.headings if row[column] and _is_axis(column, several_devices)]
     params = {table.headings[column]: table.parameter(row, column) for column in axes}
     case = {"name": row["benchmark"], "params": params, "device": row["device name"] or None}
     if row["skipped"].casefold() in ("yes", "true"):
@@ -75,11 +82,17 @@ def _from_row(table: CsvTable, row: Row, several_devices: bool, results: Results
     return _measured(case, values, results)
 
 
+def _is_axis(column: str, several_devices: bool) -> bool:
+    """Whether a column holds a parameter. Position cannot tell: later benchmarks' axes follow the first's measures."""
+    if column == "device":
+        return several_devices
+    return column not in _NOT_AXES and not column.endswith(")")
+
+
 def _skipped(case: dict[str, Any], reason: str) -> CaseResult:
-    """nvbench also marks a state as skipped when it throws."""
-    return CaseResult(
-        **case, status="failed" if reason.startswith("Unexpected error") else "skipped", message=reason or None
-    )
+    """A state that did not run. nvbench also marks one as skipped when it throws."""
+    status = "failed" if reason.startswith("Unexpected error") else "skipped"
+    return CaseResult(**case, status=status, message=reason or None)
 
 
 def _measured(case: dict[str, Any], values: dict[str, Any], results: Results) -> CaseResult:
@@ -87,14 +100,18 @@ def _measured(case: dict[str, Any], values: dict[str, Any], results: Results) ->
         return None if values.get(tag) in (None, "inf", "nan") else amount(values[tag])
 
     for kind, timer, clock in _KINDS:
-        if mean_s := value(f"{kind}/time/{timer}/mean"):
-            median_s, noise = value(f"{kind}/time/{timer}/median"), value(f"{kind}/time/{timer}/stdev/relative")
-            rate = value(f"{kind}/bw/global/bytes_per_second")
-            return CaseResult(
-                **case,
-                clock=clock,
-                bytes=round(rate * mean_s) if rate else None,
-                notes=[] if median_s else results.stand_in("nvbench", "a mean"),
-                **summarised(median_s or mean_s, noise and noise * mean_s, value(f"{kind}/sample_size")),
-            )
+        mean_s = value(f"{kind}/time/{timer}/mean")
+        if not mean_s:
+            continue
+        median_s = value(f"{kind}/time/{timer}/median")
+        noise = value(f"{kind}/time/{timer}/stdev/relative")
+        deviation_s = None if noise is None else noise * mean_s
+        rate = value(f"{kind}/bw/global/bytes_per_second")
+        return CaseResult(
+            **case,
+            clock=clock,
+            bytes=round(rate * mean_s) if rate else None,
+            notes=[] if median_s else results.stand_in("nvbench", "a mean"),
+            **summarised(median_s or mean_s, deviation_s, value(f"{kind}/sample_size")),
+        )
     return CaseResult(**case, notes=["the file has no time for it"])

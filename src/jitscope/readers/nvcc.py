@@ -25,23 +25,35 @@ def read(text: str) -> Reading | None:
     if "nvcc" not in text and not _HEADER.search(text):
         return None
     tables = csv_tables.find(text, "metric", lambda columns: {"tool", "metric", "unit"} <= columns)
-    if any([column for column in table.headings if column][-len(_COLUMNS) :] != _COLUMNS for table in tables):
+    if not all(map(_is_as_written, tables)):
         return _rearranged(tables)
+
     rows: list[Pass] = []
-    started = cut_off = False
+    in_report = False  # between a header or a row, and the last row of its compile
+    cut_off = False
     for line, ended in lines(text):
+        is_half_a_row = not ended and _SEPARATOR in line
         if _HEADER.search(line):
-            cut_off, started = cut_off or started, True
+            if in_report:
+                cut_off = True
+            in_report = True
         elif row := _row(line):
             rows.append(row)
-            started = row.name != _LAST_ROW
-        elif rows and not ended and _SEPARATOR in line:
+            in_report = row.name != _LAST_ROW
+        elif rows and is_half_a_row:
             cut_off = True
-    return Reading(passes=rows, wall_s=None, complete=not (started or cut_off)) if rows or started else None
+    if not rows and not in_report:
+        return None
+    return Reading(passes=rows, wall_s=None, complete=not in_report and not cut_off)
+
+
+def _is_as_written(table: csv_tables.CsvTable) -> bool:
+    columns = [column for column in table.headings if column]
+    return columns[-len(_COLUMNS) :] == _COLUMNS
 
 
 def _rearranged(tables: list[csv_tables.CsvTable]) -> Reading:
-    """Columns were added, removed or moved in a spreadsheet, so the header has to say which is which."""
+    """Read by the header, since columns were added, removed or moved in a spreadsheet."""
     results, passes = Results(), []
     for table in tables:
         if "phase name" not in table.headings:
@@ -62,6 +74,9 @@ def _row(line: str) -> Pass | None:
     # nvcc quotes nothing, so only the spaces tell its commas from those in a file name.
     if len(fields) > _FIELDS and start.count(_SEPARATOR) == _FIELDS - 1:
         fields = start.split(_SEPARATOR)
-    if len(fields) < -_PHASE or not (name := fields[_PHASE].strip()):
+    if len(fields) < -_PHASE:
+        return None
+    name = fields[_PHASE].strip()
+    if not name:
         return None
     return Pass(build=None, name=name, tool="nvcc", runs=1, total_s=number(end[2]) / 1000)

@@ -27,17 +27,22 @@ def _case(entry: Any) -> CaseResult:
         fields = sampled(list(map(amount, data)))
     else:
         fields = summarised(amount(stats["median"]), amount(stats["iqr"]) * _IQR_TO_DEVIATION, amount(stats["rounds"]))
-        notes = ["the interval is estimated from the quartiles"] * ("low_s" in fields)
+        if "low_s" in fields:
+            notes.append("the interval is estimated from the quartiles")
     name = entry["fullname"].removesuffix(f"[{entry.get('param')}]")
     return CaseResult(name=label(name), params=_params(entry), clock="host", notes=notes, **fields)
 
 
 def _params(entry: Any) -> dict[str, Parameter]:
-    """An object's text holds its address, which differs from run to run; the test's id does not."""
+    """A test's parameters, or its id if one is an object: an object's text holds its address, which changes."""
     params = entry.get("params") or {}
-    if any(isinstance(each, list | dict) or str(each).startswith("UNSERIALIZABLE[") for each in params.values()):
+    if any(map(_is_object, params.values())):
         params = {"id": entry["param"]}
     return {label(name): label(value) if isinstance(value, str) else value for name, value in params.items()}
+
+
+def _is_object(value: Any) -> bool:
+    return isinstance(value, list | dict) or str(value).startswith("UNSERIALIZABLE[")
 
 
 def _machine(info: Any) -> Machine:

@@ -26,7 +26,7 @@ class Results:
     complete: bool = True
 
     def warn(self, identifier: str, message: str) -> None:
-        """The first message of each kind stands for the rest."""
+        """Add a warning, unless there is one of its kind already."""
         if all(each.id != identifier for each in self.warnings):
             self.warnings.append(Notice(id=identifier, message=message))
 
@@ -44,7 +44,7 @@ def amount(value: Any) -> float:
 
 
 def label(value: Any) -> str:
-    """JSON can spell half a surrogate pair, which cannot be printed."""
+    """Text from a JSON file, made printable: JSON can spell half a surrogate pair."""
     return str(value).encode(errors="replace").decode()
 
 
@@ -60,8 +60,9 @@ def sampled(samples_s: list[float], step_s: float = 0.0) -> dict[str, Any]:
 
 
 def summarised(centre_s: float, deviation_s: float | None, count: float | None) -> dict[str, Any]:
-    """The same where only a summary is left. `deviation_s` over the root of `count` is the standard error."""
-    if deviation_s is None or not count or count < unpaired.FEWEST:
+    """The fields of a case that has only a summary. `deviation_s` over the root of `count` is the standard error."""
+    count = count or 0
+    if deviation_s is None or count < unpaired.FEWEST:
         return {"median_s": centre_s or None}
     margin = unpaired.Z_95 * deviation_s / math.sqrt(count)
     quartiles = max(centre_s - 0.674 * deviation_s, 0.0), centre_s + 0.674 * deviation_s  # if the times were normal

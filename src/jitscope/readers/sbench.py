@@ -42,10 +42,15 @@ def read(text: str) -> Results | None:
 
 
 def _settings(table: CsvTable, row: Row) -> _Settings:
-    """The first column, which has no name, counts the rows. pandas calls it "Unnamed: 0" once it has read it."""
-    others = ("", "name", _BENCHMARK, *_MEASURES)
-    columns = [each for each in table.headings if each not in others and not each.startswith("unnamed") and row[each]]
+    """The parameters of a run."""
+    columns = [column for column in table.headings if _is_parameter(column) and row[column]]
     return tuple((column, table.parameter(row, column)) for column in columns)
+
+
+def _is_parameter(column: str) -> bool:
+    # The first column, which has no name, counts the rows. pandas calls it "Unnamed: 0" once it has read it.
+    is_row_number = not column or column.startswith("unnamed")
+    return not is_row_number and column not in ("name", _BENCHMARK, *_MEASURES)
 
 
 def _run(table: CsvTable, row: Row, results: Results) -> _Run:
@@ -66,11 +71,12 @@ def _run(table: CsvTable, row: Row, results: Results) -> _Run:
 def _case(
     name: str, settings: _Settings, common: set[tuple[str, Parameter]], runs: list[_Run], results: Results
 ) -> CaseResult:
-    moved, every = [count for _, count in runs if count], dict(settings)
+    moved = [count for _, count in runs if count]
+    is_on_device = "cuda_hip" in name and dict(settings).get("timers") != "wall"
     return CaseResult(
         name=name,
         params=dict(each for each in settings if each not in common),
-        clock="device" if "cuda_hip" in name and every.get("timers") != "wall" else "host",
+        clock="device" if is_on_device else "host",
         bytes=round(statistics.median(moved)) if moved else None,
         notes=results.stand_in("STREAM", "the best of each run's repeats") if name.startswith("stream.") else [],
         **sampled([seconds for seconds, _ in runs if seconds]),

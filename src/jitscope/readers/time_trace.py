@@ -38,8 +38,11 @@ def read(text: str) -> Reading | None:
     if "traceEvents" not in text:
         return None
     traces = [_events(part) for part in _START.split(without_colour(text))[1:]]
-    traces = [(events, whole) for events, whole in traces if any(_CLANG_EVENT.fullmatch(e["name"]) for e in events)]
-    spans = [span for events, _ in traces for thread in _threads(events) for span in _with_own_times(thread)]
+    traces = [(events, whole) for events, whole in traces if _is_from_clang(events)]
+    spans = []
+    for events, _ in traces:
+        for thread in _threads(events):
+            spans += _with_own_times(thread)
     complete = all(whole for _, whole in traces)
     if complete and not spans:
         return None
@@ -49,6 +52,10 @@ def read(text: str) -> Reading | None:
         wall_s=sum(compiles) / 1e6 if len(compiles) >= len(traces) else None,
         complete=complete,
     )
+
+
+def _is_from_clang(events: list[dict[str, Any]]) -> bool:
+    return any(_CLANG_EVENT.fullmatch(event["name"]) for event in events)
 
 
 def _events(text: str) -> tuple[list[dict[str, Any]], bool]:
@@ -95,8 +102,9 @@ def _span(event: dict[str, Any], end_us: float) -> _Span:
     name, args = event["name"], event.get("args")
     in_llvm = bool(_LLVM_EVENT.match(name))
     # The legacy pass manager gives all its events one name.
-    if name == "RunPass" and isinstance(args, dict) and isinstance(args.get("detail"), str):
-        name = args["detail"]
+    detail = args.get("detail") if isinstance(args, dict) else None
+    if name == "RunPass" and isinstance(detail, str):
+        name = detail
     return _Span(name=label(name), start_us=event["ts"], end_us=max(end_us, event["ts"]), in_llvm=in_llvm)
 
 
@@ -108,7 +116,8 @@ def _with_own_times(spans: list[_Span]) -> list[_Span]:
     for _, span in sorted(enumerate(spans), key=lambda each: (each[1].start_us, -each[1].end_us, -each[0])):
         _advance(running, now_us, span.start_us)
         now_us = span.start_us
-        span.in_llvm |= bool(running) and running[-1].in_llvm
+        if running and running[-1].in_llvm:
+            span.in_llvm = True
         running.append(span)
     _advance(running, now_us, float("inf"))
     return spans

@@ -55,7 +55,7 @@ def _flattened(key: str, values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _inert(value: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    """A cell that a spreadsheet will not run as a formula: such text gets an apostrophe in front."""
     if not isinstance(value, str):
         return value
     text = printable(value)

@@ -22,23 +22,41 @@ _MESSAGE_LINES = 30
 
 
 def table(cases: list[CaseResult], width: int) -> RenderableType:
-    """Parameters that all cases share are named once."""
+    """The table and its remarks. Parameters that all cases share are named once."""
     shared = shared_parameters(cases)
     labels = [short_label(case, shared) for case in cases]
-    columns = {heading: [show(case) for case in cases] for heading, show in _COLUMNS.items()}
-    columns = {heading: cells for heading, cells in columns.items() if heading == "median" or set(cells) != {"-"}}
-    if set(columns.get("clock", ())) <= {"host", "-"}:
-        columns.pop("clock", None)
-    room = width - min(max(map(len, labels), default=0), _NAME_WIDTH, width // 3)
-    for heading in _OPTIONAL:
-        if sum(max(map(len, [name, *cells])) + 2 for name, cells in columns.items()) > room:
-            columns.pop(heading, None)
+    label_width = min(max(map(len, labels), default=0), _NAME_WIDTH, width // 3)
+    columns = _columns(cases, room=width - label_width)
+
     result = terminal.table("<Cases", *columns)
     for case, label, *cells in zip(cases, labels, *columns.values(), strict=True):
         result.add_row(plain(label), *map(plain, cells), style=_STYLES.get(case.status))
-    common = [plain("All with " + ", ".join(f"{name}={value}" for name, value in shared.items()), "dim")]
+    parts: list[RenderableType] = [result]
+    if shared:
+        parts.append(plain(tables.shared_note(shared), "dim"))
     remarks = list(_remarks(cases, labels))
-    return Group(result, *common * bool(shared), *[""] * bool(remarks), *remarks)
+    if remarks:
+        parts += ["", *remarks]
+    return Group(*parts)
+
+
+def _columns(cases: list[CaseResult], room: int) -> dict[str, list[str]]:
+    """The cells under each heading, for the columns that say something and that fit."""
+    columns = {}
+    for heading, show in _COLUMNS.items():
+        cells = [show(case) for case in cases]
+        if heading == "median" or set(cells) != {"-"}:
+            columns[heading] = cells
+    if set(columns.get("clock", ())) <= {"host", "-"}:
+        columns.pop("clock", None)
+    for heading in _OPTIONAL:
+        if _width(columns) > room:
+            columns.pop(heading, None)
+    return columns
+
+
+def _width(columns: dict[str, list[str]]) -> int:
+    return sum(max(map(len, [heading, *cells])) + 2 for heading, cells in columns.items())
 
 
 def _median(case: CaseResult) -> str:
@@ -53,7 +71,10 @@ def _restored(case: CaseResult) -> str:
     if not case.restored:
         return "-" if case.restored is None else "none"
     text = ",".join(case.restored)
-    return text if len(text) <= 16 else f"{case.restored[0][:12]} +{len(case.restored) - 1}".removesuffix(" +0")
+    if len(text) <= 16:
+        return text
+    first, *others = case.restored
+    return f"{first[:12]} +{len(others)}" if others else first[:12]
 
 
 _COLUMNS: dict[str, Callable[[CaseResult], str]] = {
@@ -71,16 +92,16 @@ _COLUMNS: dict[str, Callable[[CaseResult], str]] = {
 
 
 def _remarks(cases: list[CaseResult], labels: list[str]) -> Iterator[RenderableType]:
-    """Each once, with the cases that it holds for. Failures come last, where the eye lands."""
+    """Each note and failure once, with the cases that it holds for. Failures come last, where the eye lands."""
     found: dict[tuple[str, str], list[str]] = defaultdict(list)
     for case, label in zip(cases, labels, strict=True):
         for note in case.notes:
             found["note", note].append(label)
         if case.status != "ok":
             found[case.status, case.message or "no reason given"].append(label)
-    for (kind, text), subjects in sorted(
-        found.items(), key=lambda each: (each[0][0] != "note", each[0][0] != "skipped")
-    ):
+    places = {"note": 0, "skipped": 1}
+    for kind, text in sorted(found, key=lambda remark: places.get(remark[0], 2)):
+        subjects = found[kind, text]
         who = subjects[0] if len(subjects) == 1 else f"{subjects[0]} and {len(subjects) - 1:,} more"
         first, *rest = text.expandtabs(4).splitlines() or [""]
         yield Text.assemble((f"{kind}: ", _STYLES.get(kind, "yellow")), plain(f"{who}: ", "cyan"), plain(first))

@@ -18,6 +18,7 @@ from jitscope.reports.terminal import location, plain
 
 ROWS, CASE_ROWS, ONE_SIDED_ROWS, QUIET_ROWS = 8, 40, 5, 3
 _WIDE = 100  # from here on, notes have a column of their own
+_WIDTH_FOR_CHANGE, _WIDTH_FOR_RATIO = 70, 50  # below which those columns are left out
 _LONGEST_NAME, _LONGEST_NOTE = 120, 200
 _STYLES = {SLOWER: "red", BROKEN: "bold red", FASTER: "green", SAME: "dim"}
 
@@ -41,13 +42,15 @@ def _parts(diff: Diff, title: str, threshold: float | None, width: int) -> Itera
 
 
 def _answer(diff: Diff) -> Iterator[str]:
+    """The opening lines: the largest change, and the total build time."""
+    building_changed = diff.building and diff.building.verdict != SAME
     if largest := diff.largest():
         kind, change = largest
         notes = f" ({', '.join(change.notes)[:_LONGEST_NOTE]})" if change.notes else ""
         yield f"Largest change: {kind} `{change.name}` {_sentence(change)}{notes}"
     elif not diff.can_judge:
         yield "The two files have nothing that was measured in the same way."
-    elif not (diff.building and diff.building.verdict != SAME):
+    elif not building_changed:
         yield "No change is larger than its noise."
     if diff.building:
         yield f"Total build time {_sentence(diff.building)}"
@@ -58,22 +61,41 @@ def _sentence(change: Change) -> str:
         return f"is {change.verdict}, {_signed(change.delta_s)}"
     if change.verdict == BROKEN:
         return "no longer works"
-    by = ", ".join(filter(None, [_percent(change.ratio), "within noise" if change.verdict == SAME else ""]))
-    if change.ratio and change.old_s and abs((change.new_s or 0) / change.old_s / change.ratio - 1) > 0.02:
-        by = f"a typical call {by}"
-    return f"went from {duration(change.old_s)} to {duration(change.new_s)}{', ' * bool(by)}{by}"
+    clauses = [f"went from {duration(change.old_s)} to {duration(change.new_s)}"]
+    if _differs_from_totals(change):
+        clauses.append(f"a typical call {_percent(change.ratio)}")
+    elif change.ratio is not None:
+        clauses.append(_percent(change.ratio))
+    if change.verdict == SAME:
+        clauses.append("within noise")
+    return ", ".join(clauses)
+
+
+def _differs_from_totals(change: Change) -> bool:
+    """Whether the verdict's ratio is visibly not that of the two times that are shown."""
+    if not change.ratio or not change.old_s:
+        return False
+    of_totals = (change.new_s or 0) / change.old_s
+    return abs(of_totals / change.ratio - 1) > 0.02
 
 
 def _signed(seconds: float) -> str:
-    return ("+" if seconds > 0 else "-" if seconds else "") + duration(abs(seconds))
+    if not seconds:
+        return duration(0)
+    sign = "+" if seconds > 0 else "-"
+    return sign + duration(abs(seconds))
 
 
 def _percent(ratio: float | None) -> str:
-    return "" if ratio is None else f"{ratio:,.1f}x" if ratio >= 3 else f"{ratio - 1:+.0%}".replace("-0%", "+0%")
+    if ratio is None:
+        return ""
+    if ratio >= 3:
+        return f"{ratio:,.1f}x"
+    return f"{ratio - 1:+.0%}".replace("-0%", "+0%")
 
 
 def _shown(changes: list[Change], most: int) -> list[Change]:
-    """Each verdict has room of its own, so that neither noise nor many large changes hide what came or went."""
+    """The changes that get a row. Each verdict has room of its own, so that nothing hides what came or went."""
     room = {SAME: QUIET_ROWS, IDLE: 0, NEW: max(ONE_SIDED_ROWS, most // 2), GONE: max(ONE_SIDED_ROWS, most // 2)}
     seen: Counter[str] = Counter()
     chosen = []
@@ -86,28 +108,48 @@ def _shown(changes: list[Change], most: int) -> list[Change]:
 
 def _table(heading: str, changes: list[Change], most: int, width: int) -> Table:
     shown = _shown(changes, most)
-    has_notes = width >= _WIDE and any(change.notes for change in shown)
-    figures = ["old", "new", *["change"] * (width >= 70), *["by"] * (width >= 50), ""]
-    table = terminal.table(f"<{heading}", *figures, *["<"] * has_notes)
+    figures = ["old", "new"]
+    if width >= _WIDTH_FOR_CHANGE:
+        figures.append("change")
+    if width >= _WIDTH_FOR_RATIO:
+        figures.append("by")
+    figures.append("")  # the verdict
+    headings = [f"<{heading}", *figures]
+    has_notes_column = width >= _WIDE and any(change.notes for change in shown)
+    if has_notes_column:
+        headings.append("<")
+
+    table = terminal.table(*headings)
     for change in shown:
-        name, notes = _subject(change), plain(", ".join(change.notes)[:_LONGEST_NOTE], "dim")
-        if notes and not has_notes:
+        name, cells = _subject(change), _cells(change)
+        row = [name, *(cells[each] for each in figures)]
+        notes = plain(", ".join(change.notes)[:_LONGEST_NOTE], "dim")
+        if has_notes_column:
+            row.append(notes)
+        elif notes:
             name.append("\n").append_text(notes)
-        cells = _cells(change)
-        table.add_row(name, *(cells[each] for each in figures), *[notes] * has_notes)
-    if hidden := Counter(change.verdict for change in changes) - Counter(change.verdict for change in shown):
-        kinds = ", ".join(
-            f"{count:,} {'within noise' if verdict == SAME else verdict}" for verdict, count in hidden.items()
-        )
-        table.add_row(f"not shown: {kinds}", style="dim")
+        table.add_row(*row)
+    if len(shown) < len(changes):
+        table.add_row(f"not shown: {_count_hidden(changes, shown)}", style="dim")
     return table
+
+
+def _count_hidden(changes: list[Change], shown: list[Change]) -> str:
+    hidden = Counter(change.verdict for change in changes) - Counter(change.verdict for change in shown)
+    phrases = []
+    for verdict, count in hidden.items():
+        words = "within noise" if verdict == SAME else verdict
+        phrases.append(f"{count:,} {words}")
+    return ", ".join(phrases)
 
 
 def _subject(change: Change) -> Text:
     name = plain(change.name)
     name.truncate(_LONGEST_NAME, overflow="ellipsis")
     place = location(change.file, change.line)
-    return name.append_text(plain(place and f" {place.rpartition('/')[2]}", "dim"))
+    if place:
+        name.append_text(plain(f" {place.rpartition('/')[2]}", "dim"))
+    return name
 
 
 def _cells(change: Change) -> dict[str, Text]:
@@ -122,15 +164,17 @@ def _cells(change: Change) -> dict[str, Text]:
 
 
 def _gate(diff: Diff, threshold: float) -> Iterator[Text]:
-    limit, failures = f"{threshold * 100:g}%", diff.failures(threshold)
+    """The lines that say whether `--fail-over` was passed."""
+    limit = f"{threshold * 100:g}%"
+    failures = diff.failures(threshold)
     for change in failures:
         subject = change.name if change is diff.building else f"`{change.name}`"
-        yield plain(
-            f"FAILED: {subject} {_sentence(change)}{'' if change.verdict == BROKEN else f', past {limit}'}", "red"
-        )
+        past = "" if change.verdict == BROKEN else f", past {limit}"
+        yield plain(f"FAILED: {subject} {_sentence(change)}{past}", "red")
     if not failures:
         yield Text(f"Passed: nothing grew past {limit} by more than its noise.", "green")
     if excused := diff.excused(threshold):
-        kinds = ("kernel " if any(each is change for each in diff.kernels) else "" for change in excused)
-        subjects = names(kind + change.name for kind, change in zip(kinds, excused, strict=True))
-        yield plain(f"Past {limit}, but within noise: {subjects.replace('`kernel ', 'kernel `')}.", "dim")
+        kernel_ids = set(map(id, diff.kernels))
+        labels = [f"kernel {change.name}" if id(change) in kernel_ids else change.name for change in excused]
+        subjects = names(labels).replace("`kernel ", "kernel `")  # only the name is quoted
+        yield plain(f"Past {limit}, but within noise: {subjects}.", "dim")

@@ -35,7 +35,7 @@ _EARLIER_REPORT = re.compile("|".join(_OPENINGS).encode())
 
 
 def save(recording: Recording, path: Path, kind: str | None = None) -> None:
-    """Without a `kind`, the file's name decides."""
+    """Write a report to a file. Without a `kind`, the file's name decides the format."""
     check_replaceable(path)
     report = RENDERERS[kind or _SUFFIXES.get(path.suffix.lower(), "text")](recording)
     try:
@@ -45,9 +45,12 @@ def save(recording: Recording, path: Path, kind: str | None = None) -> None:
 
 
 def check_replaceable(path: Path) -> None:
+    """Raise `JitscopeError` unless the path is free, is empty, or holds an earlier report."""
     try:
-        if path.is_dir() or not path.parent.is_dir():
-            raise _unwritable(path, "it is a folder" if path.is_dir() else f"there is no folder {path.parent}")
+        if path.is_dir():
+            raise _unwritable(path, "it is a folder")
+        if not path.parent.is_dir():
+            raise _unwritable(path, f"there is no folder {path.parent}")
         if not path.is_file():
             return
         with path.open("rb") as file:

@@ -56,8 +56,11 @@ def _finding(finding: Finding) -> str:
 
 
 def _table(table: Table) -> str:
-    rows = [[_prose(table.title), *table.headings], [":--", *["--:"] * len(table.headings)]]
-    rows += [[_subject(line.subject), *(_prose(cell.text) for cell in table.cells(line))] for line in table.lines]
+    alignments = [":--", *("--:" for _ in table.headings)]
+    rows = [[_prose(table.title), *table.headings], alignments]
+    for line in table.lines:
+        cells = [_prose(cell.text) for cell in table.cells(line)]
+        rows.append([_subject(line.subject), *cells])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -71,16 +74,24 @@ def _subject(subject: Place | str) -> str:
 def _code(text: str, most: int = _NAME) -> str:
     """A code span, inside which nothing is markup."""
     text = clipped(text, most)
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    space = " " * ("`" in text)
-    return f"{fence}{space}{text}{space}{fence}" if text else ""
+    if not text:
+        return ""
+    if "`" not in text:
+        return f"`{text}`"
+    longest_run = max(map(len, re.findall("`+", text)))
+    fence = "`" * (longest_run + 1)
+    return f"{fence} {text} {fence}"
 
 
 def _prose(text: str) -> str:
-    """Our own sentences quote code with backticks. Anything else in them may be the user's, and is escaped."""
-    text, pieces, position = clipped(text, _MESSAGE), [], 0
+    """A sentence of ours, which quotes code with backticks. Anything else in it may be the user's, and is escaped."""
+    text = clipped(text, _MESSAGE)
+    pieces = []
+    position = 0
     for match in _LITERAL.finditer(text):
-        between = _escaped(text[position : match.start()]) or " " * bool(position)  # fences must not touch
+        between = _escaped(text[position : match.start()])
+        if position and not between:
+            between = " "  # fences must not touch
         pieces += [between, _code(match[1] or match[2], _MESSAGE)]
         position = match.end()
     return "".join(pieces) + _escaped(text[position:])

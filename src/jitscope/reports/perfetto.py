@@ -22,10 +22,14 @@ Event = dict[str, Any]
 
 
 class _Numbers:
-    """Real ids where possible. Perfetto would join two hosts' equal ids, and takes 0 for the idle task."""
+    """Gives out process or thread ids, the real ones where possible.
+
+    Perfetto would join two hosts' equal ids, and takes 0 for the idle task.
+    """
 
     def __init__(self) -> None:
-        self.taken, self.spare = {0}, 1 << 23  # above any id that Linux gives
+        self.taken = {0}
+        self.spare = 1 << 23  # above any id that Linux gives
 
     def take(self, wanted: int) -> int:
         while wanted in self.taken:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from jitscope.analysis import groups, sweeps
 from jitscope.analysis.groups import DISPATCH, BuildGroup, PassGroup
 from jitscope.analysis.rates import rates
-from jitscope.model.cases import CaseResult
+from jitscope.model.cases import CaseResult, Parameter
 from jitscope.model.fields import known_sum
 from jitscope.model.recording import Recording
 from jitscope.model.records import Hotspot, Kernel, Spread
@@ -34,6 +34,8 @@ class Line(NamedTuple):
 
 @dataclass
 class Table:
+    """A table in no particular format. Its title heads the column of subjects."""
+
     title: str
     headings: list[str]
     lines: list[Line]
@@ -57,6 +59,7 @@ def _share(part: float, total: float) -> Cell:
 
 
 def _more(others: Sequence[Any], cells: dict[str, Cell], item: Any = None) -> Line:
+    """The last line of a table, for the rows that have none of their own."""
     return Line(f"{len(others):,} more", cells, item)
 
 
@@ -137,14 +140,19 @@ def kernels(rows: list[Kernel], room: int) -> Table:
         headings += _known(lines, "GFLOP/s")
     if others:
         lines.append(_more(others, _kernel_sums([kernel for _, kernel in others])))
-    marked = any(line.cells[name].text.startswith("~") for line in lines[: len(ranked)] for name in headings)
-    title = "Kernels (~ estimated)" if marked else "Kernels"
-    notes = [DISPATCH_NOTE] * any(kernel.clock == DISPATCH for kernel in rows)
-    return Table(title, headings, lines, notes, len(others))
+    has_estimates = any(_is_estimated(line, headings) for line in lines[: len(ranked)])
+    table = Table("Kernels (~ estimated)" if has_estimates else "Kernels", headings, lines, hidden=len(others))
+    if any(kernel.clock == DISPATCH for kernel in rows):
+        table.notes.append(DISPATCH_NOTE)
+    return table
+
+
+def _is_estimated(line: Line, headings: list[str]) -> bool:
+    return any(line.cells[heading].text.startswith("~") for heading in headings)
 
 
 def over_ranks(spreads: list[Spread], room: int) -> Table:
-    """The costliest of each kind, so that slow builds do not crowd the kernels out."""
+    """How kernels and builds vary between ranks. Each kind has room, so that slow builds do not crowd kernels out."""
 
     def line(spread: Spread) -> Line:
         cells = {"of": Cell(DISPATCH if spread.clock == DISPATCH else spread.kind), "ranks": _cell(spread.ranks)}
@@ -152,16 +160,18 @@ def over_ranks(spreads: list[Spread], room: int) -> Table:
         slowest = Cell(f"rank {spread.slowest_rank}", spread.slowest_rank)
         return Line(Place(spread.name, spread.file, spread.line), cells | {"slowest": slowest}, spread)
 
-    kernels, builds = ([each for each in spreads if each.kind == kind] for kind in ("kernel", "build"))
+    kernels = [spread for spread in spreads if spread.kind == "kernel"]
+    builds = [spread for spread in spreads if spread.kind == "build"]
     kernels = kernels[: room - min(len(builds), room // 3)]
     lines = list(map(line, kernels + builds[: room - len(kernels)]))
     others = spreads[len(lines) :]
-    lines += [_more(others, {})] * bool(others)
+    if others:
+        lines.append(_more(others, {}))
     return Table("Over ranks", ["of", "ranks", "min", "median", "max", "slowest"], lines, hidden=len(others))
 
 
 def _kernel_cells(kernel: Kernel) -> dict[str, Cell]:
-    mark = "~" * kernel.estimated
+    mark = "~" if kernel.estimated else ""
     return {
         "calls": _cell(kernel.calls),
         "total": _time(kernel.total_s),
@@ -176,10 +186,16 @@ def _kernel_cells(kernel: Kernel) -> dict[str, Cell]:
 
 def _kernel_sums(rows: list[Kernel]) -> dict[str, Cell]:
     clocks = {kernel.clock for kernel in rows if kernel.total_s is not None}
+    if DISPATCH not in clocks:
+        clock = ""
+    elif len(clocks) > 1:
+        clock = "mixed"
+    else:
+        clock = DISPATCH
     return {
         "calls": _cell(known_sum(kernel.calls for kernel in rows)),
         "total": _time(known_sum(kernel.total_s for kernel in rows)),
-        "clock": Cell("" if DISPATCH not in clocks else "mixed" if len(clocks) > 1 else DISPATCH),
+        "clock": Cell(clock),
     }
 
 
@@ -194,43 +210,82 @@ def _rate_cells(row: Kernel | CaseResult, mark: str = "") -> dict[str, Cell]:
 
 
 def _known(lines: list[Line], *headings: str) -> list[str]:
+    """Those of the headings under which some line has a value."""
     return [heading for heading in headings if any(line.cells[heading].value is not None for line in lines)]
 
 
 def cases(rows: list[CaseResult], room: int) -> Table:
-    """In the order in which they ran. Where there is no room for all, those that went wrong are kept first."""
-    kept, others = groups.split(sorted(rows, key=lambda case: case.status not in ("wrong", "failed")), room)
-    chosen, shared = set(map(id, kept)), sweeps.shared_parameters(rows)
-    shown = [case for case in rows if id(case) in chosen]
+    """Cases in the order in which they ran. Where there is no room for all, those that went wrong are kept first."""
+    failures_first = sorted(rows, key=lambda case: case.status not in ("wrong", "failed"))
+    kept, others = groups.split(failures_first, room)
+    kept_ids = set(map(id, kept))
+    shown = [case for case in rows if id(case) in kept_ids]
+    shared = sweeps.shared_parameters(rows)
     marks, footnotes = _footnotes(kept)
-    lines = [
-        Line(Place(sweeps.short_label(case, shared)), _case_cells(case) | {"notes": marks[id(case)]}, case)
-        for case in shown
-    ]
-    headings = ["status"] * any(case.status != "ok" for case in shown) + ["median", *_known(lines, "interval")]
-    headings += ["clock"] * any(case.clock not in (None, "host") for case in shown)
-    headings += _known(lines, "GFLOP/s", "GB/s", "STREAM", "build") + ["notes"] * bool(footnotes)
-    lines += [_more(others, {})] * bool(others)
-    notes = ["All with " + ", ".join(f"{name}={value}" for name, value in shared.items())] * bool(shared)
-    notes += [DISPATCH_NOTE] * any(case.clock == DISPATCH for case in shown)
+
+    lines = []
+    for case in shown:
+        cells = _case_cells(case) | {"notes": marks[id(case)]}
+        lines.append(Line(Place(sweeps.short_label(case, shared)), cells, case))
+    headings = _case_headings(shown, lines)
+    if footnotes:
+        headings.append("notes")
+    if others:
+        lines.append(_more(others, {}))
+
+    notes = []
+    if shared:
+        notes.append(shared_note(shared))
+    if any(case.clock == DISPATCH for case in shown):
+        notes.append(DISPATCH_NOTE)
     return Table("Cases", headings, lines, notes + footnotes, len(others))
+
+
+def shared_note(parameters: Mapping[str, Parameter]) -> str:
+    """The note on the parameters that every case has."""
+    return "All with " + ", ".join(f"{name}={value}" for name, value in parameters.items())
+
+
+def _case_headings(shown: list[CaseResult], lines: list[Line]) -> list[str]:
+    headings = []
+    if any(case.status != "ok" for case in shown):
+        headings.append("status")
+    headings += ["median", *_known(lines, "interval")]
+    if any(case.clock not in (None, "host") for case in shown):
+        headings.append("clock")
+    return headings + _known(lines, "GFLOP/s", "GB/s", "STREAM", "build")
 
 
 def _footnotes(rows: Sequence[CaseResult]) -> tuple[dict[int, Cell], list[str]]:
     """Each case's marks, by its `id`, and what they stand for. A note that many cases have is given once."""
-    said = {id(case): [" ".join(text.split()) for text in (case.message, *case.notes) if text] for case in rows}
-    texts = list(dict.fromkeys(text for each in said.values() for text in each))
-    numbers = {text: str(number) for number, text in enumerate(texts[:FOOTNOTES], 1)}
-    marks = {key: Cell(",".join(sorted({numbers.get(text, "+") for text in each}))) for key, each in said.items()}
+    numbers: dict[str, str] = {}
+    marks = {}
+    has_more = False
+    for case in rows:
+        texts = [" ".join(text.split()) for text in (case.message, *case.notes) if text]
+        for text in texts:
+            if text not in numbers and len(numbers) < FOOTNOTES:
+                numbers[text] = str(len(numbers) + 1)
+        own_marks = {numbers.get(text, "+") for text in texts}
+        marks[id(case)] = Cell(",".join(sorted(own_marks)))
+        if "+" in own_marks:
+            has_more = True
+
     notes = [f"Note {number}: {text}" for text, number in numbers.items()]
-    return marks, notes + ["Note +: see `--format json`."] * (len(texts) > FOOTNOTES)
+    if has_more:
+        notes.append("Note +: see `--format json`.")
+    return marks, notes
 
 
 def interval(case: CaseResult) -> Cell:
-    if not case.median_s or case.low_s is None or case.high_s is None:
+    """How far a case's interval reaches below and above its median."""
+    if not case.median_s:
         return Cell("-")
-    below, above = 1 - case.low_s / case.median_s, case.high_s / case.median_s - 1
-    digits = int(max(below, above) < 0.0995)
+    if case.low_s is None or case.high_s is None:
+        return Cell("-")
+    below = 1 - case.low_s / case.median_s
+    above = case.high_s / case.median_s - 1
+    digits = 1 if max(below, above) < 0.0995 else 0
     return Cell(f"-{max(below, 0):.{digits}%} +{max(above, 0):.{digits}%}", below + above)
 
 

@@ -15,6 +15,8 @@ _NAME_WIDTH = 56
 
 
 class Place(NamedTuple):
+    """A name, and where in the program it is defined."""
+
     name: str
     file: str | None = None
     line: int | None = None

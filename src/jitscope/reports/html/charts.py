@@ -21,7 +21,7 @@ KERNEL_LANES, BARS = 4, 16
 
 
 def _label(text: str, most: int = 90) -> str:
-    """Plotly reads tags and entities in its labels."""
+    """Text for a chart, escaped: Plotly reads tags and entities in its labels."""
     return html.escape(clipped(text, most), quote=False)
 
 
@@ -30,12 +30,12 @@ def _hover(title: str, *lines: str | None) -> str:
 
 
 def _number(value: float | None) -> float | None:
-    """JSON has no infinity."""
+    """A number for JSON, which has no infinity."""
     return value if value is None or math.isfinite(value) else None
 
 
 def timeline_of(recording: Recording, limits: Limits) -> Data | None:
-    """Rows are numbered from the top. Each process starts with a row for its own life."""
+    """The timeline's data. Rows are numbered from the top, and each process starts with a row for its own life."""
     lifelines = _busiest(timeline.lifelines(recording), limits)
     rows: list[str] = []
     lives: list[Data] = []
@@ -46,11 +46,11 @@ def timeline_of(recording: Recording, limits: Limits) -> Data | None:
         lives.append(_bar(len(rows), lifeline, _hover(lifeline.name, host, duration(_length(lifeline)))))
         rows.append(f"<b>{_label(lifeline.name)}</b>")
         tracks = sorted(lifeline.tracks, key=lambda track: -sum(map(_length, track.slices)))
-        for track in limits.first(
-            tracks, "threads of a process", f"Timeline: the busiest {{}} threads of {lifeline.name}."
-        ):
+        note = f"Timeline: the busiest {{}} threads of {lifeline.name}."
+        for track in limits.first(tracks, "threads of a process", note):
             slices += [(len(rows) + each.depth, each) for each in track.slices]
-            rows += [track.name] + [""] * max(each.depth for each in track.slices)
+            nested_rows = max(each.depth for each in track.slices)
+            rows += [track.name] + [""] * nested_rows
         for name, found in _kernel_lanes(lifeline):
             windows += [(len(rows), name, window) for window in found]
             rows.append(_label(name, 28))
@@ -126,9 +126,13 @@ def rates_of(recording: Recording, limits: Limits) -> Data | None:
 
 def _point(point: rates.Point) -> Data:
     gflops, gbytes, intensity, share = point.rates
-    mark = "~" * point.estimated
-    moved = f"{mark}{figure(gbytes or 0)} GB/s" + (f", {percent(share, 1)} of STREAM" if share else "")
-    computed = f"{mark}{figure(gflops)} GFLOP/s at {mark}{figure(intensity)} FLOP/B" if gflops and intensity else None
+    mark = "~" if point.estimated else ""
+    moved = f"{mark}{figure(gbytes or 0)} GB/s"
+    if share:
+        moved += f", {percent(share, 1)} of STREAM"
+    computed = None
+    if gflops and intensity:
+        computed = f"{mark}{figure(gflops)} GFLOP/s at {mark}{figure(intensity)} FLOP/B"
     labels = {"name": _label(point.name, 64), "family": _label(point.family, 30), "text": moved}
     numbers = {"gbytes": _number(gbytes), "gflops": _number(gflops), "intensity": _number(intensity)}
     return labels | numbers | {"estimated": point.estimated, "hover": _hover(point.name, moved, computed)}
@@ -150,11 +154,15 @@ def _sweep(sweep: sweeps.Sweep, limits: Limits) -> Data:
 
 
 def _case(case: CaseResult, sweep: sweeps.Sweep) -> Data:
-    """Each measure is a value with the ends of its interval."""
-    value, found = case.params[sweep.axis], rates.rates(case)
-    interval = f"interval {duration(case.low_s)} to {duration(case.high_s)}" if case.low_s and case.high_s else None
+    """A point of a sweep. Each of its measures is a value with the ends of its interval."""
+    value = case.params[sweep.axis]
+    found = rates.rates(case)
     measures = {"time": [_number(each) for each in (case.median_s, case.low_s, case.high_s)]}
-    lines = [f"median {duration(case.median_s)}" + " (dispatch only)" * (case.clock == groups.DISPATCH), interval]
+    lines = [f"median {duration(case.median_s)}"]
+    if case.clock == groups.DISPATCH:
+        lines[0] += " (dispatch only)"
+    if case.low_s and case.high_s:
+        lines.append(f"interval {duration(case.low_s)} to {duration(case.high_s)}")
     for unit, rate in (("GB/s", found.gbyte_per_s), ("GFLOP/s", found.gflop_per_s)):
         if rate:
             measures[unit] = [_number(each) for each in rates.with_interval(rate, case)]

@@ -29,7 +29,10 @@ _FULL = {
 
 
 class Limits:
-    """`scale` shrinks every limit, for a recording whose rows are so long that the page would be too large."""
+    """The most of each thing that the page holds, and its notes on what was left out.
+
+    `scale` shrinks every limit, for a recording whose rows are so long that the page would be too large.
+    """
 
     def __init__(self, scale: float) -> None:
         self.scale = scale
@@ -39,7 +42,7 @@ class Limits:
         return max(int(_FULL[what] * self.scale), 2)
 
     def first(self, rows: Sequence[Item], what: str, note: str) -> Sequence[Item]:
-        """`note` has a place for the words "100 of 5,000"."""
+        """As many rows as there is room for. `note` has a place for the words "100 of 5,000"."""
         kept = rows[: self[what]]
         self.report(len(kept), len(rows), note)
         return kept

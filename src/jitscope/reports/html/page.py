@@ -78,8 +78,11 @@ def _contents(recording: Recording, limits: Limits) -> dict[str, Any]:
 
 
 def _noted(table: Table, limits: Limits, which: str) -> Table:
-    kept = len(table.lines) - bool(table.hidden)
-    limits.report(kept, kept + table.hidden, f"{table.title.partition(' (')[0]}: the {which} {{}} rows.")
+    """The same table, once the page has noted how many of its rows were left out."""
+    if table.hidden:
+        kept = len(table.lines) - 1  # the last line stands for the others
+        title = table.title.partition(" (")[0]
+        limits.report(kept, kept + table.hidden, f"{title}: the {which} {{}} rows.")
     return table
 
 

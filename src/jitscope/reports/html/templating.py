@@ -55,13 +55,15 @@ def _environment() -> Environment:
 
 
 def _printable(value: Any) -> Any:
-    if not isinstance(value, str) or isinstance(value, Markup) or (len(value) < LONGEST_TEXT and value.isprintable()):
+    if not isinstance(value, str) or isinstance(value, Markup):
+        return value
+    if len(value) < LONGEST_TEXT and value.isprintable():
         return value
     return wording.clipped(value, LONGEST_TEXT)
 
 
 def _prose(text: str) -> Markup:
-    """Our messages quote code with backticks."""
+    """A message of ours as HTML, with what it quotes in backticks as code."""
     pieces = _printable(text).split("`")
     if len(pieces) % 2 == 0:
         pieces[-2:] = ["`".join(pieces[-2:])]
