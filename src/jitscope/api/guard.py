@@ -8,7 +8,6 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from jitscope.frameworks import FRAMEWORKS
-from jitscope.model.causes import Cause
 from jitscope.model.errors import JitscopeError
 from jitscope.model.vocabulary import EAGER
 from jitscope.model.wording import duration, plural
@@ -67,10 +66,8 @@ def _describe(build: Build, site: Site, ns: int) -> str:
     if name == EAGER and build.signature:  # which starts with the name of the operation
         name = build.signature.partition("(")[0]
 
-    if isinstance(build.cause, Cause):
+    if build.cause:
         why = str(build.cause.without_site())  # the line starts with the site
-    elif build.cause:
-        why = build.cause.partition(" (called at ")[0]
     elif build.signature:
         why = f"the first build seen, for {build.signature.removeprefix(name)}"
     else:

@@ -58,7 +58,7 @@ class Cause(NamedTuple):
     """Why a build happened. It holds text and numbers, and never an object of the program's."""
 
     kind: Kind
-    subject: str = ""
+    subject: object = ""
     old: object = None
     new: object = None
     site: Site | None = None  # the call that set the build off
@@ -100,7 +100,7 @@ def argument(name: str, *changes: Cause) -> Cause:
 def several(causes: Sequence[Cause], most: int | None = None) -> Cause:
     """One or more causes of a single build. Those past the first `most` are only counted."""
     if most is not None and len(causes) > most:
-        causes = [*causes[:most], Cause(MORE, str(len(causes) - most))]
+        causes = [*causes[:most], Cause(MORE, len(causes) - most)]
     if len(causes) == 1:
         return causes[0]
     return Cause(SEVERAL, details=tuple(causes))

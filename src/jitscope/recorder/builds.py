@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any
 
-    from jitscope.model.causes import Cause
+    from jitscope.model.causes import Cause, Explanation
     from jitscope.recorder.passes import PassRow
 
     Finish = Callable[[Any, BaseException | None], None]
@@ -33,7 +33,7 @@ class Build:
         self.parent: int | None = None  # the build that needed this one
         self.signature: str | None = None
         self.cache: str | None = "off"
-        self.cause: Cause | str | None = None
+        self.cause: Cause | None = None
         self.reason: str | None = None  # why it was built again in this process; see `vocabulary`
         self.cache_reason: str | None = None  # why a disk cache missed; see `vocabulary`
         self.can_cache = True  # whether the user could switch a cache on
@@ -46,7 +46,17 @@ class Build:
 
     def explain(self, cause: Cause | str) -> None:
         """Add a cause, after any that the build has already."""
-        self.cause = f"{self.cause}; {cause}" if self.cause else str(cause)
+        if isinstance(cause, str):
+            from jitscope.model.causes import statement
+
+            cause = statement(cause)
+        self.cause = self.cause.followed_by(cause) if self.cause else cause
+
+    def explain_rebuild(self, explanation: Explanation | None) -> None:
+        """Add why this is not the first build of its unit, if it is not."""
+        if explanation:
+            cause, self.reason = explanation
+            self.explain(cause)
 
     def describe(self) -> dict[str, object]:
         """Its fields in the log, under the names of format 1."""

@@ -26,8 +26,8 @@ def changed_line(old_source: str, source: str) -> Cause:
     lines = zip_longest(old_source.splitlines(), source.splitlines(), fillvalue="")
     for number, (old, new) in enumerate(lines, 1):
         if old != new:
-            return Cause(SOURCE_LINE, str(number), *where_they_differ(old, new))
-    return Cause(SOURCE_LINE, "0", "", "")
+            return Cause(SOURCE_LINE, number, *where_they_differ(old, new))
+    return Cause(SOURCE_LINE, 0, "", "")
 
 
 def calling_site() -> Site | None:

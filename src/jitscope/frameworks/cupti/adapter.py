@@ -31,13 +31,17 @@ def start(session: Session) -> None:
         return
     if path is None:
         _warn(session, "jitscope was installed without a C compiler. Reinstall it with one")
-    elif "_collector" not in os.environ.get(INJECTION, path) or any(name in os.environ for name in _NSIGHT):
+    elif _is_other_profiler_attached():
         _warn(session, "another profiler, such as Nsight, is attached. Run the two one after the other")
     else:
         os.environ[INJECTION] = path
-        adapter = session.adapters["cuda"] = Adapter(session, Hooks(session, "a profiler"))
-        adapter.collector = Collector(path)
+        adapter = session.adapters["cuda"] = Adapter(session, Hooks(session, "a profiler"), Collector(path))
         adapter.install()
+
+
+def _is_other_profiler_attached() -> bool:
+    is_other_injected = INJECTION in os.environ and "_collector" not in os.environ[INJECTION]
+    return is_other_injected or any(name in os.environ for name in _NSIGHT)
 
 
 def _warn(session: Session, why: str) -> None:
@@ -45,11 +49,15 @@ def _warn(session: Session, why: str) -> None:
 
 
 class Adapter(adapters.Adapter):
-    collector: Collector
+    """Times every CUDA kernel and copy of the process, whichever framework launched it."""
 
-    def install(self) -> None:
+    def __init__(self, session: Session, hooks: Hooks, collector: Collector) -> None:
+        super().__init__(session, hooks)
+        self.collector = collector
         self._devices: dict[int, str] = {}
         self._announced = False
+
+    def install(self) -> None:
         for point, tool in _PROFILERS.items():
             self.hooks.wrap(point, f"making way for {tool}", self._give_way(tool), optional=True)
         self.session.flusher.request()
@@ -62,7 +70,9 @@ class Adapter(adapters.Adapter):
             self.session.add_adapter("cuda", f"CUPTI {library.jitscope_version()}", self)
         library.jitscope_flush(False)
         for symbol, name, index, totals in self.collector.take():
-            device = self._devices.get(index) or self._devices.setdefault(index, collector.device_name(index))
+            if index not in self._devices:
+                self._devices[index] = collector.device_name(index)
+            device = self._devices[index]
             key = f"cuda:{device}:{symbol or name}"
             self.session.kernel(key, name=name, framework="cuda", clock="device", device=device).add(totals)
         return status in (WAITING, RUNNING)

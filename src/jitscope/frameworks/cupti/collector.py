@@ -22,6 +22,8 @@ _IN_TRITON = ("triton/backends/nvidia/lib/cupti",)
 
 
 class Row(NamedTuple):
+    """The launches of one kernel, or the copies in one direction, on one device."""
+
     symbol: str  # empty for a copy
     name: str
     device: int
@@ -29,8 +31,9 @@ class Row(NamedTuple):
 
 
 def library_path() -> str | None:
-    """It does not depend on Python, so one built for any version will do."""
-    return min(glob(os.path.join(escape(os.path.dirname(os.path.abspath(__file__))), "_collector*.so")), default=None)
+    """The collector's library. It does not depend on Python, so one built for any version will do."""
+    folder = os.path.dirname(os.path.abspath(__file__))
+    return min(glob(os.path.join(escape(folder), "_collector*.so")), default=None)
 
 
 def cupti_paths() -> list[str]:
@@ -39,7 +42,8 @@ def cupti_paths() -> list[str]:
     folders = [os.path.join(entry, part) for entry in sys.path for part in _IN_WHEELS]
     folders += [os.path.join(toolkit, part) for toolkit in toolkits for part in ("extras/CUPTI/lib64", "lib64")]
     folders += [os.path.join(entry, part) for entry in sys.path for part in _IN_TRITON]
-    return [path for folder in folders for name in _SONAMES if os.path.exists(path := os.path.join(folder, name))]
+    candidates = [os.path.join(folder, name) for folder in folders for name in _SONAMES]
+    return [path for path in candidates if os.path.exists(path)]
 
 
 def driver() -> ctypes.CDLL | None:
@@ -56,6 +60,8 @@ def device_name(index: int) -> str:
 
 
 class Collector:
+    """collector.c's library, ready for the CUDA driver to start it."""
+
     def __init__(self, path: str) -> None:
         self.library = ctypes.CDLL(path)
         self.library.jitscope_take.restype = ctypes.c_void_p
@@ -65,6 +71,7 @@ class Collector:
         self._names: dict[str, str] = {}
 
     def take(self) -> Iterator[Row]:
+        """What has been added up since the last call."""
         address = self.library.jitscope_take()
         text = ctypes.string_at(address).decode(errors="replace") if address else "0"
         self.library.jitscope_free(address)
@@ -76,20 +83,16 @@ class Collector:
             histogram = dict(zip(counts[::2], counts[1::2], strict=True))
             totals = Totals(calls=calls, untimed=untimed, total=total, low=low, high=high, histogram=histogram)
             if kind == _KERNEL:
-                yield Row(
-                    symbol,
-                    self._names.get(symbol) or self._names.setdefault(symbol, self._name(symbol)),
-                    device,
-                    totals,
-                )
+                if symbol not in self._names:
+                    self._names[symbol] = self._name(symbol)
+                yield Row(symbol, self._names[symbol], device, totals)
             else:
+                name = "memset" if kind == _MEMSET else f"copy {_COPIES.get(detail, 'on the GPU')}"
                 totals.bytes, totals.bytes_calls = amount, calls
-                yield Row(
-                    "", "memset" if kind == _MEMSET else f"copy {_COPIES.get(detail, 'on the GPU')}", device, totals
-                )
+                yield Row("", name, device, totals)
 
     def _name(self, symbol: str) -> str:
-        """Demangled, without the return type, the parameters or Numba's tags."""
+        """A kernel's name: demangled, without the return type, the parameters or Numba's tags."""
         try:
             demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
         except OSError:
@@ -100,9 +103,17 @@ class Collector:
             return symbol
         name = ctypes.string_at(address).decode(errors="replace").replace("(anonymous namespace)::", "")
         self.library.jitscope_free(address)
-        depth = 0
-        for position, character in enumerate(name):
-            depth += (character in "<{") - (character in ">}")
-            if not depth and (character == "(" or name.startswith("[abi:", position)):
-                return name[:position].removeprefix("void ")
-        return name
+        return _without_signature(name)
+
+
+def _without_signature(name: str) -> str:
+    depth = 0  # of template arguments and lambdas, which may hold brackets of their own
+    for position, character in enumerate(name):
+        if character in "<{":
+            depth += 1
+        elif character in ">}":
+            depth -= 1
+        is_end_of_name = character == "(" or name.startswith("[abi:", position)
+        if is_end_of_name and depth == 0:
+            return name[:position].removeprefix("void ")
+    return name

@@ -29,9 +29,9 @@ class Adapter(adapters.Adapter):
         file, line = callsite()
         build = self.builds.new("cupy", vocabulary.EAGER if kernel.is_eager else kernel.name, file, line)
         build.unit = f"cupy:{build.name}"  # a kernel has no line of its own, only those that first call it
-        build.signature, build.cache = kernel.signature, "hit"
-        if cause := self._history.explain(kernel, (file, line)):
-            build.cause, build.reason = cause
+        build.signature = kernel.signature
+        build.cache = "hit"  # until a compiler starts
+        build.explain_rebuild(self._history.explain(kernel, (file, line)))
         if not kernel.is_eager:
             self.session.list_launched(build)
         return self.builds.enter(build, "load", "CuPy's cache")

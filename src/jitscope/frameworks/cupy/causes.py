@@ -6,58 +6,90 @@ import re
 from collections.abc import Sequence
 
 from jitscope.model import vocabulary
-from jitscope.recorder.values import first_difference
+from jitscope.model.causes import BECAME, OPERATION, Cause, Explanation, Kind, argument, several, statement
+from jitscope.recorder.changes import changed_line
+
+_INSTANCES = Kind("`{old}` became `{new}`")
+_OPTIONS = Kind("its options changed from `{old}` to `{new}`")
+_SAME_SOURCE = statement("the same source was built again, in a new object or for another device")
+
+_SHOWN = 3  # changed arguments
 
 _ENTRY = re.compile(r"__global__\s+(?:void\s+)?(?:__launch_bounds__\s*\([^)]*\)\s*)?(?:void\s+)?(\w+)\s*\(([^)]*)\)")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-_ARRAY = re.compile(r"CArray<(.+), (\d+), (\w+), \w+>")
+_COMMA_OUTSIDE_TEMPLATE = re.compile(r",(?![^<]*>)")
+_PARAMETER = re.compile(r"\s*(?:const )?(?P<type>.*?)\s*(?:_raw_)?(?P<name>\w+)\s*", re.DOTALL)
+_ARRAY = re.compile(r"CArray<(?P<dtype>.+), (?P<dimensions>\d+), (?P<contiguous>\w+), \w+>")
 _TYPES_IN_NAME = re.compile(r"__(?:u?int|b?float|complex|bool)\w*$")
 
 
 class Kernel:
+    """A CUDA module that CuPy builds, named after its first kernel. `instances` are its template instantiations."""
+
     def __init__(self, source: str, options: Sequence[str], instances: Sequence[str]) -> None:
-        entries = _ENTRY.findall(_COMMENT.sub("", source))
-        self.instances = ", ".join(instances)
         self.source = source
         self.options = " ".join(option for option in options if not option.startswith("-I"))
-        self.name: str = _TYPES_IN_NAME.sub("", entries[0][0]) if entries else "a CUDA module"
+        self.instances = ", ".join(instances)
+
+        entry = _ENTRY.search(_COMMENT.sub("", source))
+        self.name = _TYPES_IN_NAME.sub("", entry[1]) if entry else "a CUDA module"
+        self.arguments = _arguments(entry[2]) if entry else {}
         self.is_eager = self.name.startswith(("cupy_", "cupyx_", "DeviceSegmented", "cub_"))
-        declared = re.split(r",(?![^<]*>)", entries[0][1]) if entries else []
-        found = (re.fullmatch(r"\s*(?:const )?(.*?)\s*(?:_raw_)?(\w+)\s*", each, re.DOTALL) for each in declared)
-        self.arguments = {each[2]: _kind(each[1]) for each in found if each and not each[2].startswith("_")}
-        self.signature = f"{self.name * self.is_eager}({', '.join(self.arguments.values())})"
+
+    @property
+    def signature(self) -> str:
+        """CuPy's own operations share a build's name, so theirs starts with the operation's."""
+        types = f"({', '.join(self.arguments.values())})"
+        return self.name + types if self.is_eager else types
 
 
-def _kind(declared: str) -> str:
-    if array := _ARRAY.search(declared):
-        layout = "contiguous" if array[3] in ("1", "true") else "non-contiguous"
-        return f"a {layout} {array[2]}-dimensional {array[1]} array"
-    return " ".join(declared.split())
+def _arguments(parameters: str) -> dict[str, str]:
+    """The type of each parameter by name, without those that CuPy adds for itself."""
+    arguments = {}
+    for declaration in _COMMA_OUTSIDE_TEMPLATE.split(parameters):
+        parameter = _PARAMETER.fullmatch(declaration)
+        if parameter and not parameter["name"].startswith("_"):
+            arguments[parameter["name"]] = _describe(parameter["type"])
+    return arguments
+
+
+def _describe(c_type: str) -> str:
+    if array := _ARRAY.search(c_type):
+        layout = "contiguous" if array["contiguous"] in ("1", "true") else "non-contiguous"
+        return f"a {layout} {array['dimensions']}-dimensional {array['dtype']} array"
+    return " ".join(c_type.split())
 
 
 class History:
+    """The latest kernel of each name. An operation of CuPy's own has one for each line that uses it."""
+
     def __init__(self) -> None:
         self._latest: dict[tuple[str, object], Kernel] = {}
 
-    def explain(self, kernel: Kernel, site: object) -> tuple[str, str] | None:
-        """An operation of CuPy's own is only compared with its earlier use on the same line."""
-        key = kernel.name, site if kernel.is_eager else None
-        old, self._latest[key] = self._latest.get(key), kernel
+    def explain(self, kernel: Kernel, site: object) -> Explanation | None:
+        key = (kernel.name, site if kernel.is_eager else None)
+        old = self._latest.get(key)
+        self._latest[key] = kernel
         if old is None:
             return None
-        words, reason = _difference(old, kernel)
-        return f"`{kernel.name}`, {words}" if kernel.is_eager else words, reason
+        cause, reason = _difference(old, kernel)
+        if kernel.is_eager:
+            cause = Cause(OPERATION, kernel.name, details=[cause])
+        return cause, reason
 
 
-def _difference(old: Kernel, new: Kernel) -> tuple[str, str]:
-    changed = [name for name, kind in new.arguments.items() if old.arguments.get(name, kind) != kind]
-    if changed:
-        changes = (f"argument `{name}`: {old.arguments[name]} became {new.arguments[name]}" for name in changed[:3])
-        return "; ".join(changes), vocabulary.ARGUMENTS
+def _difference(old: Kernel, new: Kernel) -> Explanation:
+    changes = []
+    for name, after in new.arguments.items():
+        before = old.arguments.get(name, after)
+        if before != after:
+            changes.append(argument(name, Cause(BECAME, old=before, new=after)))
+    if changes:
+        return several(changes[:_SHOWN]), vocabulary.ARGUMENTS
     if old.instances != new.instances:
-        return f"`{old.instances}` became `{new.instances}`", vocabulary.ARGUMENTS
+        return Cause(_INSTANCES, old=old.instances, new=new.instances), vocabulary.ARGUMENTS
     if old.options != new.options:
-        return f"its options changed from `{old.options}` to `{new.options}`", vocabulary.OPTIONS
+        return Cause(_OPTIONS, old=old.options, new=new.options), vocabulary.OPTIONS
     if old.source.splitlines() != new.source.splitlines():
-        return first_difference(old.source, new.source), vocabulary.SOURCE
-    return "the same source was built again, in a new object or for another device", vocabulary.REDEFINED
+        return changed_line(old.source, new.source), vocabulary.SOURCE
+    return _SAME_SOURCE, vocabulary.REDEFINED

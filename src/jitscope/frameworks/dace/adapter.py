@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import dace
 
 from jitscope.frameworks.dace import causes
-from jitscope.frameworks.dace.causes import Attempt
+from jitscope.frameworks.dace.causes import Variant
 from jitscope.frameworks.dace.passes import PassWatcher
 from jitscope.recorder import adapters
 from jitscope.recorder.builds import both
@@ -26,6 +26,7 @@ _PROGRAM = "dace.frontend.python.parser:DaceProgram"
 _SDFG = "dace.sdfg.sdfg:SDFG"
 _COMPILER = "dace.codegen.compiler"
 _COMPILED = "dace.codegen.compiled_sdfg:CompiledSDFG"
+_UNNAMED = "precompiled SDFG"  # until its library has been loaded
 
 # These count only within a build.
 _STEPS = {
@@ -64,6 +65,8 @@ def _name_of(sdfg: Any) -> str | None:
 
 
 class Adapter(adapters.Adapter):
+    """Records DaCe's builds. A build's `state` is its `Variant`."""
+
     def install(self) -> None:
         self._pending = PendingBuilds(self.builds, "dace", _name_of)
         self._history = causes.History()
@@ -102,13 +105,13 @@ class Adapter(adapters.Adapter):
     def enter(self, sdfg: Any, stage: str = "other", step: str = "") -> Finish | None:
         """Work on an SDFG: a step of the build under way, or else of the SDFG's own. NDSL's adapter calls this."""
         current = self.builds.current
-        framework = current and current.framework
-        if framework in ("dace", "gt4py") or not _name_of(sdfg):
+        is_within_build = current is not None and current.framework in ("dace", "gt4py")
+        if is_within_build or not _name_of(sdfg):
             return self.builds.step(stage, step)
         while sdfg.parent_sdfg is not None:
             sdfg = sdfg.parent_sdfg
         build = self._pending.build_for(sdfg)
-        build.state = build.state or Attempt()
+        build.state = build.state or Variant()
         return self.builds.enter(build, stage, step)
 
     def _on_an_sdfg(self, stage: str, step: str) -> Callable[..., Finish | None]:
@@ -116,12 +119,14 @@ class Adapter(adapters.Adapter):
 
     def _optimizing(self, sdfg: Any) -> Finish | None:
         frame = self.builds.frame
-        named = frame and frame.stage in ("optimize", "codegen") and frame.build.framework != "user"
-        return None if named else self.enter(sdfg, "optimize", "transformations")
+        has_step = frame and frame.stage in ("optimize", "codegen") and frame.build.framework != "user"
+        return None if has_step else self.enter(sdfg, "optimize", "transformations")
 
-    def _attempt(self) -> tuple[Build, Attempt] | None:
+    @property
+    def _current(self) -> Build | None:
+        """The build under way, if it is DaCe's."""
         build = self.builds.current
-        return (build, build.state) if build and isinstance(build.state, Attempt) else None
+        return build if build and isinstance(build.state, Variant) else None
 
     # Programs
 
@@ -139,83 +144,90 @@ class Adapter(adapters.Adapter):
     def _end_first_call(self, error: BaseException | None) -> None:
         finish, self._call.finish = self._call.finish, None
         if finish:  # after the compile, an error is about the call's arguments
-            found = self._attempt()
-            finish(None, None if found and found[1].compiled else error)
+            build = self._current
+            is_compiled = build is not None and build.state.compiled
+            finish(None, None if is_compiled else error)
 
     def _new(self, program: Any) -> Build:
-        return self._new_for_function(program.f, program.name, Attempt(program))
+        return self._new_for_function(program.f, program.name, Variant(program))
 
-    def _new_for_function(self, function: Any, fallback: str, attempt: Attempt) -> Build:
+    def _new_for_function(self, function: Any, fallback: str, variant: Variant) -> Build:
         code = getattr(function, "__code__", None)
         name = without_locals(getattr(function, "__qualname__", fallback))
         build = self._pending.new(name, (code.co_filename, code.co_firstlineno) if code else None)
-        build.state = attempt
+        build.state = variant
         return build
 
     def enter_pipeline(self, function: Any) -> Finish:
         """All that a `cached_build` function does is one build. The cache calls this."""
-        return self.builds.enter(self._new_for_function(function, "cached_build", Attempt()))
+        return self.builds.enter(self._new_for_function(function, "cached_build", Variant()))
 
     def _parse(self, program: Any, /, *_: object, **__: object) -> Finish | None:
         """A nested program is inlined, so it is a part of its caller's build."""
-        call, called = self._call, self._call.program is program and not self._call.finish
-        if self._attempt() and not called:
+        call = self._call
+        is_first_call = call.program is program and not call.finish
+        if self._current and not is_first_call:
             return self.builds.step("parse", "Python to SDFG")
         build = self._new(program)
-        if called:
+        if is_first_call:
             call.finish = self.builds.enter(build, since=call.mark)
             self.builds.enter(build, "parse", "checking arguments", call.mark)(None, None)
         finish = self.builds.enter(build, "parse", "Python to SDFG")
         return both(finish, lambda sdfg, _: self._pending.follow(sdfg, build))
 
     def _see_key(self, key: Any, args: tuple[Any, ...], _: object) -> None:
-        found = self._attempt()
-        program = found and found[1].program and found[1].program()
-        if found and program and program._cache is args[0]:
-            found[1].inputs = causes.inputs_of(key)
-            found[0].signature = causes.signature(found[1].inputs)
+        build = self._current
+        if build is None or build.state.program is None:
+            return
+        program = build.state.program()
+        if program and program._cache is args[0]:  # and not that of a nested program
+            build.state.inputs = causes.inputs_of(key)
+            build.signature = causes.signature(build.state.inputs)
 
     # From SDFG to library
 
     def _compile(self, sdfg: Any, *_: object, **__: object) -> Finish | None:
         finish = self.enter(sdfg, "codegen", "preparing the SDFG")
-        found = self._attempt()
-        if found is None:
+        build = self._current
+        if build is None:
             return finish
-        build, attempt = found
+        variant = build.state
         build.uncompiled = False
         may_reuse = not getattr(sdfg, "_recompile", True) or dace.Config.get_bool("compiler", "use_cache")
 
         def end(_: object, error: BaseException | None) -> None:
-            attempt.compiled = True
+            variant.compiled = True
             if may_reuse and not build.ours:
-                build.cache = "miss" if attempt.code else "hit"
+                build.cache = "miss" if variant.code else "hit"
             if not error:
-                self._history.explain(build, attempt)
+                self._history.explain(build, variant)
 
         return both(finish, end)
 
     def _generated(self, objects: list[Any], args: tuple[Any, ...], _: object) -> None:
-        if (found := self._attempt()) and args:
-            found[1].code = causes.digest(args[0].name, [each.clean_code for each in objects])
+        build = self._current
+        if build and args:
+            build.state.code = causes.digest(args[0].name, [each.clean_code for each in objects])
 
     def _load_program(self, program: Any, /, *_: object, **__: object) -> Finish | None:
-        return self._loading(None if self._attempt() else self._new(program))
+        return self._loading(None if self._current else self._new(program))
 
     def _load(self, *_: object, **__: object) -> Finish | None:
-        return self._loading(None if self._attempt() else self._pending.new("precompiled SDFG"))
+        return self._loading(None if self._current else self._pending.new(_UNNAMED))
 
     def _loading(self, build: Build | None) -> Finish | None:
         if build is None:
             return self.builds.step("load", "loading the library")
-        build.state, build.cache, build.uncompiled = build.state or Attempt(), "hit", False
+        build.state = build.state or Variant()
+        build.cache = "hit"
+        build.uncompiled = False
         return self.builds.enter(build, "load", "loading the library")
 
     def _see_library(self, library: Any, sdfg: Any, *_: object, **__: object) -> None:
-        if found := self._attempt():
-            build = self._libraries[library] = found[0]
+        if build := self._current:
+            self._libraries[library] = build
             build.uncompiled = False  # a hit in our cache comes here without a compile
-            if build.name == "precompiled SDFG":
+            if build.name == _UNNAMED:
                 build.name, build.unit = sdfg.name, f"dace:{build.file}:{build.line}:{sdfg.name}"
 
     # Calls

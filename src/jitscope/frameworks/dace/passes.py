@@ -28,10 +28,15 @@ class _Running(_local):
 
 
 class PassWatcher:
-    """`optimizing` opens an optimize step in the build of an SDFG, where no step has been named for it yet."""
+    """Times each run of a pass.
+
+    `optimizing` opens an optimize step in the build of an SDFG, where no step has been named for it yet.
+    """
 
     def __init__(self, session: Session, hooks: Hooks, optimizing: Callable[[Any], Finish | None]) -> None:
-        self._builds, self._passes, self._optimizing = session.builds, session.passes, optimizing
+        self._builds = session.builds
+        self._passes = session.passes
+        self._optimizing = optimizing
         self._running = _Running()
         simplify = _SIMPLIFY_1_0 if dace.__version__.startswith("1.") else _SIMPLIFY
         self._skip_advice = f"`{simplify}`, where `sdfg` comes from `to_sdfg(simplify=False)`"
@@ -48,10 +53,10 @@ class PassWatcher:
         if not self._passes.wanted:
             return None
         name, build = type(member).__name__, self._builds.current
+        is_part_of_simplify = type(pipeline).__name__ == "SimplifyPass" and name in pipeline._pass_names
         # A stencil's SDFG is simplified inside GT4Py, where the user has no say.
-        skippable = type(pipeline).__name__ == "SimplifyPass" and name in pipeline._pass_names
-        skippable = skippable and build is not None and build.framework != "gt4py"
-        if not skippable:
+        is_users_call = build is not None and build.framework != "gt4py"
+        if not (is_part_of_simplify and is_users_call):
             return self._run(member, sdfg, None)
         skipped = "".join(f"{each!r}, " for each in sorted(pipeline.skip))  # which the advice must keep
         return self._run(member, sdfg, (self._skip_advice.replace("%s", f"{skipped}%s"), repr(name)))
@@ -89,10 +94,12 @@ class PassWatcher:
 
     def _is_running(self, subject: object) -> bool:
         """Through a pipeline or `super()`, one run reaches several hooks."""
-        return any(each is subject for each in self._running.passes[-1:])
+        running = self._running.passes
+        return bool(running) and running[-1] is subject
 
     def _start(self, subject: object, name: str, **details: Any) -> Finish | None:
-        finish, running = self._passes.start(owner_of(type(subject)), name, **details), self._running.passes
+        finish = self._passes.start(owner_of(type(subject)), name, **details)
+        running = self._running.passes
         running.append(subject)
 
         def leave(_: object, __: object) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from jitscope.frameworks.gt4py import masks, passes
+from jitscope.frameworks.gt4py import causes, masks, passes
 from jitscope.model import vocabulary
 from jitscope.recorder import adapters
-from jitscope.recorder.values import describe_value, differences, without_locals
+from jitscope.recorder.values import without_locals
 
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Build, Finish
@@ -29,31 +29,17 @@ _STEPS = {
 }
 
 
-_OPTIONS = ("name", "format_source", "literal_float_precision", "literal_int_precision")
-
-
 def _identify(definition: Any) -> tuple[str, str, int]:
     code = definition.__code__
     return without_locals(definition.__qualname__), code.co_filename, code.co_firstlineno
 
 
-def _settings(builder: Any) -> dict[str, str]:
-    """What a stencil is specialised for, in the user's terms."""
-    options = builder.options
-    chosen = {"backend": builder.backend.name, **options.backend_opts, **builder.externals, **builder.dtypes}
-    chosen |= {name: getattr(options, name, None) for name in _OPTIONS}
-    described = {getattr(name, "__name__", str(name)): describe_value(value) for name, value in chosen.items()}
-    if "oir_pipeline" in chosen:
-        described["oir_pipeline"] = f"{len(getattr(chosen['oir_pipeline'], 'steps', ()))} passes"
-    return described
-
-
 class Adapter(adapters.Adapter):
-    """A build's `state` is a weak reference to its `StencilBuilder`, or to the compiled stencil."""
+    """Records stencils. A build's `state` is a weak reference to its `StencilBuilder`, or to the compiled stencil."""
 
     def install(self) -> None:
-        self._history: dict[str, list[tuple[dict[str, str], str]]] = {}  # each unit's settings and stencil ids
-        self._drafts: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()
+        self._history = causes.History()
+        self._uncompiled: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()
         self._kernels: weakref.WeakKeyDictionary[type, Kernel] = weakref.WeakKeyDictionary()
         wrap, stepper, tool = self.hooks.wrap, self.builds.stepper, self.session.passes.tool
         passes.install(self.session, self.hooks)
@@ -82,19 +68,21 @@ class Adapter(adapters.Adapter):
         return build
 
     def _build(self, builder: Any) -> Finish:
-        build, settings = self._drafts.pop(builder, None), _settings(builder)
+        build = self._uncompiled.pop(builder, None)
+        settings = causes.settings_of(builder)
         if build is None or build.parent:
             build = self._new(builder, builder._definition)
         build.uncompiled, build.cache = False, "off"
         build.signature = builder.backend.name
         finish = self.builds.enter(build)
         if builder.options.rebuild:
-            build.explain("rebuild=True")
+            build.explain(causes.FORCED)
 
         def end(stencil: Any, error: BaseException | None) -> None:
             try:
                 if not error:
-                    self._explain(build, builder, settings, f"{builder.backend.name}:{stencil._gt_id_}")
+                    identifier = f"{builder.backend.name}:{stencil._gt_id_}"
+                    self._explain(build, builder, causes.Variant(settings, identifier))
             finally:
                 finish(stencil, error)
 
@@ -105,30 +93,19 @@ class Adapter(adapters.Adapter):
         if build and build.framework == "gt4py":
             build.cache = "miss" if stencil is None else "hit"
 
-    def _explain(self, build: Build, builder: Any, settings: dict[str, str], identifier: str) -> None:
-        earlier = self._history.setdefault(build.unit, [])
-        if any(old == identifier for _, old in earlier):
-            build.reason = vocabulary.REDEFINED
-            build.explain("stencil defined anew on each call")
-        elif earlier:
-            same_backend = any(old["backend"] == settings["backend"] for old, _ in earlier)
-            build.reason = vocabulary.SOURCE if same_backend else vocabulary.OPTIONS
-            changes = min(
-                (differences(old, settings) for old, _ in reversed(earlier)), key=lambda text: text.count("`")
-            )
-            build.explain(changes or "a global or a function that it uses changed")
-        elif build.cache == "miss" and _has_other_versions(builder):
+    def _explain(self, build: Build, builder: Any, variant: causes.Variant) -> None:
+        if explanation := self._history.explain(build.unit, variant):
+            build.explain_rebuild(explanation)
+        elif build.cache == "miss" and causes.has_other_versions(builder):
             build.cache_reason = vocabulary.STALE_CACHE
-            build.explain("its source, externals or options differ from those it was cached with")
-        earlier[:] = [*earlier[-63:], (settings, identifier)]
+            build.explain(causes.STALE)
 
     def _lower(self, _: object, stencil: Any, **__: object) -> Finish | None:
         build = self.builds.current
         builder = build.state() if build and build.framework == "gt4py" else None
         if build and builder and hasattr(builder, "externals"):
-            build.chains = self.session.passes.aside(
-                list, masks.chains(stencil, builder._definition, builder.externals)
-            )
+            chains = masks.chains(stencil, builder._definition, builder.externals)
+            build.chains = self.session.passes.aside(list, chains)
         return self.builds.step("optimize", "gtir to oir")
 
     # A stencil inside a DaCe program is not compiled, but turned into an SDFG at each place where it is called.
@@ -140,11 +117,12 @@ class Adapter(adapters.Adapter):
         return self._enter_inlined(type(stencil), stencil.definition_func)
 
     def _enter_inlined(self, owner: Any, definition: Any) -> Finish:
-        build, caller = self._drafts.get(owner), self.builds.current
+        build, caller = self._uncompiled.get(owner), self.builds.current
         if build and build.parent is None and caller:  # a lazy stencil is parsed when it is defined
             build.parent = caller.id
-        if build is None or build.parent != (caller and caller.id):
-            build = self._drafts[owner] = self._new(owner, definition)
+        caller_id = caller.id if caller else None
+        if build is None or build.parent != caller_id:
+            build = self._uncompiled[owner] = self._new(owner, definition)
             build.uncompiled, build.cache = True, None
         return self.builds.enter(build, "codegen", "preparing a stencil for inlining")
 
@@ -158,8 +136,3 @@ class Adapter(adapters.Adapter):
         unit = f"gt4py:{file}:{line}:{name}"
         key = f"{unit}:{stencil.backend}:{stencil._gt_id_}"
         return self.session.kernel(key, name=name, framework="gt4py", file=file, line=line, unit=unit, clock="host")
-
-
-def _has_other_versions(builder: Any) -> bool:
-    path = builder.module_path
-    return any(each != path for each in path.parent.glob(path.stem.rpartition("_")[0] + "_*.py"))

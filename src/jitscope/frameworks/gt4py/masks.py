@@ -19,14 +19,24 @@ def chains(stencil: Any, definition: Any, externals: dict[str, Any]) -> Iterator
     """For each chain in a gtir stencil: file, line, branches, masks, and its share of the stencil's nodes."""
     for loop in stencil.vertical_loops:
         for chain in _chains(loop.body):
-            masks = sum(1 + bool(each.false_branch) for each in chain)
-            if masks >= MANY:
-                branches = len(chain) + bool(chain[-1].false_branch)
-                yield [*_locate(chain, definition, externals), branches, masks, size_of(chain[0]) / size_of(stencil)]
+            masks = sum(2 if each.false_branch else 1 for each in chain)
+            if masks < MANY:
+                continue
+            branches = len(chain) + 1 if chain[-1].false_branch else len(chain)
+            file, line = _locate(chain, definition, externals)
+            yield [file, line, branches, masks, size_of(chain[0]) / size_of(stencil)]
 
 
 def _is_if(statement: Any) -> bool:
     return hasattr(statement, "true_branch")
+
+
+def _elif_of(statement: Any) -> Any:
+    """The `if` that is all of a statement's `else`, or None."""
+    rest = statement.false_branch
+    if rest and len(rest.body) == 1 and _is_if(rest.body[0]):
+        return rest.body[0]
+    return None
 
 
 def _chains(statements: list[Any]) -> Iterator[list[Any]]:
@@ -35,20 +45,25 @@ def _chains(statements: list[Any]) -> Iterator[list[Any]]:
             yield from _chains(getattr(statement, "body", None) or getattr(statement, "block", None) or [])
             continue
         chain = [statement]
-        while (rest := chain[-1].false_branch) and len(rest.body) == 1 and _is_if(rest.body[0]):
-            chain.append(rest.body[0])
+        while (following := _elif_of(chain[-1])) is not None:
+            chain.append(following)
         yield chain
         for branch in [each.true_branch for each in chain] + [chain[-1].false_branch]:
-            yield from _chains(branch.body if branch else [])
+            if branch:
+                yield from _chains(branch.body)
 
 
 def _locate(chain: list[Any], definition: Any, externals: dict[str, Any]) -> tuple[str, int]:
-    """Lines count from the start of a function, and an inlined one does not say which: see where they fit."""
+    """The file and line of a chain.
+
+    Its lines count from the start of a function, and an inlined one does not say which, so see where they fit.
+    """
     offsets = [each.loc.line - 1 for each in chain if each.loc]
     functions = [definition, *(each for each in externals.values() if hasattr(each, "_gtscript_"))]
     for function in functions:
         code = function.__code__
-        own = range(code.co_firstlineno, max(line or 0 for *_, line in code.co_lines()) + 1)
+        last_line = max(line or 0 for *_, line in code.co_lines())
+        own = range(code.co_firstlineno, last_line + 1)
         text = {line: linecache.getline(code.co_filename, line) for line in own}
         # A stencil's lines count from its `def`, and those of an inlined function from its decorator.
         start = next((line for line in own if function is definition and _DEF.match(text[line])), own.start)

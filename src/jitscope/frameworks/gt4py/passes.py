@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from jitscope.recorder.session import Session
 
 _PASSES = "gt4py.cartesian.gtc.passes"
-Replaced = tuple[tuple[Any, ...], dict[str, Any]] | None
+Replaced = tuple[tuple[Any, ...], dict[str, Any]] | None  # the arguments that a hooked call gets instead
 
 
 def size_of(node: Any) -> int:
@@ -30,7 +30,7 @@ def size_of(node: Any) -> int:
 
 
 def install(session: Session, hooks: Hooks) -> None:
-    """A visitor's `visit` is called for every node, so each pipeline is handed watched steps instead."""
+    """Hand each pipeline timed steps. Hooking a visitor's `visit` would cost a call for every node."""
     passes = session.passes
 
     def watched(step: Any, skip_advice: str | None = None) -> Any:
@@ -42,7 +42,8 @@ def install(session: Session, hooks: Hooks) -> None:
             size = passes.aside(size_of, tree)
 
             def judge(result: Any) -> tuple[bool | None, int, int]:
-                return None if result is tree else result == tree, size, size_of(result)
+                is_unchanged = None if result is tree else result == tree  # it may have been changed in place
+                return is_unchanged, size, size_of(result)
 
             return passes.start(owner_of(step), name, judge=judge, skip=(skip_advice, name) if skip_advice else None)
 
@@ -50,7 +51,9 @@ def install(session: Session, hooks: Hooks) -> None:
         return timer.Hook(step().visit if is_visitor else step, session.failed, before, None)
 
     def gtir(pipeline: Any, steps: Sequence[Any]) -> Replaced:
-        return ((pipeline, [watched(step) for step in steps]), {}) if passes.wanted else None
+        if not passes.wanted:
+            return None
+        return (pipeline, [watched(step) for step in steps]), {}
 
     def oir(pipeline: Any, oir: Any) -> Replaced:
         if not passes.wanted:

@@ -15,9 +15,12 @@ from jitscope.frameworks.jax import causes, compiler, functions
 from jitscope.frameworks.jax.calls import Calls
 from jitscope.frameworks.jax.functions import Function
 from jitscope.frameworks.jax.history import History
+from jitscope.frameworks.jax.variants import Placement, placements_of
 from jitscope.model import vocabulary
+from jitscope.model.causes import Explanation
 from jitscope.recorder import adapters
-from jitscope.recorder.callsite import called_at, own_callsite
+from jitscope.recorder.callsite import own_callsite
+from jitscope.recorder.changes import calling_site
 from jitscope.recorder.timer import timer
 
 if TYPE_CHECKING:
@@ -34,10 +37,12 @@ class _Trace:
 
     function: Function
     build: Build | None = None  # until it has been lowered
-    placements: Sequence[Any] | None = None  # of its arguments, when it was last lowered
+    placements: Sequence[Placement] | None = None  # of its arguments, when it was last lowered
 
 
 class _Arguments(NamedTuple):
+    """The arrays that a jaxpr is being lowered for."""
+
     placed: Sequence[Any] = ()
     donated: Sequence[bool] = ()
 
@@ -57,7 +62,10 @@ class _Thread(threading.local):
 
 
 class Adapter(adapters.Adapter):
-    """A build's `state` is its `Function`. It is a draft until XLA has it, and void until something was not cached."""
+    """Records JAX's builds. A build's `state` is its `Function`.
+
+    A build is `uncompiled` until XLA has it, and `discarded` until one of JAX's in-memory caches has missed.
+    """
 
     def install(self) -> None:
         self._traces: weakref.WeakKeyDictionary[Any, _Trace] = weakref.WeakKeyDictionary()
@@ -89,7 +97,12 @@ class Adapter(adapters.Adapter):
         target = timer.current_call()
         if self._in_trace() or getattr(target, "_fun", None) is not function:
             return None
-        return lambda _, error: timer.discard_call(target) if error or _is_staging() else None
+
+        def end(_: object, error: BaseException | None) -> None:
+            if error or _is_staging():
+                timer.discard_call(target)
+
+        return end
 
     def _looked_up(self, entry: Any, args: Sequence[Any], _: object) -> None:
         """Every call that misses JAX's fast path comes here."""
@@ -114,13 +127,14 @@ class Adapter(adapters.Adapter):
             jaxpr = None if error else result.params["jaxpr"]
             build.discarded = jaxpr is not None and jaxpr in self._traces  # only the wrapper was new
             try:
-                if not build.discarded and jaxpr is not None:
+                if build.discarded:
+                    return
+                if jaxpr is not None:
                     self._traces[jaxpr] = _Trace(function, build)
-                if not build.discarded and not function.is_eager and key:
+                if key and not function.is_eager:
                     names = debug_info.arg_names or ()
-                    self._give(
-                        build, self.session.passes.aside(self._history.explain_trace, function, traced, key, names)
-                    )
+                    explanation = self.session.passes.aside(self._history.explain_trace, function, traced, key, names)
+                    _explain(build, explanation)
             finally:
                 finish(result, error)
 
@@ -128,7 +142,11 @@ class Adapter(adapters.Adapter):
 
     def _placed(self, arguments: Any, *_: object, donated_invars: Sequence[bool] = (), **__: object) -> Finish:
         self._thread.arguments = _Arguments(arguments, donated_invars)
-        return lambda _, __: setattr(self._thread, "arguments", _Arguments())
+
+        def end(_: object, __: object) -> None:
+            self._thread.arguments = _Arguments()
+
+        return end
 
     def _expand(self, jaxpr: Any, *_: object) -> Finish | None:
         """JAX replaces high-level operations, such as those of `jax_remat3`, by tracing the jaxpr once more."""
@@ -154,26 +172,31 @@ class Adapter(adapters.Adapter):
 
     def _origin_of(self, jaxpr: Any) -> Any:
         origin = self._origins.get(jaxpr)
-        return (origin.jaxpr() if origin else None) or jaxpr
+        original = origin.jaxpr() if origin else None
+        return original or jaxpr
 
     def _lower(self, jaxpr: Any, *_: object, **__: object) -> Finish:
         origin = self._origins.get(jaxpr)
-        placements = causes.placements_of(*(origin.arguments if origin else None) or self._thread.arguments)
+        arguments = origin.arguments if origin and origin.arguments else self._thread.arguments
+        placements = placements_of(arguments.placed, arguments.donated)
         jaxpr = self._origin_of(jaxpr)
         info = getattr(jaxpr, "jaxpr", jaxpr).debug_info
         avals, names = jaxpr.in_avals, info.arg_names or ()
-        known = self._traces.get(jaxpr)
-        trace = known or self._traces.setdefault(jaxpr, _Trace(_derived(jaxpr, info)))
-        build, trace.build = trace.build, None
-        is_first = build is not None or known is None
-        build = build or self._new(trace.function, avals)
+
+        trace = self._traces.get(jaxpr)
+        is_derived = trace is None
+        if trace is None:
+            trace = self._traces.setdefault(jaxpr, _Trace(_derived(jaxpr, info)))
+        traced_build, trace.build = trace.build, None
+        build = traced_build or self._new(trace.function, avals)
+
         if trace.function.is_eager:
-            name = trace.function.name if known is None else info.func_name
-            self._give(build, self._history.explain_eager((build.file, build.line), name, avals, names))
-        elif known is None:
-            self._give(build, self._history.explain_derived(trace.function, avals, names or [""]))
-        elif not is_first:
-            self._give(build, causes.of_placement(trace.placements, placements, names))
+            name = trace.function.name if is_derived else info.func_name
+            _explain(build, self._history.explain_eager((build.file, build.line), name, avals, names))
+        elif is_derived:
+            _explain(build, self._history.explain_derived(trace.function, avals, names or [""]))
+        elif traced_build is None:  # it has been lowered before
+            _explain(build, causes.of_placement(trace.placements, placements, names))
         trace.placements = placements
         finish = self._enter(build, "codegen", _LOWERING)
 
@@ -196,9 +219,10 @@ class Adapter(adapters.Adapter):
         if build is None:  # lowered before the recording began
             build = self._new(Function(computation._name, *own_callsite()), ())
         elif not build.uncompiled:
-            signature, build = build.signature, self._new(build.state, ())
-            build.signature = signature
-            self._give(build, ("it was compiled again with other compiler options", vocabulary.OPTIONS))
+            compiled = build
+            build = self._new(compiled.state, ())
+            build.signature = compiled.signature
+            _explain(build, (causes.COMPILER_OPTIONS, vocabulary.OPTIONS))
         self._lowered[computation] = build
         finish = self._enter(build, "load", "preparing the executable")
 
@@ -214,33 +238,45 @@ class Adapter(adapters.Adapter):
         return self.builds.step("setup", "starting JAX's backend") or self.builds.wait()
 
     def _new(self, function: Function, avals: Sequence[Any]) -> Build:
-        types = ", ".join([aval.str_short() for aval in avals[:_SHOWN]] + ["..."] * (len(avals) > _SHOWN))
         if function.is_eager:
             build = self.builds.new("jax", vocabulary.EAGER, *own_callsite())
+            build.signature = function.name + _signature(avals)
         else:
             build = self.builds.new("jax", function.name, function.file, function.line)
-        build.signature = f"{function.name * function.is_eager}({types})"
-        build.unit, build.state, build.cache = function.unit, function, None
+            build.signature = _signature(avals)
+        build.unit = function.unit
+        build.state = function
+        build.cache = None
         build.uncompiled = build.discarded = True
         return build
 
-    @staticmethod
-    def _give(build: Build, cause: causes.Cause | None) -> None:
-        if cause:
-            words, build.reason = cause
-            is_placed = build.state.is_eager or " (called at " in words
-            build.cause = words + ("" if is_placed else called_at())
-
     def _enter(self, build: Build, stage: str, step: str) -> Finish:
         """Jitted functions that are called during a build are only traced, so they do not count as calls."""
-        finish, was_busy = self.builds.enter(build, stage, step), timer.set_busy(True)
+        finish = self.builds.enter(build, stage, step)
+        was_busy = timer.set_busy(True)
 
         def end(result: object, error: BaseException | None) -> None:
             timer.set_busy(was_busy)
-            build.discarded &= error is None
+            if error is not None:
+                build.discarded = False
             finish(result, error)
 
         return end
+
+
+def _signature(avals: Sequence[Any]) -> str:
+    types = [aval.str_short() for aval in avals[:_SHOWN]]
+    if len(avals) > _SHOWN:
+        types.append("...")
+    return f"({', '.join(types)})"
+
+
+def _explain(build: Build, explanation: Explanation | None) -> None:
+    if explanation is None:
+        return
+    cause, build.reason = explanation
+    is_at_its_call = build.state.is_eager  # an operation has no line of its own
+    build.cause = cause if is_at_its_call else cause.at(calling_site())
 
 
 def _is_staging() -> bool:
@@ -254,8 +290,8 @@ def _is_staging() -> bool:
 def _derived(jaxpr: Any, debug_info: Any) -> Function:
     """A jaxpr that no trace gave. Its operations tell a forward pass from a backward one, whatever the shapes."""
     function = functions.of_trace(debug_info)
+    if function.is_eager:
+        return function
     operations = crc32(" ".join([each.primitive.name for each in jaxpr.eqns]).encode())
     shape = f"{len(jaxpr.in_avals)},{operations:x},{len(jaxpr.out_avals)}"
-    return (
-        function if function.is_eager else function._replace(name=function.name + functions.TRANSFORMED, layers=shape)
-    )
+    return function._replace(name=function.name + functions.TRANSFORMED, layers=shape)

@@ -28,6 +28,8 @@ Cost = tuple[int | None, int | None]  # FLOPs and bytes
 
 
 class Calls:
+    """Gives each jitted function its kernel, with XLA's estimate of its FLOPs and bytes."""
+
     def __init__(self, session: Session, hooks: Hooks) -> None:
         self._session = session
         self._targets = Targets(hooks)
@@ -65,13 +67,16 @@ class Calls:
         kernel = self._kernel(function, executable.local_devices()[0])
         if self._saw_all and place not in self._transformed:
             cost = _cost(executable)
-            first = self._counted[place].setdefault(kernel, cost)
-            self._counted[place][kernel] = cost if cost == first else None
-            kernel.flat_work = Work(*cost, None, True) if cost == first else None
+            if self._counted[place].setdefault(kernel, cost) == cost:
+                kernel.flat_work = Work(*cost, None, True)
+            else:
+                self._counted[place][kernel] = None
+                kernel.flat_work = None
 
     def _kernel(self, function: Function, device: Any = None) -> Kernel:
         name, file, line, _ = Function(EAGER, None, None) if function.is_eager else function
-        device = device or (jax.local_devices()[0] if xla_bridge.backends_are_initialized() else None)
+        if not device and xla_bridge.backends_are_initialized():
+            device = jax.local_devices()[0]
         return self._session.kernel(
             function.unit,
             name=name,
@@ -100,8 +105,12 @@ def _cost(executable: Any) -> Cost:
         analysis = executable.cost_analysis()
     except Exception:  # not every backend has one
         return None, None
-    flops, accessed = (int(n) if (n := analysis.get(key, -1)) >= 0 else None for key in ("flops", "bytes accessed"))
-    return flops, accessed
+    return _amount(analysis, "flops"), _amount(analysis, "bytes accessed")
+
+
+def _amount(analysis: dict[str, float], key: str) -> int | None:
+    amount = analysis.get(key, -1)
+    return int(amount) if amount >= 0 else None
 
 
 def _wait(result: Any) -> None:

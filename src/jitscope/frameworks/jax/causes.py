@@ -2,175 +2,228 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from inspect import Parameter
-from itertools import chain, islice, repeat
+from itertools import islice
 from typing import Any
 
-from jitscope.frameworks.jax import functions, trees
+from jitscope.frameworks.jax import trees
+from jitscope.frameworks.jax.variants import Placement, Variant
 from jitscope.model import vocabulary
-from jitscope.recorder.values import describe_value, differences, parts_of, where_they_differ
+from jitscope.model.causes import (
+    BECAME,
+    LISTED,
+    OPERATION,
+    TRAIT_BECAME,
+    Cause,
+    Explanation,
+    Kind,
+    argument,
+    several,
+    statement,
+)
+from jitscope.recorder.changes import changed_values
+from jitscope.recorder.values import where_they_differ
 
-NEAREST_OF = 8  # so that explaining costs the same however many variants there are
+HOST_CALLBACK = statement("JAX's cache does not store a function with a host callback, such as jax.debug.print")
+COMPILER_OPTIONS = statement("it was compiled again with other compiler options")
 
 _MOST = 3  # changes in one cause
-_JIT_OPTIONS = ("static_argnames", "donate_argnums", "donate_argnames", "keep_unused", "compiler_options_kvs")
-_SHARDING_OPTIONS = ("in_shardings", "out_shardings")
-_SAME_TRACE = "the same trace was lowered again, as after an export, a change of options or device, or clear_caches()"
-
-Cause = tuple[str, str]  # the words, and the reason
+_AND_MORE = statement("and more")
 
 
-class Variant:
-    """What one trace was specialised for. It is made from the key of JAX's own cache of traces."""
-
-    def __init__(self, function: Any, context: dict[str, Any], key: Sequence[Any]) -> None:
-        options, signature, avals, mesh = key
-        self.function = weakref.ref(function)
-        self.captured = {name: describe_value(value) for name, value in functions.bound_values(function).items()}
-        static, dynamic = _names(options, signature)
-        self.static = {name: parts_of(name, value) for name, value in zip(static, signature.static_args, strict=True)}
-        self.hashes = dict(zip(static, map(hash, signature.static_args), strict=True))  # JAX has just asked for them
-        self.keywords = {*signature.static_arg_names, *signature.dynamic_arg_names}
-        self.trees = dict(zip(dynamic, signature.dynamic_arg_treedefs, strict=True))
-        leaves = iter(avals)
-        self.avals = {name: tuple(islice(leaves, tree.num_leaves)) for name, tree in self.trees.items()}
-        self.settings = {name: describe_value(value) for name, value in context.items()}
-        self.settings |= {name: describe_value(getattr(options, name, None)) for name in _JIT_OPTIONS}
-        self.settings |= {name: str(getattr(options, f"{name}_leaves", None)) for name in _SHARDING_OPTIONS}
-        self.settings["the mesh"] = str(mesh)
+def _first_few(changes: Sequence[Cause]) -> Cause:
+    """The rest are not counted, since finding them all could take long."""
+    if len(changes) > _MOST:
+        return several([*changes[:_MOST], _AND_MORE])
+    return several(changes)
 
 
-def _names(options: Any, signature: Any) -> tuple[list[str], list[str]]:
-    """Those of the static arguments and of the others, in the order that JAX keeps them."""
-    static_keywords, keywords = list(signature.static_arg_names), list(signature.dynamic_arg_names)
-    count = len(signature.static_args) + len(signature.dynamic_arg_treedefs) - len(static_keywords) - len(keywords)
-    parameters = options.fun_signature.parameters.values() if options.fun_signature else ()
-    names = [each.name for each in parameters if each.kind <= Parameter.POSITIONAL_OR_KEYWORD][:count]
-    rest = next((each.name for each in parameters if each.kind == Parameter.VAR_POSITIONAL), "args")
-    names += [f"{rest}[{index}]" for index in range(count - len(names))]
-    static = [index in options.static_argnums or index - count in options.static_argnums for index in range(count)]
-    return (
-        [name for name, is_static in zip(names, static, strict=True) if is_static] + static_keywords,
-        [name for name, is_static in zip(names, static, strict=True) if not is_static] + keywords,
-    )
+def _distance(changes: Sequence[Cause]) -> int:
+    """The number of differences. An argument may differ in several ways at once."""
+    return sum(len(change.details) or 1 for change in changes)
 
 
-def of_trace(earlier: Sequence[Variant], now: Variant, leaf_names: Sequence[str]) -> Cause:
+# A new trace
+
+_NEW_FUNCTION = statement("it is a new function object")
+_NEW_CLOSURE = Kind("it is a new function object, in which {details}")
+_CACHES_CLEARED = statement("its arguments look the same, so JAX's caches may have been cleared")
+_NEW_ARGUMENT = Kind("argument `{subject}` is new")
+_LEFT_OUT = Kind("argument `{subject}` was left out")
+_PASSED_BY = Kind("argument `{subject}` is now passed by {new}")
+_STATIC_BECAME = Kind("static argument `{subject}`: {old} became {new}")
+_STATIC_HASH = Kind("static argument `{subject}` has another value")
+_STATIC_IDENTITY = Kind("static argument `{subject}`: {new} is a new object, and compares by identity")
+_STATIC_NAN = Kind("static argument `{subject}`: nan equals nothing")
+
+
+def of_trace(earlier: Sequence[Variant], now: Variant, leaf_names: Sequence[str]) -> Explanation:
     """Compare with the nearest variant of the same function object, or else of the same definition."""
     own = [old for old in earlier if old.function() is now.function()]
-    found = ((old, [*islice(_arguments(old, now, leaf_names), _MOST + 1)]) for old in reversed(own or earlier))
-    old, changes = min(found, key=lambda pair: _distance(pair[1]) + (pair[0].settings != now.settings))
-    settings = differences(old.settings, now.settings)
+    old, changes = _nearest(own or earlier, now, leaf_names)
     if not own:
-        captured = differences(old.captured, now.captured)
-        first = "it is a new function object" + (f", in which {captured}" if captured else "")
-        return _joined([first, *changes]), vocabulary.SOURCE if captured else vocabulary.REDEFINED
-    if changes or settings:
-        return _joined([*filter(None, [settings]), *changes]), vocabulary.OPTIONS if settings else vocabulary.ARGUMENTS
-    return "its arguments look the same, so JAX's caches may have been cleared", vocabulary.REDEFINED
-
-
-def of_types(earlier: Iterable[Sequence[Any]], now: Sequence[Any], names: Sequence[str]) -> str:
-    """For what is known only by the types of its inputs. Empty if some earlier variant had the same."""
-    options = [[*_leaves(old, now, names)] for old in earlier if len(old) == len(now)]
-    return _joined(min(reversed(options), key=_distance)) if options else "it got another number of arrays"
-
-
-def _distance(changes: Sequence[str]) -> int:
-    """An argument may differ in several ways at once."""
-    return sum(words.count(" became ") or 1 for words in changes)
-
-
-def placements_of(arguments: Iterable[Any], donated: Iterable[bool]) -> tuple[Any, ...]:
-    pairs = zip(arguments, chain(donated, repeat(False)), strict=False)
-    return tuple((each.sharding, each.committed, getattr(each.format, "layout", None), gone) for each, gone in pairs)
-
-
-def of_placement(before: Sequence[Any] | None, now: Sequence[Any], names: Sequence[str]) -> Cause:
-    """Why a function was compiled again from the same trace."""
-    if before is None:
-        places = [f"`{name}` is {_place(*new[:2])}" for name, new in zip(names, now, strict=False)]
-        return f"the placement of its arguments is new: {_joined(places)}", vocabulary.ARGUMENTS
-    changes = []
-    for name, old, new in zip(names, before, now, strict=False):
-        if (was := _place(*old[:2])) != (now_is := _place(*new[:2])):
-            changes.append(f"argument `{name}`: its placement was {was}, and is {now_is}")
-        elif old[3] != new[3]:
-            changes.append(f"argument `{name}` is {'now' if new[3] else 'no longer'} donated")
-        elif old[2] is not None and new[2] is not None and old[2] != new[2]:
-            changes.append(f"argument `{name}`: its layout in memory changed")
+        if captured := changed_values(old.captured, now.captured):
+            return _first_few([Cause(_NEW_CLOSURE, details=captured), *changes]), vocabulary.SOURCE
+        return _first_few([_NEW_FUNCTION, *changes]), vocabulary.REDEFINED
+    if settings := changed_values(old.settings, now.settings):
+        return _first_few([Cause(LISTED, details=settings), *changes]), vocabulary.OPTIONS
     if changes:
-        return _joined(changes), vocabulary.ARGUMENTS
-    return _SAME_TRACE, vocabulary.OPTIONS
+        return _first_few(changes), vocabulary.ARGUMENTS
+    return _CACHES_CLEARED, vocabulary.REDEFINED
 
 
-def _place(sharding: Any, committed: bool) -> str:
-    if sharding is None or not committed:
-        return "uncommitted"
-    devices = sorted(sharding.device_set, key=lambda device: device.id)
-    if hasattr(sharding, "spec"):
-        return f"sharded as {sharding.spec} over {dict(sharding.mesh.shape)}"
-    return "committed to " + ", ".join(f"{device.platform}:{device.id}" for device in devices[:4])
+def _nearest(earlier: Sequence[Variant], now: Variant, leaf_names: Sequence[str]) -> tuple[Variant, list[Cause]]:
+    """The variant that differs least, and the changes in its arguments; of equals, the latest."""
+
+    def distance(candidate: tuple[Variant, list[Cause]]) -> int:
+        old, changes = candidate
+        for_settings = 0 if old.settings == now.settings else 1
+        return _distance(changes) + for_settings
+
+    candidates = []
+    for old in reversed(earlier):
+        changes = islice(_argument_changes(old, now, leaf_names), _MOST + 1)
+        candidates.append((old, list(changes)))
+    return min(candidates, key=distance)
 
 
-def _arguments(old: Variant, now: Variant, leaf_names: Sequence[str]) -> Iterator[str]:
-    for name, parts in now.static.items():
-        if name not in old.static:
-            yield f"argument `{name}` is new"
-        elif changes := [*_static(name, old.static[name], parts)]:
-            yield from changes
-        elif old.hashes[name] != now.hashes[name]:
-            yield f"static argument `{name}` has another value"
-    position = 0
+def _argument_changes(old: Variant, now: Variant, leaf_names: Sequence[str]) -> Iterator[Cause]:
+    for name in now.static:
+        yield from _static_changes(name, old, now)
+
+    first_leaf = 0
     for name, tree in now.trees.items():
         if name not in old.trees:
-            yield f"argument `{name}` is new"
+            yield Cause(_NEW_ARGUMENT, name)
         elif old.trees[name] != tree:
-            yield "argument `{}`: its tree structure changed: {}".format(*trees.difference(name, old.trees[name], tree))
+            yield trees.difference(name, old.trees[name], tree)
         elif old.avals[name] != now.avals[name]:
-            names = leaf_names[position : position + tree.num_leaves] if tree.num_nodes > 1 else [name]
-            yield from _leaves(old.avals[name], now.avals[name], names)
-        position += tree.num_leaves
-    for name in sorted((old.static | old.trees).keys() - (now.static | now.trees).keys()):
-        yield f"argument `{name}` was left out"
-    for name in sorted((old.keywords ^ now.keywords) & {*old.static, *old.trees} & {*now.static, *now.trees}):
-        yield f"argument `{name}` is now passed by {'keyword' if name in now.keywords else 'position'}"
+            names = leaf_names[first_leaf : first_leaf + tree.num_leaves] if tree.num_nodes > 1 else [name]
+            yield from _leaf_changes(old.avals[name], now.avals[name], names)
+        first_leaf += tree.num_leaves
+
+    old_arguments, arguments = old.arguments, now.arguments
+    for name in sorted(old_arguments - arguments):
+        yield Cause(_LEFT_OUT, name)
+    passed_differently = (old.keywords ^ now.keywords) & old_arguments & arguments
+    for name in sorted(passed_differently):
+        yield Cause(_PASSED_BY, name, new="keyword" if name in now.keywords else "position")
 
 
-def _static(name: str, old: dict[str, tuple[str, int]], now: dict[str, tuple[str, int]]) -> Iterator[str]:
-    for label in old | now:
-        (before, was), (after, identity) = old.get(label, ("unset", 0)), now.get(label, ("unset", 0))
+def _static_changes(name: str, old: Variant, now: Variant) -> list[Cause]:
+    if name not in old.static:
+        return [Cause(_NEW_ARGUMENT, name)]
+    changes = []
+    old_parts, parts = old.static[name], now.static[name]
+    for label in old_parts | parts:
+        before, old_identity = old_parts.get(label, ("unset", 0))
+        after, identity = parts.get(label, ("unset", 0))
         if before != after:
-            yield f"static argument `{label}`: {' became '.join(where_they_differ(before, after))}"
-        elif was != identity:
-            yield f"static argument `{label}`: {after[:60]} is a new object, and compares by identity"
+            changes.append(Cause(_STATIC_BECAME, label, *where_they_differ(before, after)))
+        elif old_identity != identity:
+            changes.append(Cause(_STATIC_IDENTITY, label, new=after[:60]))
         elif after == "nan" and label == name:
-            yield f"static argument `{label}`: nan equals nothing"
+            changes.append(Cause(_STATIC_NAN, label))
+    if not changes and old.hashes[name] != now.hashes[name]:
+        changes.append(Cause(_STATIC_HASH, name))
+    return changes
 
 
-def _leaves(old: Sequence[Any], now: Sequence[Any], names: Sequence[str]) -> Iterator[str]:
+# What is known only by the types of its inputs
+
+_OTHER_TYPE = statement("its type changed")
+_ARRAY_COUNT = statement("it got another number of arrays")
+_OTHER_TRANSFORMATION = statement("it was transformed in another way, such as over another axis")
+_OUTSIDE_JIT = statement("a transformation outside jit, such as shard_map, compiles on every call")
+_NEW_BODY = Kind("`{subject}` was given a new function object")
+_OTHER_STATIC_VALUE = Kind("`{subject}` was given another static value, such as a size or an index")
+
+
+def type_changes(earlier: Iterable[Sequence[Any]], now: Sequence[Any], names: Sequence[str]) -> list[Cause]:
+    """How the inputs differ from the nearest earlier ones. It is empty if some earlier variant had the same."""
+    candidates = [list(_leaf_changes(old, now, names)) for old in earlier if len(old) == len(now)]
+    if not candidates:
+        return [_ARRAY_COUNT]
+    return min(reversed(candidates), key=_distance)
+
+
+def of_transformed(changes: Sequence[Cause]) -> Explanation:
+    """Explain what `grad` or `vmap` made of a function, from its `type_changes`."""
+    cause = _first_few(changes) if changes else _OTHER_TRANSFORMATION
+    return cause, vocabulary.ARGUMENTS
+
+
+def of_operation(name: str, changes: Sequence[Cause]) -> Explanation:
+    """Explain an eager operation, from its `type_changes`."""
+    if changes:
+        return Cause(OPERATION, name, details=[_first_few(changes)]), vocabulary.ARGUMENTS
+    if name == "<unknown>":
+        return _OUTSIDE_JIT, vocabulary.REDEFINED
+    if name in ("scan", "while", "cond"):
+        return Cause(_NEW_BODY, name), vocabulary.REDEFINED
+    return Cause(_OTHER_STATIC_VALUE, name), vocabulary.ARGUMENTS
+
+
+def _leaf_changes(old: Sequence[Any], now: Sequence[Any], names: Sequence[str]) -> Iterator[Cause]:
     for position, (before, after) in enumerate(zip(old, now, strict=True)):
         if before != after:
-            name = names[position] if position < len(names) and names[position] else str(position + 1)
-            pairs = zip(_traits(before), _traits(after), strict=True)
-            changes = [f"{label}{was} became {now_is}" for (label, was), (_, now_is) in pairs if was != now_is]
-            yield f"argument `{name}`: {', '.join(changes) or 'its type changed'}"
+            is_named = position < len(names) and names[position]
+            name = names[position] if is_named else str(position + 1)
+            yield argument(name, *_aval_changes(before, after))
 
 
-def _traits(aval: Any) -> list[tuple[str, object]]:
-    weak = "a weak type (a Python number)" if getattr(aval, "weak_type", False) else "a strong type"
+def _aval_changes(old: Any, new: Any) -> list[Cause]:
+    changes = []
+    old_traits = _traits(old)
+    for trait, after in _traits(new).items():
+        before = old_traits[trait]
+        if before != after:
+            kind = BECAME if trait == "weakness" else TRAIT_BECAME  # its values speak for themselves
+            changes.append(Cause(kind, trait, before, after))
+    return changes or [_OTHER_TYPE]
+
+
+def _traits(aval: Any) -> dict[str, object]:
     sharding = getattr(aval, "sharding", None)
-    mesh, axes = (dict(sharding.mesh.shape), tuple(sharding.spec)) if sharding else ({}, ())
-    return [
-        ("shape ", getattr(aval, "shape", None)),
-        ("dtype ", str(getattr(aval, "dtype", None))),
-        ("", weak),
-        ("mesh ", mesh or "none"),
-        ("sharded axes ", axes if any(axes) else "none"),
-    ]
+    mesh = dict(sharding.mesh.shape) if sharding else {}
+    axes = tuple(sharding.spec) if sharding else ()
+    return {
+        "shape": getattr(aval, "shape", None),
+        "dtype": str(getattr(aval, "dtype", None)),
+        "weakness": "a weak type (a Python number)" if getattr(aval, "weak_type", False) else "a strong type",
+        "mesh": mesh or "none",
+        "sharded axes": axes if any(axes) else "none",
+    }
 
 
-def _joined(changes: Sequence[str]) -> str:
-    return "; ".join([*changes[:_MOST], "and more"] if len(changes) > _MOST else changes)
+# A new compile of the same trace
+
+_FIRST_PLACEMENT = Kind("the placement of its arguments is new: {details}")
+_PLACED = Kind("`{subject}` is {new}")
+_MOVED = Kind("argument `{subject}`: its placement was {old}, and is {new}")
+_DONATED = Kind("argument `{subject}` is now donated")
+_NOT_DONATED = Kind("argument `{subject}` is no longer donated")
+_OTHER_LAYOUT = Kind("argument `{subject}`: its layout in memory changed")
+_SAME_TRACE = statement(
+    "the same trace was lowered again, as after an export, a change of options or device, or clear_caches()"
+)
+
+
+def of_placement(before: Sequence[Placement] | None, now: Sequence[Placement], names: Sequence[str]) -> Explanation:
+    """`before` is None if the trace was last lowered before the recording began."""
+    if before is None:
+        places = [Cause(_PLACED, name, new=new.describe()) for name, new in zip(names, now, strict=False)]
+        return Cause(_FIRST_PLACEMENT, details=[_first_few(places)]), vocabulary.ARGUMENTS
+
+    changes = []
+    for name, old, new in zip(names, before, now, strict=False):
+        old_place, place = old.describe(), new.describe()
+        if old_place != place:
+            changes.append(Cause(_MOVED, name, old_place, place))
+        elif old.is_donated != new.is_donated:
+            changes.append(Cause(_DONATED if new.is_donated else _NOT_DONATED, name))
+        elif old.layout is not None and new.layout is not None and old.layout != new.layout:
+            changes.append(Cause(_OTHER_LAYOUT, name))
+    if changes:
+        return _first_few(changes), vocabulary.ARGUMENTS
+    return _SAME_TRACE, vocabulary.OPTIONS

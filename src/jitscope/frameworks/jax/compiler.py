@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from jax._src import compilation_cache, config
 
-from jitscope.frameworks.jax import passes
+from jitscope.frameworks.jax import causes, passes
 from jitscope.model import vocabulary
 from jitscope.recorder.builds import both
 
@@ -23,7 +23,8 @@ def install(session: Session, hooks: Hooks, calls: Calls) -> None:
     builds = session.builds
 
     def current() -> Build | None:
-        return builds.current if builds.current and builds.current.framework == "jax" else None
+        build = builds.current
+        return build if build and build.framework == "jax" else None
 
     def request(*_: object, **__: object) -> Finish | None:
         if (build := current()) is None:
@@ -51,7 +52,7 @@ def install(session: Session, hooks: Hooks, calls: Calls) -> None:
         if (build := current()) and build.cache == "miss":
             if host_callbacks:
                 build.cache = "refused"
-                build.explain("JAX's cache does not store a function with a host callback, such as jax.debug.print")
+                build.explain(causes.HOST_CALLBACK)
             elif seconds < config.persistent_cache_min_compile_time_secs.value:
                 build.cache_reason = vocabulary.TOO_QUICK
 

@@ -26,6 +26,8 @@ TRANSFORMED = " (transformed)"  # ends the name of what `grad` or `vmap` made of
 
 
 class Function(NamedTuple):
+    """A function that JAX traces, under the name that reports give it."""
+
     name: str
     file: str | None
     line: int | None
@@ -53,27 +55,37 @@ def of_callable(function: Any) -> Function:
     identity = id(function)
     if identity not in _known:
         found = _read(function)
-        if found.file and is_installed(found.file) and not found.is_eager and (site := own_callsite())[0]:
-            found = Function(found.name, *site, f"{found.layers}:{found.file}:{found.line}")
+        is_from_library = found.file and is_installed(found.file) and not found.is_eager
+        if is_from_library:
+            file, line = own_callsite()
+            if file:
+                found = Function(found.name, file, line, f"{found.layers}:{found.file}:{found.line}")
         _known[identity] = weakref.ref(function, partial(_known.pop, identity)), found
     return _known[identity][1]
 
 
 def _read(function: Any) -> Function:
     *wrappers, inner = layers(function)
-    code = inner.__code__ if type(inner) is FunctionType else getattr(type(inner).__call__, "__code__", None)
-    name = (inner if type(inner) is FunctionType else type(inner)).__qualname__.rpartition("<locals>.")[2]
+    if type(inner) is FunctionType:
+        code: Any = inner.__code__
+        qualified_name = inner.__qualname__
+    else:
+        code = getattr(type(inner).__call__, "__code__", None)
+        qualified_name = type(inner).__qualname__
+    name = qualified_name.rpartition("<locals>.")[2]
     marks = [f"{crc32(code.co_code + ascii(code.co_names).encode()):x}" if code else ""]  # lambdas may share a line
     for wrapper in reversed(wrappers):
         if type(wrapper) is MethodType:
             owner = wrapper.__self__
-            name = f"{(owner if isinstance(owner, type) else type(owner)).__name__}.{name.rpartition('.')[2]}"
+            cls = owner if isinstance(owner, type) else type(owner)
+            name = f"{cls.__name__}.{name.rpartition('.')[2]}"
         elif type(wrapper) is FunctionType:
             wrapper = _inside_boundary(wrapper)
             marks.append(wrapper.__code__.co_qualname)
             maker = _TRANSFORMS.get(marks[-1].partition(".")[0].lstrip("_"))
             if maker and wrapper.__code__.co_filename.startswith(_JAX):
-                name = f"{maker}({name})" if not name.startswith("pmap(") else name
+                if not name.startswith("pmap("):
+                    name = f"{maker}({name})"
                 marks += [describe_value(value) for key, value in cells_of(wrapper).items() if key in _OPTIONS]
     file, line = (code.co_filename, code.co_firstlineno) if code else (None, None)
     return Function(name, file, line, ",".join(marks))
@@ -82,7 +94,9 @@ def _read(function: Any) -> Function:
 def _inside_boundary(wrapper: Any) -> Any:
     """JAX puts the same wrapper round the result of each of its transformations."""
     if wrapper.__code__.co_name == "reraise_with_filtered_traceback":
-        return inner if type(inner := cells_of(wrapper).get("fun")) is FunctionType else wrapper
+        inner = cells_of(wrapper).get("fun")
+        if type(inner) is FunctionType:
+            return inner
     return wrapper
 
 

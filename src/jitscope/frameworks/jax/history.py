@@ -4,74 +4,90 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from jax._src import config, pjit
 
 from jitscope.frameworks.jax import causes, functions
-from jitscope.frameworks.jax.causes import NEAREST_OF, Cause, Variant
 from jitscope.frameworks.jax.functions import Function
-from jitscope.model import vocabulary
+from jitscope.frameworks.jax.variants import Variant
+from jitscope.model.causes import Cause, Explanation
+
+_NEAREST_OF = 8  # so that explaining costs the same however many variants there are
+
+
+@dataclass
+class _LastTrace:
+    """Why a function was last traced, and the functions derived from it that have been built since."""
+
+    explanation: Explanation | None = None
+    derived: set[str] = field(default_factory=set)
 
 
 class History:
+    """Each `explain_` method notes a build, and says why it is not the first, or returns None if it is."""
+
     def __init__(self) -> None:
         self._variants: dict[str, deque[Variant]] = {}
-        self._types: dict[object, deque[Sequence[Any]]] = defaultdict(lambda: deque(maxlen=NEAREST_OF))
-        # The cause of each function's last trace, and the derived functions that have been built since.
-        self._latest: dict[tuple[str | None, int | None], tuple[Cause | None, set[str]]] = {}
+        self._types: dict[object, deque[Sequence[Any]]] = defaultdict(lambda: deque(maxlen=_NEAREST_OF))
+        self._last_traces: dict[tuple[str | None, int | None], _LastTrace] = defaultdict(_LastTrace)
         self._came_late = pjit._infer_params_cached.cache_info().currsize > 0
 
-    def explain_trace(self, function: Function, traced: Any, key: Sequence[Any], names: Sequence[str]) -> Cause | None:
+    def explain_trace(
+        self, function: Function, traced: Any, key: Sequence[Any], names: Sequence[str]
+    ) -> Explanation | None:
         """`traced` is the callable itself, and `key` the rest of what JAX's cache of traces was asked for."""
         if function.identity not in self._variants:
-            self._variants[function.identity] = deque(self._before_recording(function, key), maxlen=NEAREST_OF)
-        earlier, now = self._variants[function.identity], _variant(traced, config.trace_context(), key)
-        cause = causes.of_trace(earlier, now, names) if earlier else None
-        self._latest[function.file, function.line] = cause, set()
+            self._variants[function.identity] = deque(self._before_recording(function, key), maxlen=_NEAREST_OF)
+        earlier = self._variants[function.identity]
+        now = _variant(traced, config.trace_context(), key)
+        explanation = causes.of_trace(earlier, now, names) if earlier else None
+        self._last_traces[function.file, function.line] = _LastTrace(explanation)
         earlier.append(now)
-        return cause
+        return explanation
 
-    def explain_derived(self, function: Function, avals: Sequence[Any], names: Sequence[str]) -> Cause | None:
+    def explain_derived(self, function: Function, avals: Sequence[Any], names: Sequence[str]) -> Explanation | None:
         """For what `grad` or `vmap` made of a function. A backward pass has no names, so its trace speaks for it."""
-        words = self._compare(function.identity, avals, names)
-        traced, built = self._latest.get((function.file, function.line), (None, set()))
-        is_news = function.identity not in built
-        built.add(function.identity)
-        if words is None:
+        changes = self._type_changes(function.identity, avals, names)
+        last_trace = self._last_traces[function.file, function.line]
+        is_first_since_trace = function.identity not in last_trace.derived
+        last_trace.derived.add(function.identity)
+        if changes is None:
             return None
-        return traced if traced and is_news and not (words and all(names)) else (words or _ANEW, vocabulary.ARGUMENTS)
+        has_named_changes = bool(changes) and all(names)
+        if last_trace.explanation and is_first_since_trace and not has_named_changes:
+            return last_trace.explanation
+        return causes.of_transformed(changes)
 
-    def explain_eager(self, site: object, name: str, avals: Sequence[Any], names: Sequence[str]) -> Cause | None:
+    def explain_eager(self, site: object, name: str, avals: Sequence[Any], names: Sequence[str]) -> Explanation | None:
         """An operation is only compared with its earlier uses on the same line."""
-        words = self._compare((site, name), avals, names)
-        if words is None:
+        changes = self._type_changes((site, name), avals, names)
+        if changes is None:
             return None
-        if words:
-            return f"`{name}`, {words}", vocabulary.ARGUMENTS
-        if name == "<unknown>":
-            return "a transformation outside jit, such as shard_map, compiles on every call", vocabulary.REDEFINED
-        if name in ("scan", "while", "cond"):
-            return f"`{name}` was given a new function object", vocabulary.REDEFINED
-        return f"`{name}` was given another static value, such as a size or an index", vocabulary.ARGUMENTS
+        return causes.of_operation(name, changes)
 
-    def _compare(self, key: object, avals: Sequence[Any], names: Sequence[str]) -> str | None:
+    def _type_changes(self, key: object, avals: Sequence[Any], names: Sequence[str]) -> list[Cause] | None:
+        """None if there is nothing to compare with."""
         earlier = self._types[key]
-        words = causes.of_types(earlier, avals, names) if earlier else None
+        changes = causes.type_changes(earlier, avals, names) if earlier else None
         earlier.append(tuple(avals))
-        return words
+        return changes
 
     def _before_recording(self, function: Function, key: Sequence[Any]) -> list[Variant]:
+        """The function's latest variants in JAX's own cache, other than the one that is being traced."""
+        if not self._came_late:
+            return []
+        options, signature = key[:2]
         found = []
-        for reference, context, old, _ in pjit._infer_params_cached.cache_keys() if self._came_late else ():
-            if old[0].fun_sourceinfo == key[0].fun_sourceinfo and old[1] is not key[1]:
-                traced = reference()
-                if traced is not None and functions.of_callable(traced).layers == function.layers:
-                    found.append((traced, context, old))
-        return [_variant(*each) for each in found[-NEAREST_OF:]]
-
-
-_ANEW = "it was transformed in another way, such as over another axis"
+        for reference, context, old_key, _ in pjit._infer_params_cached.cache_keys():
+            old_options, old_signature = old_key[:2]
+            if old_options.fun_sourceinfo != options.fun_sourceinfo or old_signature is signature:
+                continue
+            traced = reference()
+            if traced is not None and functions.of_callable(traced).layers == function.layers:
+                found.append((traced, context, old_key))
+        return [_variant(*each) for each in found[-_NEAREST_OF:]]
 
 
 def _variant(traced: Any, context: Sequence[Any], key: Sequence[Any]) -> Variant:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from jitscope.model.vocabulary import CUDA
@@ -42,9 +42,10 @@ def start(session: Session, platform: str) -> Finish | None:
         finally:
             _ONE_SESSION.release()
         times = defaultdict(list)
-        for thread in (thread for plane in data.planes if plane.name.startswith("/host") for thread in plane.lines):
-            for tool, name, ns in _passes(thread.events):
-                times[tool, name].append(ns)
+        for thread in _host_threads(data):
+            for span in _spans(thread.events):
+                if span.tool:
+                    times[span.tool, span.name].append(max(span.own_ns, 0))
         for (tool, name), runs in times.items():
             session.passes.add(tool, name, len(runs), round(sum(runs)))
 
@@ -56,33 +57,53 @@ def _skip(session: Session, when: str) -> Finish | None:
     return None
 
 
-def _passes(events: Any) -> Iterator[tuple[str, str, float]]:
-    """Own times. The trace also holds waits and kernels, so only what is inside a pipeline counts."""
-    opened: list[list[Any]] = []  # the end, the tool of its children, its own tool, its name and its own time
+def _host_threads(data: Any) -> Iterator[Any]:
+    for plane in data.planes:
+        if plane.name.startswith("/host"):
+            yield from plane.lines
+
+
+@dataclass
+class _Span:
+    """An event of the trace. That also holds waits and kernels, so only what is inside a pipeline is a pass."""
+
+    name: str
+    tool: str | None  # None unless it is a pass
+    tool_within: str | None  # that of the passes inside it
+    end_ns: float
+    own_ns: float
+
+
+def _spans(events: Any) -> Iterator[_Span]:
+    """One thread's events as they end, each with its own time."""
+    stack: list[_Span] = []
     for event in sorted(events, key=lambda each: (each.start_ns, -each.duration_ns)):
-        while opened and opened[-1][0] <= event.start_ns:
-            yield from _row(*opened.pop())
-        name, outer = event.name, opened[-1][1] if opened else None
-        if name.startswith("ThreadpoolListener"):
+        while stack and stack[-1].end_ns <= event.start_ns:
+            yield stack.pop()
+        if event.name.startswith("ThreadpoolListener"):
             continue
-        if opened:
-            opened[-1][4] -= event.duration_ns
-        inner = _pipeline(event)
-        tool = "llvm" if name in _LLVM else None if inner or "OpToOpPassAdaptor" in name else outer
-        label = (
-            "LLVM optimisation and machine code" if tool == "llvm" else re.sub(r"\(anonymous namespace\)::", "", name)
-        )
-        opened.append([event.start_ns + event.duration_ns, inner or outer, tool, label, event.duration_ns])
-    while opened:
-        yield from _row(*opened.pop())
+        enclosing_tool = None
+        if stack:
+            stack[-1].own_ns -= event.duration_ns
+            enclosing_tool = stack[-1].tool_within
+        stack.append(_span(event, enclosing_tool))
+    yield from reversed(stack)
+
+
+def _span(event: Any, enclosing_tool: str | None) -> _Span:
+    name = event.name.replace("(anonymous namespace)::", "")
+    pipeline = _pipeline(event)
+    tool = enclosing_tool
+    if event.name in _LLVM:
+        name, tool = "LLVM optimisation and machine code", "llvm"
+    elif pipeline or "OpToOpPassAdaptor" in name:  # these only run other passes
+        tool = None
+    return _Span(name, tool, pipeline or enclosing_tool, event.start_ns + event.duration_ns, event.duration_ns)
 
 
 def _pipeline(event: Any) -> str | None:
+    """The tool whose pipeline of passes this event is, if it is one."""
     if event.name == "FusionCompiler::Compile":
         return "mlir"
     is_pipeline = event.name.endswith(")") and "hlo_pass_pipeline" in dict(event.stats).get("_src", "")
     return "xla" if is_pipeline else None
-
-
-def _row(_: float, __: str | None, tool: str | None, name: str, own: float) -> list[tuple[str, str, float]]:
-    return [(tool, name, max(own, 0))] if tool else []

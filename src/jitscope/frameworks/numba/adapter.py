@@ -16,6 +16,7 @@ from jitscope.frameworks.numba.cache import CacheWatcher
 from jitscope.frameworks.numba.calls import Calls, of_stencil, of_ufunc
 from jitscope.frameworks.numba.definitions import Definition
 from jitscope.model import vocabulary
+from jitscope.model.causes import Cause
 from jitscope.recorder import adapters
 from jitscope.recorder.callsite import callsite
 from jitscope.recorder.timer import timer
@@ -28,9 +29,21 @@ _BUILDERS = "numba.np.ufunc.ufuncbuilder"
 
 
 def _mark_declared(build: Build) -> None:
-    """No call asked for this signature."""
-    if build.reason == vocabulary.ARGUMENTS:
-        build.cause, build.reason = f"another declared signature ({build.cause})", vocabulary.DECLARED
+    """Say that no call asked for this signature: the user listed it."""
+    if build.cause and build.reason == vocabulary.ARGUMENTS:
+        build.cause = Cause(causes.DECLARED, details=[build.cause])
+        build.reason = vocabulary.DECLARED
+
+
+def _or_discard_call(finish: Finish, target: Any) -> Finish:
+    """A call whose build fails never reaches the kernel, so it is not counted."""
+
+    def end(result: object, error: BaseException | None) -> None:
+        finish(result, error)
+        if error:
+            timer.discard_call(target)
+
+    return end
 
 
 def _in_gufunc_call() -> bool:
@@ -39,10 +52,10 @@ def _in_gufunc_call() -> bool:
 
 
 class Adapter(adapters.Adapter):
-    """A build's `state` is the Python function being compiled, for as long as it is under way."""
+    """Records Numba's builds. While one is under way, its `state` is the Python function being compiled."""
 
     def install(self) -> None:
-        self._history: dict[str, tuple[Definition, weakref.ref[Any]]] = {}  # the latest of each unit
+        self._history = causes.History()
         self._made_by_numba: weakref.WeakSet[Any] = weakref.WeakSet()
         # For each ufunc builder, the build of each compile result: its wrapper is generated later.
         self._wrappers: weakref.WeakKeyDictionary[Any, dict[int, Build]] = weakref.WeakKeyDictionary()
@@ -85,23 +98,24 @@ class Adapter(adapters.Adapter):
             return None
         build = self._new(definitions.of_dispatcher(dispatcher)[0], dispatcher)
         finish = self._enter(build, "parse", "typing the arguments", timer.call_mark(dispatcher))
-
-        def end(result: object, error: BaseException | None) -> None:
-            finish(result, error)
-            if error:
-                timer.discard_call(dispatcher)
-
-        return end
+        return _or_discard_call(finish, dispatcher)
 
     def _compile(self, dispatcher: Any, sig: Any) -> Finish | None:
         arguments = tuple(sigutils.normalize_signature(sig)[0])
         current = self.builds.current
-        called = current is not None and current.state is dispatcher
-        if arguments in dispatcher.overloads or (not called and self._is_helper(dispatcher.py_func)):
+        is_first_call = current is not None and current.state is dispatcher
+        if arguments in dispatcher.overloads:
             return None
+        if not is_first_call and self._is_helper(dispatcher.py_func):
+            return None
+
         definition, function = definitions.of_dispatcher(dispatcher, arguments)
-        build = self._fill(current, definition, function) if current and called else self._new(definition, function)
-        if not called and dispatcher in self._made_by_numba and not dispatcher.overloads:
+        if current and is_first_call:
+            build = self._fill(current, definition, function)
+        else:
+            build = self._new(definition, function)
+        is_numbas_copy = not is_first_call and dispatcher in self._made_by_numba and not dispatcher.overloads
+        if is_numbas_copy:
             self._explain_copy(build, definition, dispatcher)
         else:
             self._explain(build, definition, dispatcher, list(dispatcher.overloads), arguments)
@@ -110,10 +124,10 @@ class Adapter(adapters.Adapter):
         finish = self._enter(build)
 
         def end(result: object, error: BaseException | None) -> None:
-            if called:  # literal arguments take a second attempt, which belongs to the same build
+            if is_first_call:  # literal arguments take a second attempt, which belongs to the same build
                 build.state = dispatcher
             if isinstance(error, errors.ForceLiteralArg) and build.cause:
-                build.cause = "an argument has to be a literal, so every call from Python starts a compile"
+                build.cause = causes.LITERAL
             finish(result, error)
 
         return end
@@ -144,13 +158,7 @@ class Adapter(adapters.Adapter):
         if timer.call_mark(ufunc) is None and not self.builds.current:
             _mark_declared(build)
         finish = self._enter(build, since=timer.call_mark(ufunc))
-
-        def end(result: object, error: BaseException | None) -> None:
-            finish(result, error)
-            if error:
-                timer.discard_call(ufunc)
-
-        return end
+        return _or_discard_call(finish, ufunc)
 
     def _add_loop(self, builder: Any, sig: Any = None) -> Finish | None:
         decorator = "guvectorize" if hasattr(builder, "sin") else "vectorize"
@@ -180,7 +188,7 @@ class Adapter(adapters.Adapter):
         if build is None and not self.builds.current:  # the loop was compiled before the recording began
             build = self._new(of_ufunc(builder.nb_func, "guvectorize"), None)
             build.discarded = False
-            build.explain("its wrapper was generated again, because the ufunc gained a loop")
+            build.explain(causes.NEW_LOOP)
         return self._enter(build) if build else None
 
     def _bare_ufunc(self, builder: Any) -> None:
@@ -195,10 +203,9 @@ class Adapter(adapters.Adapter):
         definition = of_stencil(stencil)
         build = self._stencils[stencil] = self._new(definition, None)
         build.discarded = False
-        if definition.unit in self._history:
-            build.reason = vocabulary.REDEFINED
-            build.explain("a stencil that is called from Python is compiled on every call")
-        self._history[definition.unit] = definition, weakref.ref(stencil)
+        if self._history.has_seen(definition):
+            build.explain_rebuild((causes.STENCIL, vocabulary.REDEFINED))
+        self._history.note(definition, stencil)
         return self._enter(build, "parse", "type inference", timer.call_mark(stencil))
 
     def _compile_stencil(self, stencil: Any, *_: object) -> Finish | None:
@@ -216,10 +223,12 @@ class Adapter(adapters.Adapter):
             return None
         # Loops and `with` blocks lifted out of a function are compiled when they first run.
         subject = args[0] if args else kwargs.get("func_ir") or kwargs["func"]
-        lifted = hasattr(subject, "func_id")
-        definition = Definition(subject.func_id.func if lifted else subject, "jit", {})
-        name = definition.name + " (lifted code)" * lifted
-        build = self.builds.new("numba", name, definition.file, subject.loc.line if lifted else definition.line)
+        if hasattr(subject, "func_id"):
+            definition = Definition(subject.func_id.func, "jit", {})
+            build = self.builds.new("numba", f"{definition.name} (lifted code)", definition.file, subject.loc.line)
+        else:
+            definition = Definition(subject, "jit", {})
+            build = self.builds.new("numba", definition.name, definition.file, definition.line)
         build.can_cache = False
         return self._enter(build)
 
@@ -230,8 +239,11 @@ class Adapter(adapters.Adapter):
 
     @staticmethod
     def _fill(build: Build, definition: Definition, state: Any) -> Build:
-        build.name, build.file, build.line = definition.name, definition.file, definition.line
-        build.unit, build.can_cache, build.state = definition.unit, definition.can_cache, state
+        build.name = definition.name
+        build.file, build.line = definition.file, definition.line
+        build.unit = definition.unit
+        build.can_cache = definition.can_cache
+        build.state = state
         build.cause = build.reason = None
         if definition.internal:  # such as typed.List's methods: the user's line is the one that called them
             build.file, build.line = callsite()
@@ -251,19 +263,13 @@ class Adapter(adapters.Adapter):
     def _explain(
         self, build: Build, definition: Definition, owner: Any, earlier: Sequence[Any], now: tuple[Any, ...]
     ) -> None:
-        build.signature = "(" + ", ".join(map(str, now)) + ")"
-        last, last_owner = self._history.get(definition.unit, (None, None))
-        self._history[definition.unit] = definition, weakref.ref(owner)
-        if earlier:
-            build.cause = causes.new_arguments(definition.parameters, earlier, now)
-            build.reason = vocabulary.ARGUMENTS
-        elif last and last_owner and last_owner() is not owner:
-            build.cause, build.reason = causes.new_definition(last, definition)
+        build.signature = causes.signature(now)
+        build.explain_rebuild(self._history.explain(definition, owner, earlier, now))
 
     def _explain_copy(self, build: Build, definition: Definition, dispatcher: Any) -> None:
         """Numba jits an @overload's implementation, or an inner function, afresh for each use."""
         caller = self.builds.current
         build.can_cache = False
-        if definition.unit in self._history and caller:
-            build.cause, build.reason = f"compiled again for its use in `{caller.name}`", vocabulary.ARGUMENTS
-        self._history[definition.unit] = definition, weakref.ref(dispatcher)
+        if caller and self._history.has_seen(definition):
+            build.explain_rebuild((Cause(causes.FOR_CALLER, caller.name), vocabulary.ARGUMENTS))
+        self._history.note(definition, dispatcher)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numba.core import types
 
+from jitscope.frameworks.numba import causes
 from jitscope.model import vocabulary
+from jitscope.model.causes import Cause
 from jitscope.recorder.values import cells_of
 
 if TYPE_CHECKING:
@@ -16,17 +18,20 @@ if TYPE_CHECKING:
 
 
 class CacheWatcher:
-    """Numba's compiler lock is held during a look-up, so one key and one index at a time are enough."""
+    """Gives each build the outcome of its look-up in Numba's own cache.
+
+    Numba's compiler lock is held during a look-up, so one key and one index at a time are enough.
+    """
 
     def __init__(self, hooks: Hooks, builds: Builds) -> None:
         self._builds = builds
         self._key: Any = None
         self._index: dict[Any, str] = {}
-        caching, causes = "numba.core.caching", "the causes of cache misses"
+        caching, purpose = "numba.core.caching", "the causes of cache misses"
         hooks.wrap(f"{caching}:Cache.load_overload", "cache hits and misses", self._load)
         hooks.wrap(f"{caching}:Cache.save_overload", "cache writes", builds.stepper("load", "writing the cache"))
-        hooks.wrap(f"{caching}:IndexDataCacheFile.load", causes, self._see_key)
-        hooks.wrap(f"{caching}:IndexDataCacheFile._load_index", causes, after=self._see_index)
+        hooks.wrap(f"{caching}:IndexDataCacheFile.load", purpose, self._see_key)
+        hooks.wrap(f"{caching}:IndexDataCacheFile._load_index", purpose, after=self._see_index)
         hooks.wrap(f"{caching}:CompileResultCacheImpl.check_cachable", "cache refusals", after=self._checked)
 
     def _see_key(self, _: object, key: Any) -> None:
@@ -42,14 +47,18 @@ class CacheWatcher:
 
         def loaded(result: object, error: BaseException | None) -> None:
             finish(result, error)
-            key, index, self._key, self._index = self._key, self._index, None, {}
+            key, index = self._key, self._index
+            self._key, self._index = None, {}
+            if key is None or error:
+                return
             # Helpers and a gufunc's wrapper have caches of their own, which are not the build's.
-            if key is None or error or build.cache != "off" or cache._py_func is not build.state:
+            is_builds_own = build.cache == "off" and cache._py_func is build.state
+            if not is_builds_own:
                 return
             build.discarded = False
             build.cache = "miss" if result is None else "hit"
             if result is None:
-                _explain_miss(build, cache, key, index)
+                _explain_miss(build, cache, _Key(*key), index)
 
         return loaded
 
@@ -57,32 +66,46 @@ class CacheWatcher:
         build = self._builds.current
         if build and not cachable and build.cache == "miss":
             build.cache = "refused"
-            build.explain(
-                "Numba cannot cache it, because it uses "
-                + ("object-mode loops" if args[1].lifted else "a ctypes pointer or a large global array")
-            )
+            _, compiled = args[:2]
+            used = "object-mode loops" if compiled.lifted else "a ctypes pointer or a large global array"
+            build.explain(Cause(causes.UNCACHABLE, used))
 
 
-def _explain_miss(build: Build, cache: Any, key: Any, index: dict[Any, str]) -> None:
-    signature, target, (code, _) = key
-    if not index:
-        if os.path.exists(cache._cache_file._index_path) and build.reason is None:
+class _Key(NamedTuple):
+    """A key in the index of Numba's cache."""
+
+    signature: Any
+    target: Any
+    digests: tuple[str, str]  # of the bytecode, and of the closure
+
+    def is_like(self, other: _Key) -> bool:
+        """Whether both are for the same code and the same kinds of argument."""
+        return self.digests[0] == other.digests[0] and _outline(self.signature) == _outline(other.signature)
+
+
+def _explain_miss(build: Build, cache: Any, key: _Key, index: dict[Any, str]) -> None:
+    is_first_build = build.reason is None
+    if not index:  # Numba empties it when the source file or its own version changes
+        if is_first_build and os.path.exists(cache._cache_file._index_path):
             build.cache_reason = vocabulary.STALE_CACHE
-            build.explain(f"{os.path.basename(build.file or '')} or Numba changed since it was cached")
+            build.explain(Cause(causes.STALE_FILE, os.path.basename(build.file or "")))
         return
-    alike = [old for old in index if old[2][0] == code and _outline(old[0]) == _outline(signature)]
-    jitted = [name for name, value in cells_of(cache._py_func).items() if hasattr(type(value), "typeof_pyval")]
+
+    alike = [old for old in map(_Key._make, index) if old.is_like(key)]
     if not alike or key in index:
         return
-    if all(old[1] != target for old in alike):
-        build.explain("it was cached for another processor")
-    elif jitted or _outline(signature) != signature:
-        holder = f"closure variable `{jitted[0]}`" if jitted else "an argument"
+    jitted = [name for name, value in cells_of(cache._py_func).items() if hasattr(type(value), "typeof_pyval")]
+    if all(old.target != key.target for old in alike):
+        build.explain(causes.OTHER_PROCESSOR)
+    elif jitted:
         build.cache_reason = vocabulary.UNSTABLE_KEY
-        build.explain(f"its cache key changes from run to run, because {holder} is a jitted function")
-    elif build.reason is None:
+        build.explain(Cause(causes.JITTED_IN_CLOSURE, jitted[0]))
+    elif _outline(key.signature) != key.signature:
+        build.cache_reason = vocabulary.UNSTABLE_KEY
+        build.explain(causes.JITTED_ARGUMENT)
+    elif is_first_build:
         build.cache_reason = vocabulary.STALE_CACHE
-        build.explain("the values in its closure differ from those it was cached with")
+        build.explain(causes.OTHER_CLOSURE)
 
 
 def _outline(signature: Any) -> Any:

@@ -26,22 +26,24 @@ def of_stencil(stencil: Any) -> Definition:
 
 
 class Calls:
+    """Puts the timer on each type of callable that Numba makes, and gives each such object its kernel."""
+
     def __init__(self, session: Session, hooks: Hooks) -> None:
         self._session = session
         self._targets = Targets(hooks)
         self._types: set[type] = set()
-        self._time(hooks, "numba.core.registry:CPUDispatcher", self._of_dispatcher, False)
+        self._time(hooks, "numba.core.registry:CPUDispatcher", self._of_dispatcher, reenters=False)
         # A ufunc hands a pandas or xarray argument the call, and is then called again with the bare array.
-        self._time(hooks, "numba.np.ufunc.dufunc:DUFunc", self._of_dufunc, True)
-        self._time(hooks, "numba.np.ufunc.gufunc:GUFunc", lambda f: of_ufunc(f._dispatcher, "guvectorize"), True)
-        self._time(hooks, "numba.stencils.stencil:StencilFunc", of_stencil, False)
+        self._time(hooks, "numba.np.ufunc.dufunc:DUFunc", self._of_dufunc, reenters=True)
+        self._time(hooks, "numba.np.ufunc.gufunc:GUFunc", self._of_gufunc, reenters=True)
+        self._time(hooks, "numba.stencils.stencil:StencilFunc", of_stencil, reenters=False)
         for method in ("reduce", "accumulate", "reduceat", "outer", "at"):
             hooks.wrap(f"numba.np.ufunc.dufunc:DUFunc.{method}", f"calls of ufunc.{method}", self._ufunc_method)
 
     def time_dispatchers(self, cls: type) -> None:
         """Subclasses do not inherit the timing, so each is added when it first appears."""
         if cls not in self._types:
-            self._time_type(cls, self._of_dispatcher, False)
+            self._time_type(cls, self._of_dispatcher, reenters=False)
 
     def list_untimed(self, definition: Definition, why: str) -> None:
         self._session.wake(self._kernel(definition, why))
@@ -63,6 +65,10 @@ class Calls:
     @staticmethod
     def _of_dufunc(ufunc: Any) -> Definition:
         return of_ufunc(ufunc._dispatcher, "vectorize")
+
+    @staticmethod
+    def _of_gufunc(ufunc: Any) -> Definition:
+        return of_ufunc(ufunc._dispatcher, "guvectorize")
 
     def _resolve(self, target: Any, define: Callable[[Any], Definition]) -> Kernel:
         def make(_: object) -> Kernel:

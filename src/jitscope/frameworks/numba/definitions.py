@@ -24,16 +24,16 @@ class Definition:
             self.name = f"{function.__module__}.{self.name}"
         self.file: str = code.co_filename
         self.line: int = code.co_firstlineno
-        self.parameters: tuple[str, ...] = code.co_varnames[
-            : code.co_argcount + bool(code.co_flags & inspect.CO_VARARGS)
-        ]
+        has_star_args = bool(code.co_flags & inspect.CO_VARARGS)
+        self.parameters: tuple[str, ...] = code.co_varnames[: code.co_argcount + has_star_args]
         self.code = _digest(code)
         self.options = {"decorator": decorator} | {
             option: describe_value(value) for option, value in options.items() if value is not None
         }
         self.closure = {name: _describe_cell(value, 3) for name, value in cells_of(function).items()}
         self.generator = bool(code.co_flags & inspect.CO_GENERATOR)
-        self.can_cache = not self.internal and decorator not in ("jitclass", "stencil") and self.file[:1] != "<"
+        has_source_file = not self.file.startswith("<")
+        self.can_cache = has_source_file and not self.internal and decorator not in ("jitclass", "stencil")
         self.unit = f"numba:{self.file}:{self.line}:{self.name}"
 
     @property
@@ -43,7 +43,7 @@ class Definition:
 
 
 def _describe_cell(value: Any, depth: int) -> str:
-    """Two functions from one factory differ in their own closures."""
+    """A closure's value. A jitted function comes with its own closure, where two from one factory differ."""
     function = value.py_func if hasattr(type(value), "typeof_pyval") else None
     if function is None or not function.__closure__ or not depth:
         return describe_value(value)
@@ -83,11 +83,14 @@ def _class_of(argument: Any) -> Any:
 
 
 def _jitclass_member(shim: Any, arguments: tuple[Any, ...]) -> tuple[Definition, Any] | None:
+    """The method, property or field that a shim leads to."""
     constructed = shim.__globals__.get("__numba_cls_")
-    cls = constructed.class_type if constructed else _class_of(arguments[0]) if arguments else None
-    if cls is None:
+    if constructed:
+        cls, member = constructed.class_type, "__init__"
+    elif arguments and _class_of(arguments[0]) is not None:
+        cls, member = _class_of(arguments[0]), shim.__code__.co_names[0]
+    else:
         return None
-    member = "__init__" if constructed else shim.__code__.co_names[0]
     writes = shim.__name__ == "mutator"
     found = cls.jit_methods.get(member) or cls.jit_props.get(member, {}).get("set" if writes else "get")
     if found:

@@ -5,14 +5,12 @@ This cannot be cuda.py: numba-cuda's import hook recurses without end on other n
 
 from __future__ import annotations
 
-import weakref
 from typing import TYPE_CHECKING, Any
 
 from numba.core import sigutils
 
 from jitscope.frameworks.numba import causes, stages
 from jitscope.frameworks.numba.definitions import Definition
-from jitscope.model import vocabulary
 
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Finish
@@ -31,9 +29,11 @@ _STEPS = {
 
 
 class Kernels:
+    """The hooks on numba-cuda's dispatchers, which are placed if the program imports it."""
+
     def __init__(self, session: Session, hooks: Hooks) -> None:
         self._session, self._builds = session, session.builds
-        self._history: dict[str, tuple[Definition, weakref.ref[Any]]] = {}  # the latest of each unit
+        self._history = causes.History()
         dispatcher = "numba.cuda.dispatcher:CUDADispatcher"
         hooks.wrap(f"{dispatcher}.compile", "builds of CUDA kernels", self._kernel)
         hooks.wrap(f"{dispatcher}.compile_device", "builds of CUDA device functions", self._device_function)
@@ -43,26 +43,26 @@ class Kernels:
 
     def _kernel(self, dispatcher: Any, sig: Any) -> Finish | None:
         arguments = tuple(sigutils.normalize_signature(sig)[0])
-        return None if dispatcher.specialized else self._start(dispatcher, arguments, True)
+        if dispatcher.specialized:
+            return None
+        return self._start(dispatcher, arguments, is_kernel=True)
 
     def _device_function(self, dispatcher: Any, args: Any, *_: object, **__: object) -> Finish | None:
         is_helper = (dispatcher.py_func.__module__ or "").startswith("numba.")
-        return None if is_helper and self._builds.current else self._start(dispatcher, tuple(args), False)
+        if is_helper and self._builds.current:
+            return None
+        return self._start(dispatcher, tuple(args), is_kernel=False)
 
     def _start(self, dispatcher: Any, arguments: tuple[Any, ...], is_kernel: bool) -> Finish | None:
         if arguments in dispatcher.overloads:
             return None
         definition = Definition(dispatcher.py_func, "cuda.jit", dispatcher.targetoptions)
         build = self._builds.new(FRAMEWORK, definition.name, definition.file, definition.line)
-        build.signature, build.can_cache = f"({', '.join(map(str, arguments))})", is_kernel and definition.can_cache
-        last, owner = self._history.get(build.unit, (None, None))
-        self._history[build.unit] = definition, weakref.ref(dispatcher)
-        if dispatcher.overloads:
-            build.cause = causes.new_arguments(definition.parameters, list(dispatcher.overloads), arguments)
-            build.reason = vocabulary.ARGUMENTS
-        elif last and owner and owner() is not dispatcher:
-            build.cause, build.reason = causes.new_definition(last, definition)
-        hits, finish = dispatcher._cache_hits.total(), self._builds.enter(build, "codegen", "preparing the kernel")
+        build.signature = causes.signature(arguments)
+        build.can_cache = is_kernel and definition.can_cache
+        build.explain_rebuild(self._history.explain(definition, dispatcher, list(dispatcher.overloads), arguments))
+        hits = dispatcher._cache_hits.total()
+        finish = self._builds.enter(build, "codegen", "preparing the kernel")
 
         def end(result: object, error: BaseException | None) -> None:
             if is_kernel and type(dispatcher._cache).__name__ != "NullCache":

@@ -45,13 +45,15 @@ def install(session: Session, hooks: Hooks) -> None:
             )
             session.write(event, PASSES)
 
-    latest = [0]  # the library that was timed last
+    last_timed = 0  # the id of a library's collection of timings
 
     @contextmanager
     def timed(collection: Any, phase: str, builder: Any) -> Iterator[None]:
+        nonlocal last_timed
         # Each report walks every timer that the old pass manager has ever made, so drain only when it may have run.
-        session.passes.aside(_start, builder, builder is None or latest[0] != id(collection))
-        latest[0] = id(collection)
+        drain = builder is None or last_timed != id(collection)
+        session.passes.aside(_start, builder, drain)
+        last_timed = id(collection)
         start = monotonic_ns()
         try:
             yield
@@ -64,10 +66,12 @@ def install(session: Session, hooks: Hooks) -> None:
 
         def record(collection: Any, phase: str, *builder: Any) -> Any:
             frame = session.builds.frame
-            ours = session.passes.wanted and frame and frame.stage in ("optimize", "compile")
-            # Numba runs its function passes on mere declarations too, which are most of the functions.
-            function = sys._getframe(1).f_locals.get("func") if ours and phase.startswith("Function") else None
-            if ours and not getattr(function, "is_declaration", False) and not config.LLVM_PASS_TIMINGS:
+            is_wanted = session.passes.wanted and frame and frame.stage in ("optimize", "compile")
+            if is_wanted and phase.startswith("Function"):
+                # Numba runs its function passes on mere declarations too, which are most of the functions.
+                function = sys._getframe(1).f_locals.get("func")
+                is_wanted = not getattr(function, "is_declaration", False)
+            if is_wanted and not config.LLVM_PASS_TIMINGS:
                 return timed(collection, phase, builder[0] if builder else None)
             return original(collection, phase, *builder)
 
@@ -83,7 +87,7 @@ def install(session: Session, hooks: Hooks) -> None:
 
 
 def _start(builder: Any, drain: bool) -> None:
-    """`builder` is that of the new pass manager, or None for the old one."""
+    """Start the timers. `builder` is that of the new pass manager, or None for the old one."""
     _silence_at_exit()
     if drain:
         llvm.report_and_reset_timings()  # or what ran since the last phase would leak into this one

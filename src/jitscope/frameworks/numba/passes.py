@@ -18,6 +18,8 @@ Snapshot = tuple[Any, int]  # the IR's content, and its number of statements
 
 
 class PassWatcher:
+    """Times passes. The snapshot after one pass is kept, to serve as that before the next."""
+
     def __init__(self, passes: Passes) -> None:
         self._passes = passes
         self._latest: weakref.WeakKeyDictionary[Any, Snapshot] = weakref.WeakKeyDictionary()  # by function identity

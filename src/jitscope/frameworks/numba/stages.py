@@ -55,18 +55,19 @@ def _starter(start: Callable[[str, str], Finish | None], stage: str, step: str) 
 
 
 def install(hooks: Hooks, builds: Builds, passes: Passes) -> None:
+    watcher = PassWatcher(passes)
+
     def run_pass(_: object, __: object, numba_pass: Any, state: Any) -> Finish | None:
         stage, step = step_of(numba_pass)
         if passes.wanted:
             return watcher.start(numba_pass, state, stage, step)
         return builds.step(stage, step)
 
-    watcher = PassWatcher(passes)
-
     def finalize(library: Any) -> Finish | None:
         # A library read from the cache comes with its machine code, and is only linked.
-        cached = getattr(library, "_compiled_object", None) is not None
-        return passes.apart(*(("load", "reading the cache") if cached else _MACHINE_CODE))
+        if getattr(library, "_compiled_object", None) is not None:
+            return passes.apart("load", "reading the cache")
+        return passes.apart(*_MACHINE_CODE)
 
     def acquire(lock: Any) -> Finish | None:
         return None if lock.is_locked() else builds.wait()

@@ -15,7 +15,8 @@ from jitscope.frameworks.torch.calls import Calls
 from jitscope.frameworks.torch.events import Events
 from jitscope.model import vocabulary
 from jitscope.recorder import adapters
-from jitscope.recorder.callsite import called_at, callsite
+from jitscope.recorder.callsite import callsite
+from jitscope.recorder.changes import calling_site
 
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Build, Finish
@@ -27,7 +28,7 @@ _FRAMES = "torch._dynamo.convert_frame"
 
 @dataclass
 class State:
-    """Of a build that is under way."""
+    """What is known of a build while it is under way: its `state`."""
 
     breaks: set[tuple[str | None, int | None]] = field(default_factory=set)
     has_graph: bool = False
@@ -57,17 +58,20 @@ class Adapter(adapters.Adapter):
 
     def _compile(self, code: CodeType, _: object, names: Any, *args: Any, compile_id: Any, **__: object) -> Finish:
         build = self._by_id[str(compile_id)] = self.builds.new("torch", *_place(code, names))
-        build.state, build.cache, build.can_cache = State(), None, False
-        build.signature = causes.signature(code, names)
-        if build.unit in self._units:  # unless a guard turns out to have failed
-            build.cause = "it is new code, or torch._dynamo.reset() dropped what had been compiled" + called_at()
-            build.reason, build.state.is_first = vocabulary.REDEFINED, False
+        is_first = build.unit not in self._units
         self._units.add(build.unit)
+        build.state = State(is_first=is_first)
+        build.cache, build.can_cache = None, False
+        build.signature = causes.signature(code, names)
+        if not is_first:  # a guard that turns out to have failed replaces this
+            build.explain_rebuild((causes.NEW_CODE.at(calling_site()), vocabulary.REDEFINED))
         finish = self.builds.enter(build, "parse", "Dynamo")
 
         def end(result: object, error: BaseException | None) -> None:
-            falls_back = type(error).__name__ in ("Unsupported", "RecompileLimitExceeded") and not args[3]  # fullgraph
-            has_graph, build.state = build.state.has_graph, None
+            gave_up = type(error).__name__ in ("Unsupported", "RecompileLimitExceeded")
+            falls_back = gave_up and not args[3]  # which is `fullgraph`
+            has_graph = build.state.has_graph
+            build.state = None
             finish(result, None if falls_back else error)
             if has_graph and not error and build.unit not in self._calls.units:
                 self.session.list_untimed(build, "only the graphs of torch.compile's default backend can be seen")
@@ -75,19 +79,23 @@ class Adapter(adapters.Adapter):
         return end
 
     def _guards_failed(self, reasons: list[str], args: tuple[Any, ...], _: object) -> None:
-        if reasons and (build := self._current):
-            words, build.reason = causes.of_guard(reasons[0], args[1].f_locals, args[1].f_globals)
-            if args[1].f_code.co_filename.startswith(_TORCH):  # all of torch's own modules share one wrapper
-                if build.state.is_first and words.startswith("argument `fn"):
-                    build.reason = None
-                    return
-                words = words.replace("argument `fn", "`module").replace("`args[0]`", "`input`")
-            build.cause = words + called_at()
+        build = self._current
+        if build is None or not reasons:
+            return
+        frame = args[1]
+        cause, reason = causes.of_guard(reasons[0], frame)
+        if frame.f_code.co_filename.startswith(_TORCH):  # all of torch's own modules share one wrapper
+            if build.state.is_first and causes.is_about_wrapped(cause):
+                return  # the guard is that of another module
+            cause = causes.outside_wrapper(cause)
+        build.cause, build.reason = cause.at(calling_site()), reason
 
     def _limit_checked(self, verdict: tuple[bool, str], *_: object) -> None:
-        if verdict[0] and (build := self._current):
+        is_exceeded, setting = verdict
+        build = self._current
+        if build and is_exceeded:
             build.uncompiled = True
-            limit = f"torch._dynamo.config.{verdict[1]} ({getattr(torch._dynamo.config, verdict[1])})"
+            limit = f"torch._dynamo.config.{setting} ({getattr(torch._dynamo.config, setting)})"
             self.builds.remark(build, "recompile-limit", limit, build.file, build.line)
 
     def _has_graph(self, *_: object, **__: object) -> None:
@@ -109,15 +117,17 @@ class Adapter(adapters.Adapter):
         forward = self._by_id.get(compile_id)
         if not is_backward:
             return forward
-        name, *place = (forward.name, forward.file, forward.line) if forward else ("a graph", *callsite())
-        build = self.builds.new("torch", f"{name} (backward)", *place)  # type: ignore[arg-type]
-        build.cache, build.can_cache = None, False
         if forward:
+            build = self.builds.new("torch", f"{forward.name} (backward)", forward.file, forward.line)
             build.cause, build.reason = forward.cause, forward.reason
+        else:
+            build = self.builds.new("torch", "a graph (backward)", *callsite())
+        build.cache, build.can_cache = None, False
         return build
 
 
 def _place(code: CodeType, names: dict[str, Any]) -> tuple[str, str | None, int | None]:
+    """The name, file and line of a build."""
     if resumed := _RESUMED.fullmatch(code.co_name):
         return f"{resumed[1]} (after line {resumed[2]})", code.co_filename, int(resumed[2])
     if code.co_filename.startswith(_TORCH) and "fn" in names:  # its wrapper for a module or function of its own

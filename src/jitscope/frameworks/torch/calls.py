@@ -20,6 +20,8 @@ _GRAPH = "torch._inductor.output_code:CompiledFxGraph"
 
 
 class Calls:
+    """Gives each compiled graph its kernel, named after the build that made it."""
+
     def __init__(self, session: Session, hooks: Hooks) -> None:
         self.units: set[str] = set()  # that have such a graph
         self._session = session
@@ -45,11 +47,15 @@ class Calls:
             name, file, line = build.name, build.file, build.line
             self.units.add(build.unit)
         else:
-            name, (file, line) = "a graph compiled earlier", callsite()
+            name = "a graph compiled earlier"
+            file, line = callsite()
         if graph.fx_kwargs.get("is_backward") and not name.endswith(" (backward)"):
             name += " (backward)"
-        unit, on_gpu = f"torch:{file}:{line}:{name}", "cuda" in graph.device_types
-        is_async = bool(set(graph.device_types) - {"cpu", "meta"}) and not (on_gpu and self._waits)
+        unit = f"torch:{file}:{line}:{name}"
+        on_gpu = "cuda" in graph.device_types
+        on_accelerator = bool(set(graph.device_types) - {"cpu", "meta"})
+        is_waited_for = on_gpu and self._waits
+        is_async = on_accelerator and not is_waited_for
         return self._session.kernel(
             f"{unit}:{on_gpu}",
             name=name,

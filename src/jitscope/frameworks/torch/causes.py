@@ -5,12 +5,38 @@ from __future__ import annotations
 import ast
 import re
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from jitscope.model import vocabulary
+from jitscope.model.causes import BECAME, TRAIT_BECAME, Cause, Explanation, Kind, statement
 from jitscope.recorder.values import describe_value
+
+NEW_CODE = statement("it is new code, or torch._dynamo.reset() dropped what had been compiled")
+BYPASSED = Kind("Inductor does not cache it: {subject}")
+
+_GLOBAL_STATE = Kind("torch's global state changed: {subject}")
+_OTHER_BACKEND = statement("it was compiled with another backend object, or other options")
+_OTHER_GUARD = Kind("the guard `{subject}` failed")
+
+# The subject of these is a `Variable`.
+_DELETED = Kind("{subject} is a new object: the last one was deleted")
+_NEW_OBJECT = Kind("{subject} is a new object")
+_NEW_TYPE = Kind("{subject} is a new object of another type")
+_MISSING = Kind("{subject} is gone")
+_NOT_ALIASED = Kind("{subject} is no longer the same object as {old}")
+_ABOUT = Kind("{subject}: {details}")
+
+# The details of `_ABOUT`
+_ON_AXIS = Kind("{details} on axis {subject}")
+_TRAIT_CHANGED = Kind("its {subject} changed")
+_TRAIT_IS_NOW = Kind("{subject} became {new}")
+_VALUE_CHANGED = Kind("{old} changed")
+_LENGTH = Kind("length {details}")
+_ASSUMPTION = Kind("its shape breaks the assumption `{old}`")
+_SHAPE_ASSUMPTION = Kind("its shape {new} breaks the assumption `{old}`")
+_OTHER_DEVICE = statement("its device, or whether it is an inference tensor, changed")
 
 _NOTHING = object()
 _SHOWN = 12  # arguments in a signature
@@ -25,75 +51,140 @@ _DTYPES |= {"BFloat16": "bfloat16", "Bool": "bool", "Short": "int16", "Char": "i
 _DTYPES |= {"ComplexFloat": "complex64", "ComplexDouble": "complex128"}
 
 
+class Variable(NamedTuple):
+    """What a guard is about, under the name that the user knows it by."""
+
+    name: str
+    role: str | None  # "argument" or "global"
+
+    def __str__(self) -> str:
+        return f"{self.role} `{self.name}`" if self.role else f"`{self.name}`"
+
+
 def signature(code: CodeType, names: dict[str, Any]) -> str:
     values = [names.get(name) for name in code.co_varnames[: min(code.co_argcount, _SHOWN)]]
     return f"({', '.join(map(_kind, values))})"
 
 
-def of_guard(reason: str, local: dict[str, Any], module: dict[str, Any]) -> tuple[str, str]:
-    """The cause and its reason, from the guard that the latest version failed."""
+def of_guard(reason: str, frame: Any) -> Explanation:
+    """Read the guard that the latest version failed. `frame` is that of the call which failed it."""
     guard = re.split(r"\s+# |\n", reason.partition(": ")[2])[0].strip()
     if found := re.match(r"GLOBAL_STATE changed: *(.*)", guard):
-        return f"torch's global state changed: {found[1].strip()}", vocabulary.OPTIONS
+        return Cause(_GLOBAL_STATE, found[1].strip()), vocabulary.OPTIONS
     if guard.startswith("BACKEND_MATCH"):
-        return "it was compiled with another backend object, or other options", vocabulary.OPTIONS
+        return _OTHER_BACKEND, vocabulary.OPTIONS
+    return _variable_change(guard, frame), vocabulary.ARGUMENTS
+
+
+def _variable_change(guard: str, frame: Any) -> Cause:
     if found := re.search(r"invalidated because (.+) got deallocated", guard):
-        return f"{_subject(found[1])} is a new object: the last one was deleted", vocabulary.ARGUMENTS
-    return _changed(guard, local, module), vocabulary.ARGUMENTS
-
-
-def _changed(guard: str, local: dict[str, Any], module: dict[str, Any]) -> str:
+        return Cause(_DELETED, _variable(found[1]))
     if found := _TENSOR.match(guard):
-        return f"{_subject(found['name'])}: {_tensor_change(found)}"
+        return _about(found, _tensor_change(found))
     if found := _CHECK.match(guard):
-        value = _look_up(found["name"], local, module)
-        if found["what"] == "obj" or value is _NOTHING:
-            return f"{_subject(found['name'])} is a new object" + " of another type" * (found["what"] == "type")
-        old = re.search(r"type=<class '(?:.*\.)?(\w+)'>", guard)
-        return f"{_subject(found['name'])}: its type {f'{old[1]} ' if old else ''}became {type(value).__name__}"
+        return _object_change(found, guard, frame)
     if guard.startswith("KeyError on "):
-        return f"{_subject(guard.removeprefix('KeyError on '))} is gone"
+        return Cause(_MISSING, _variable(guard.removeprefix("KeyError on ")))
     if found := _SIZE.search(guard):
-        value = _look_up(found["name"], local, module)
-        shape = f" {tuple(value.shape)}" if isinstance(value, torch.Tensor) else ""
-        return f"{_subject(found['name'])}: its shape{shape} breaks the assumption `{guard[:80]}`"
-    if (found := _ALIAS.fullmatch(guard)) and found[2] not in ("None", "True", "False"):
-        return f"{_subject(found[1])} is no longer the same object as {_subject(found[2])}"
-    # The guard on a dict's length is worded as a failure.
-    if (found := _EQUAL.fullmatch(guard)) and (found["length"] or " != " not in guard):
-        value = _look_up(found["name"], local, module)
-        if found["length"]:
-            value = len(value) if type(value) in (list, tuple, dict) else _NOTHING
-        now = "changed" if value is _NOTHING else f"became {_kind(value, with_value=True)[:60]}"
-        return f"{_subject(found['name'])}: {'length ' * bool(found['length'])}{found['old'][:60]} {now}"
-    return f"the guard `{guard[:160]}` failed"
+        return _about(found, _broken_assumption(guard[:80], _look_up(found["name"], frame)))
+
+    alias = _ALIAS.fullmatch(guard)
+    if alias and alias[2] not in ("None", "True", "False"):
+        return Cause(_NOT_ALIASED, _variable(alias[1]), _variable(alias[2]))
+    comparison = _EQUAL.fullmatch(guard)
+    # Only the guard on a dict's length is worded as a failure, with "!=".
+    if comparison and (comparison["length"] or " != " not in guard):
+        return _about(comparison, _value_change(comparison, frame))
+    return Cause(_OTHER_GUARD, guard[:160])
 
 
-def _tensor_change(found: re.Match[str]) -> str:
-    what = found["what"] + (f" {found['index']}" if found["index"] else "")
+def _about(found: re.Match[str], change: Cause) -> Cause:
+    return Cause(_ABOUT, _variable(found["name"]), details=[change])
+
+
+def _tensor_change(found: re.Match[str]) -> Cause:
+    trait, axis = found["what"], found["index"]
     if values := re.search(r"expected (.+), actual (.+)", found["rest"]):
+        if trait == "dispatch key set":
+            return _OTHER_DEVICE
         old, new = (_DTYPES.get(each, each) for each in values.groups())
-        if what == "dispatch key set":
-            return "its device, or whether it is an inference tensor, changed"
-        axis = f" on axis {found['index']}" if found["index"] else ""
-        return f"{found['what']} {old} became {new}{axis}"
-    if what == "requires_grad":
-        return f"requires_grad became {found['rest'].strip().endswith('0')}"
-    return f"its {what} changed"
+        change = Cause(TRAIT_BECAME, trait, old, new)
+        return Cause(_ON_AXIS, axis, details=[change]) if axis else change
+    if axis:
+        return Cause(_TRAIT_CHANGED, f"{trait} {axis}")
+    if trait == "requires_grad":
+        was_off = found["rest"].strip().endswith("0")
+        return Cause(_TRAIT_IS_NOW, trait, new=was_off)
+    return Cause(_TRAIT_CHANGED, trait)
 
 
-def _subject(source: str) -> str:
-    """`self._modules['a'].b` is `self.a.b` to the user."""
+def _broken_assumption(assumption: str, value: Any) -> Cause:
+    if isinstance(value, torch.Tensor):
+        return Cause(_SHAPE_ASSUMPTION, old=assumption, new=str(tuple(value.shape)))
+    return Cause(_ASSUMPTION, old=assumption)
+
+
+def _object_change(found: re.Match[str], guard: str, frame: Any) -> Cause:
+    variable = _variable(found["name"])
+    if found["what"] == "obj":
+        return Cause(_NEW_OBJECT, variable)
+    value = _look_up(found["name"], frame)
+    if value is _NOTHING:
+        return Cause(_NEW_TYPE, variable)
+    new_type = type(value).__name__
+    if old_type := re.search(r"type=<class '(?:.*\.)?(\w+)'>", guard):
+        return _about(found, Cause(TRAIT_BECAME, "its type", old_type[1], new_type))
+    return _about(found, Cause(_TRAIT_IS_NOW, "its type", new=new_type))
+
+
+def _value_change(found: re.Match[str], frame: Any) -> Cause:
+    old, value = found["old"][:60], _look_up(found["name"], frame)
+    if found["length"]:
+        value = len(value) if type(value) in (list, tuple, dict) else _NOTHING
+    if value is _NOTHING:
+        change = Cause(_VALUE_CHANGED, old=old)
+    else:
+        change = Cause(BECAME, old=old, new=_kind(value, with_value=True)[:60])
+    return Cause(_LENGTH, details=[change]) if found["length"] else change
+
+
+def is_about_wrapped(cause: Cause) -> bool:
+    """Whether a guard of torch's wrapper, which all of its own modules share, is about the module inside."""
+    return _is_wrapped(cause.subject)
+
+
+def outside_wrapper(cause: Cause) -> Cause:
+    """The same cause of torch's wrapper, with the user's names in place of the wrapper's."""
+    return cause._replace(subject=_unwrapped(cause.subject), old=_unwrapped(cause.old))
+
+
+def _is_wrapped(part: object) -> bool:
+    return isinstance(part, Variable) and part.role == "argument" and part.name.startswith("fn")
+
+
+def _unwrapped(part: object) -> object:
+    if not isinstance(part, Variable):
+        return part
+    if _is_wrapped(part):
+        return Variable("module" + part.name.removeprefix("fn"), None)
+    if part.name == "args[0]":
+        return Variable("input", part.role)
+    return part
+
+
+def _variable(source: str) -> Variable:
+    """Read Dynamo's name for a value. `self._modules['a'].b` is `self.a.b` to the user."""
     source = re.sub(r"\._(?:modules|parameters|buffers)\['(\w+)'\]", r".\1", source.strip())
     source = re.sub(r"^L\['(\w+)'\]|___from_numpy\((.*)\)", lambda found: found[1] or found[2], source)
     source = source.removesuffix(".__code__")
     if found := re.match(r"G\['(\w+)'\](.*)", source):
-        return f"global `{found[1]}{found[2]}`"
-    return f"argument `{source}`"
+        return Variable(found[1] + found[2], "global")
+    return Variable(source, "argument")
 
 
-def _look_up(source: str, local: dict[str, Any], module: dict[str, Any]) -> Any:
-    """Follows names, attributes and items, without running any of the program's code."""
+def _look_up(source: str, frame: Any) -> Any:
+    """The value that Dynamo's name stands for, found without running any of the program's code, or `_NOTHING`."""
+    local, module = frame.f_locals, frame.f_globals
 
     def follow(node: ast.expr) -> Any:
         if isinstance(node, ast.Name):
@@ -119,9 +210,11 @@ def _kind(value: Any, with_value: bool = False) -> str:
 
 
 def of_break(reason: str, error: Any) -> str:
-    """Dynamo's text is a page long. Its title and the context are enough to see what to change."""
+    """A graph break in brief. Dynamo's text is a page long; its title and the context show what to change."""
     text = str(getattr(error, "msg", None) or reason)
     title = getattr(error, "gb_type", None) or text.strip().partition("\n")[0]
     context = re.search(r"Developer debug context: (.+)", text)
     detail = re.sub(r"\s+", " ", context[1]).strip() if context else ""
-    return f"{title} ({detail[:60]}{'...' * (len(detail) > 60)})" if detail else str(title)
+    if len(detail) > 60:
+        detail = detail[:60] + "..."
+    return f"{title} ({detail})" if detail else str(title)

@@ -6,6 +6,9 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from jitscope.frameworks.torch import causes
+from jitscope.model.causes import Cause
+
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Build, Finish
     from jitscope.recorder.hooks import Hooks
@@ -59,10 +62,15 @@ class _Open(threading.local):
 
 
 class Events:
-    """`late_work` gives the build for an event outside any, from torch's id and whether it is a backward graph."""
+    """Listens to torch's event logger.
+
+    `late_work` gives the build for an event outside any, from torch's id and whether it is a backward graph.
+    """
 
     def __init__(self, session: Session, hooks: Hooks, late_work: Callable[[str, bool], Build | None]) -> None:
-        self._builds, self._passes, self._late_work = session.builds, session.passes, late_work
+        self._builds = session.builds
+        self._passes = session.passes
+        self._late_work = late_work
         self._open = _Open()
         hooks.wrap_here(f"{_LOGGER}._log_timed_event", "the stages of builds", self._timed)
         hooks.wrap_here(f"{_LOGGER}.log_instant_event", "cache hits", self._instant)
@@ -83,9 +91,7 @@ class Events:
     def _start(self, name: str, metadata: dict[str, Any]) -> Finish | None:
         frame, step = self._builds.frame, _STEPS.get(name)
         if frame is None or frame.build.framework != "torch":
-            is_backward = name == "entire_backward_compile"
-            build = (is_backward or step is _TUNING) and self._late_work(str(metadata.get("compile_id")), is_backward)
-            return self._builds.enter(build, *(step or _AOT)) if build else None
+            return self._start_late(name, metadata)
         if name == "inductor_compile" and frame.build.cache is None:
             frame.build.cache, frame.build.can_cache = "off", True
         if self._passes.wanted and (name.startswith("pass.") or name in _ALSO_PASSES):
@@ -97,6 +103,15 @@ class Events:
             return None
         return finish or _nothing  # so that an event inside set-up does not end one of the same name outside it
 
+    def _start_late(self, name: str, metadata: dict[str, Any]) -> Finish | None:
+        """Outside a build, only the compile of a backward graph and autotuning count."""
+        step = _STEPS.get(name)
+        is_backward = name == "entire_backward_compile"
+        if not is_backward and step is not _TUNING:
+            return None
+        build = self._late_work(str(metadata.get("compile_id")), is_backward)
+        return self._builds.enter(build, *(step or _AOT)) if build else None
+
     def _instant(self, _: object, name: str, __: int, metadata: Any = None, *___: object, **____: object) -> None:
         build = self._builds.current
         cache, _, outcome = name.rpartition("_cache_")
@@ -104,7 +119,8 @@ class Events:
             return
         if outcome == "bypass" and cache == "fx_graph":
             build.cache = "refused"
-            build.explain(f"Inductor does not cache it: {(metadata or {}).get('cache_bypass_reason')}")
+            reason = (metadata or {}).get("cache_bypass_reason")
+            build.explain(Cause(causes.BYPASSED, str(reason)))
         elif outcome in ("hit", "miss"):  # the inner cache speaks last, and decides whether Inductor runs
             build.cache = outcome
 

@@ -10,7 +10,8 @@ from jitscope.frameworks.triton import causes
 from jitscope.model import vocabulary
 from jitscope.recorder import adapters
 from jitscope.recorder.builds import both
-from jitscope.recorder.callsite import called_at, callsite
+from jitscope.recorder.callsite import callsite
+from jitscope.recorder.changes import calling_site
 from jitscope.recorder.timer import timer
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ _TUNER = "triton.runtime.autotuner:Autotuner"
 
 
 class _Thread(threading.local):
+    """What one hook leaves for the next."""
+
     latest: Build | None = None
     requested: Build | None = None  # by a launch, which `compile` then carries out
 
@@ -52,7 +55,13 @@ class Adapter(adapters.Adapter):
         now = causes.specialisation(kernel, signature, constants, attrs, vars(options))
         finish = self._start(kernel, now, kernel.device_caches[device][0])
         self._thread.requested = self.builds.current if finish else None
-        return finish and both(finish, lambda _, __: setattr(self._thread, "requested", None))
+        if finish is None:
+            return None
+
+        def end_request(_: object, __: object) -> None:
+            self._thread.requested = None
+
+        return both(finish, end_request)
 
     def _compile(self, src: Any, target: object = None, options: Any = None, *_: object, **__: object) -> Finish | None:
         if self._thread.requested:
@@ -62,21 +71,23 @@ class Adapter(adapters.Adapter):
         now = causes.specialisation(src.fn, src.signature, src.constants, src.attrs, options or {})
         return self._start(src.fn, now, {})
 
-    def _start(self, kernel: Any, now: dict[str, str], compiled: dict[Any, Any]) -> Finish | None:
+    def _start(self, kernel: Any, now: causes.Specialisation, compiled: dict[Any, Any]) -> Finish | None:
         outer = self.builds.current
         if kernel.fn.__module__.startswith("torch._inductor"):  # a part of a torch build, or of its workers' jobs
             return None
-        build = self._new(kernel, "")
-        build.signature = "(" + ", ".join(f"{name}: {now[name]}" for name in kernel.arg_names if name in now) + ")"
-        if cause := self._history.explain(build.unit, kernel, now, compiled):
-            build.cause, build.reason = cause[0] + called_at(), cause[1]
+        build = self._new(kernel)
+        build.signature = now.signature
+        explanation = self._history.explain(build.unit, kernel, now, compiled)
         if outer and outer.reason == vocabulary.TUNING:
-            build.cause, build.reason = "a configuration that the autotuner tried", vocabulary.TUNING
+            build.explain_rebuild((causes.TUNED_VARIANT, vocabulary.TUNING))
+        elif explanation:
+            cause, build.reason = explanation
+            build.explain(cause.at(calling_site()))
         self._thread.latest = build
         self.session.list_launched(build)
         return self._enter(build)
 
-    def _new(self, kernel: Any, suffix: str) -> Build:
+    def _new(self, kernel: Any, suffix: str = "") -> Build:
         code = kernel.fn.__code__
         return self.builds.new("triton", kernel.fn.__name__ + suffix, code.co_filename, code.co_firstlineno)
 
@@ -111,10 +122,11 @@ class Adapter(adapters.Adapter):
         kernel = tuner.fn
         while not hasattr(kernel, "device_caches"):  # heuristics may stand in between
             kernel = kernel.fn
-        build = self._tunings[tuner] = self._new(kernel, " (autotuning)")
-        build.reason, build.cache = vocabulary.TUNING, "miss" if tuner.cache_results else "off"
+        build = self._tunings[tuner] = self._new(kernel, vocabulary.TUNING_SUFFIX)
+        build.reason = vocabulary.TUNING
+        build.cache = "miss" if tuner.cache_results else "off"
         if cause := causes.of_tuning(tuner, keywords):
-            build.cause = cause + called_at()
+            build.explain(cause.at(calling_site()))
 
     def _try_config(self, tuner: Any, *_: object, **__: object) -> Finish | None:
         build = self._tunings.get(tuner)

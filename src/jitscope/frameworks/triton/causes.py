@@ -5,37 +5,63 @@ from __future__ import annotations
 import weakref
 from collections import deque
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from jitscope.model import vocabulary
+from jitscope.model.causes import BECAME, Cause, Explanation, Kind, argument, several, statement
 from jitscope.recorder.values import describe_value
 
-_NEAREST_OF = 8
-_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "debug", "enable_fp_fusion")
+TUNED_VARIANT = statement("a configuration that the autotuner tried")
 
-Specialisation = dict[str, str]  # by argument or option
+_OPTION = Kind("option `{subject}`: {old} became {new}")
+_NEW_FUNCTION = statement("it is a new function object")
+_SAME_ARGUMENTS = statement("the same arguments, for another device or with other options")
+_TUNING_KEY = Kind("tuning key `{subject}`: {old} became {new}")
+_TUNING_DTYPES = statement("the dtypes of its arguments changed")
+
+_NEAREST_OF = 8  # so that explaining costs the same however many variants there are
+_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "debug", "enable_fp_fusion")
+_INTEGERS = ("i32", "i64", "u32", "u64")
+
+
+class Specialisation(NamedTuple):
+    """What one compile of a kernel assumed: a description of each argument and each option, by name."""
+
+    arguments: dict[str, str]
+    options: dict[str, str]
+
+    @property
+    def signature(self) -> str:
+        arguments = ", ".join(f"{name}: {description}" for name, description in self.arguments.items())
+        return f"({arguments})"
 
 
 def specialisation(kernel: Any, signature: Any, constants: Any, attrs: Any, options: dict[str, Any]) -> Specialisation:
-    found = {}
+    """Read Triton's tables. It keys `constants` and `attrs` by a path: the argument's position, then any item's."""
+    multiples = [path for path, marks in (attrs or {}).items() if marks]  # of 16
+    arguments = {}
     for position, name in enumerate(kernel.arg_names):
-        kind = signature.get(name, "constexpr")
+        triton_type = signature.get(name, "constexpr")
         values = [_constant(value) for path, value in constants.items() if path[0] == position]
-        is_multiple = any(path[0] == position and marks for path, marks in (attrs or {}).items())
-        if kind == "constexpr":
-            declared = kernel.params[position].is_constexpr
-            found[name] = f"{'constexpr' if declared else 'the constant'} {', '.join(values)}"
-        elif isinstance(kind, str) and kind.startswith("*"):
-            found[name] = f"a pointer to {kind[1:]} ({'' if is_multiple else 'not '}aligned to 16 bytes)"
-        elif isinstance(kind, str) and kind[0] in "iu" and kind[1:] in ("32", "64"):
-            found[name] = f"{kind} ({'' if is_multiple else 'not '}a multiple of 16)"
+        if triton_type == "constexpr":
+            label = "constexpr" if kernel.params[position].is_constexpr else "the constant"
+            arguments[name] = f"{label} {', '.join(values)}"
         else:
-            marked = [
-                str(path[1]) for path, marks in (attrs or {}).items() if path[0] == position and marks and path[1:]
-            ]
-            multiples = [f"(multiples of 16: items {', '.join(marked) or 'none'})"] * isinstance(kind, tuple)
-            found[name] = " ".join([str(kind), *values, *multiples])
-    return found | {f"option {name}": describe_value(options.get(name)) for name in _OPTIONS}
+            arguments[name] = _describe(triton_type, values, [path for path in multiples if path[0] == position])
+    return Specialisation(arguments, {name: describe_value(options.get(name)) for name in _OPTIONS})
+
+
+def _describe(triton_type: Any, values: list[str], multiples: list[tuple[int, ...]]) -> str:
+    if isinstance(triton_type, tuple):
+        items = ", ".join(str(path[1]) for path in multiples if len(path) > 1)
+        return " ".join([str(triton_type), *values, f"(multiples of 16: items {items or 'none'})"])
+    if isinstance(triton_type, str) and triton_type.startswith("*"):
+        alignment = "aligned" if multiples else "not aligned"
+        return f"a pointer to {triton_type[1:]} ({alignment} to 16 bytes)"
+    if triton_type in _INTEGERS:
+        divisibility = "a multiple" if multiples else "not a multiple"
+        return f"{triton_type} ({divisibility} of 16)"
+    return " ".join([str(triton_type), *values])
 
 
 def _constant(value: Any) -> str:
@@ -45,50 +71,64 @@ def _constant(value: Any) -> str:
 
 
 class History:
+    """The latest specialisations of each kernel, and the function object that was compiled last."""
+
     def __init__(self) -> None:
         self._latest: dict[str, tuple[weakref.ref[Any], deque[Specialisation]]] = {}
 
-    def explain(self, unit: str, kernel: Any, now: Specialisation, compiled: dict[Any, Any]) -> tuple[str, str] | None:
+    def explain(self, unit: str, kernel: Any, now: Specialisation, compiled: dict[Any, Any]) -> Explanation | None:
         """`compiled` is the kernel's own cache, which knows what was built before the recording began."""
-        owner, earlier = self._latest.get(unit) or (weakref.ref(kernel), _from_cache(kernel, compiled))
+        if unit in self._latest:
+            owner, earlier = self._latest[unit]
+        else:
+            owner, earlier = weakref.ref(kernel), _from_cache(kernel, compiled)
         changes = min((_changes(old, now) for old in reversed(earlier)), key=len, default=None)
         earlier.append(now)
         self._latest[unit] = weakref.ref(kernel), earlier
+
         if changes is None:
             return None
         if owner() is not kernel:
-            return "; ".join(["it is a new function object", *changes]), vocabulary.REDEFINED
+            return several([_NEW_FUNCTION, *changes]), vocabulary.REDEFINED
         if not changes:
-            return "the same arguments, for another device or with other options", vocabulary.OPTIONS
-        return "; ".join(changes), vocabulary.OPTIONS if changes[0].startswith("option") else vocabulary.ARGUMENTS
+            return _SAME_ARGUMENTS, vocabulary.OPTIONS
+        if all(change.kind is _OPTION for change in changes):
+            return several(changes), vocabulary.OPTIONS
+        return several(changes), vocabulary.ARGUMENTS
 
 
 def _from_cache(kernel: Any, compiled: dict[Any, Any]) -> deque[Specialisation]:
-    latest = [each for each in islice(reversed(compiled.values()), _NEAREST_OF) if hasattr(type(each), "_init_handles")]
-    found = [
-        specialisation(kernel, each.src.signature, each.src.constants, each.src.attrs, each.metadata._asdict())
-        for each in reversed(latest)
-    ]
-    return deque(found, maxlen=_NEAREST_OF)
+    found: deque[Specialisation] = deque(maxlen=_NEAREST_OF)
+    for binary in islice(reversed(compiled.values()), _NEAREST_OF):
+        is_finished = hasattr(type(binary), "_init_handles")
+        if is_finished:
+            source, options = binary.src, binary.metadata._asdict()
+            found.appendleft(specialisation(kernel, source.signature, source.constants, source.attrs, options))
+    return found
 
 
-def _changes(old: Specialisation, now: Specialisation) -> list[str]:
-    return [
-        f"{'option' if name.startswith('option ') else 'argument'} `{name.removeprefix('option ')}`: "
-        f"{old.get(name)} became {now[name]}"
-        for name in now
-        if old.get(name) != now[name]
-    ]
+def _changes(old: Specialisation, now: Specialisation) -> list[Cause]:
+    changes = []
+    for name, after in now.arguments.items():
+        before = old.arguments.get(name)
+        if before != after:
+            changes.append(argument(name, Cause(BECAME, old=before, new=after)))
+    for name, after in now.options.items():
+        if old.options[name] != after:
+            changes.append(Cause(_OPTION, name, old.options[name], after))
+    return changes
 
 
-def of_tuning(tuner: Any, keywords: dict[str, Any]) -> str | None:
-    """The tuner's key is the values that the user named, and then the dtypes."""
+def of_tuning(tuner: Any, keywords: dict[str, Any]) -> Cause | None:
+    """Why an autotuner searches again. Its key is the values that the user named, and then the dtypes."""
     if not tuner.cache:
         return None
-    arguments, last = tuner.nargs | keywords, next(reversed(tuner.cache))
+    arguments = tuner.nargs | keywords
     names = [name for name in tuner.keys if name in arguments]
-    pairs = (
-        (name, describe_value(old), describe_value(arguments[name])) for name, old in zip(names, last, strict=False)
-    )
-    changes = [f"tuning key `{name}`: {old} became {new}" for name, old, new in pairs if old != new]
-    return "; ".join(changes) or "the dtypes of its arguments changed"
+    last_key = next(reversed(tuner.cache))
+    changes = []
+    for name, old in zip(names, last_key, strict=False):
+        before, after = describe_value(old), describe_value(arguments[name])
+        if before != after:
+            changes.append(Cause(_TUNING_KEY, name, before, after))
+    return several(changes) if changes else _TUNING_DTYPES
