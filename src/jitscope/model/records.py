@@ -13,6 +13,8 @@ from jitscope.model.vocabulary import STAGES, TUNING, TUNING_SUFFIX
 
 @dataclass(kw_only=True)
 class Process:
+    """One Python process of a run."""
+
     pid: int
     host: str
     rank: int | None
@@ -34,6 +36,8 @@ class Step:
 
 @dataclass(kw_only=True, slots=True)
 class Build:
+    """One compile or cache load. Its times are its own, without those of the builds that it needed."""
+
     id: int
     name: str
     framework: str
@@ -48,12 +52,12 @@ class Build:
     signature: str | None
     parent: int | None
     steps: list[Step] = field(repr=False)
-    _process: int = internal(0)
-    _unit: str = internal("")
-    _reason: str | None = internal()
-    _cache_reason: str | None = internal()
-    _can_cache: bool = internal(True)
-    _ours: bool = internal(False)
+    _process: int = internal(0)  # its position among the processes
+    _unit: str = internal("")  # equal for builds of the same thing
+    _reason: str | None = internal()  # why it was built again in its process; see `vocabulary`
+    _cache_reason: str | None = internal()  # why a disk cache missed; see `vocabulary`
+    _can_cache: bool = internal(True)  # whether the user could switch a cache on
+    _ours: bool = internal(False)  # `cache` is about our cache, not the framework's
     _uncompiled: bool = internal(False)  # parsed or transformed, but never compiled
     _spans: tuple[tuple[float, float, int], ...] = internal(())  # start and end in the run, and the thread
     # The if/elif chains in a stencil: file, line, branches, masks, and share of the stencil's nodes.
@@ -126,6 +130,8 @@ class Hotspot:
 
 @dataclass(kw_only=True, slots=True)
 class Kernel:
+    """All calls of one compiled function on one rank."""
+
     name: str
     framework: str
     file: str | None
@@ -180,6 +186,8 @@ class Spread:
 
 @dataclass(kw_only=True)
 class Finding:
+    """Time that could be saved, with its cause and its fix."""
+
     id: str
     message: str
     cost_s: float

@@ -15,17 +15,20 @@ CACHE, VERIFY = "cache", "verify"  # the same for the build cache, and for check
 # Distinct problem sizes remembered per kernel; native/tally.c has the same limit.
 MAX_SIZES = 1024
 
-# Why a function was built again. A build's `cause` has the words; its `reason` is one of these.
+# Why a function was built again. A build's `cause` has the particulars; its `reason` is one of these, and chooses
+# the fix.
 ARGUMENTS = "arguments"  # its argument types differ from those of every earlier build
 DECLARED = "declared"  # it is one of several signatures that the user listed
 OPTIONS = "options"  # its compiler options differ from those of the last build
 REDEFINED = "redefined"  # the same thing was built before, and thrown away
 SOURCE = "source"  # its code differs from that of the last build
 LAUNCH_SHAPE = "launch-shape"  # the driver specialised it for another work-group size
+TUNING = "tuning"  # it is one of the configurations that an autotuner tries
+
+# Why a disk cache missed. A build's `cache_reason` is one of these.
 STALE_CACHE = "stale-cache"  # a disk cache holds an older version
 UNSTABLE_KEY = "unstable-key"  # a disk cache holds this very code, under another key
 TOO_QUICK = "too-quick"  # a disk cache does not store what took so little time
-TUNING = "tuning"  # it is one of the configurations that an autotuner tries
 
 # The name of all the operations that a framework compiles one at a time, outside any function of the user's.
 EAGER = "eager operations"

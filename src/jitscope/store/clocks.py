@@ -6,7 +6,9 @@ from collections.abc import Iterable
 
 from jitscope.store.events import Clock
 
-_TICK_NS, _SECOND_NS = 20_000_000, 1_020_000_000  # what a file's time may be off by
+# What a file's time may be off by: usually, and on a file system that keeps whole seconds.
+_TICK_NS = 20_000_000
+_SECOND_NS = 1_020_000_000
 
 
 def corrections(readings: Iterable[tuple[str, Clock | None]], reference: str | None) -> dict[str, int]:
@@ -20,6 +22,8 @@ def corrections(readings: Iterable[tuple[str, Clock | None]], reference: str | N
     for host, reading in readings:
         if reading:
             behind[host] = max(behind.get(host, reading.behind), reading.behind)
-            noise = _SECOND_NS if reading.whole_seconds else noise
-    base = behind.get(reference or "", next(iter(behind.values()), 0))
+            if reading.whole_seconds:
+                noise = _SECOND_NS
+    of_first_host = next(iter(behind.values()), 0)
+    base = behind.get(reference or "", of_first_host)
     return {host: lag - base for host, lag in behind.items() if abs(lag - base) > noise}

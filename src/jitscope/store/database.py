@@ -16,7 +16,7 @@ from itertools import chain, islice, repeat
 from operator import attrgetter
 from pathlib import Path
 from sys import intern
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -70,8 +70,7 @@ def save(capture: Capture, path: Path) -> None:
             _insert(database, "run", Capture, [capture])
             for table, kind in {"builds": Build, **_PLAIN_TABLES}.items():
                 _insert(database, table, kind, getattr(capture, table))
-            steps = ((b.id, s.stage, _storable(s.name), s.total_s) for b in capture.builds for s in b.steps)
-            _insert_rows(database, "steps", steps)
+            _insert_rows(database, "steps", _step_rows(capture.builds))
             database.commit()
         os.replace(partial, path)
     except sqlite3.OperationalError as error:
@@ -105,6 +104,7 @@ def read(path: Path) -> Capture:
 
 
 def _check(database: sqlite3.Connection) -> None:
+    """Raise `ValueError` unless every table is exactly that of the schema, and holds values of the right types."""
     with closing(sqlite3.connect(":memory:")) as model:
         model.executescript(SCHEMA)
         listing = "SELECT name, sql FROM sqlite_master WHERE type IN ('table', 'view')"
@@ -121,7 +121,7 @@ def _check(database: sqlite3.Connection) -> None:
 
 
 def _unpacks_to_more(rows: Iterable[tuple[bytes]], limit: int) -> bool:
-    """Found out without holding any of it."""
+    """Whether the rows unpack to more than `limit` bytes, found out without holding any of them."""
     for (packed,) in rows:
         stream = zlib.decompressobj()
         for start in range(0, len(packed), 1 << 12):
@@ -136,10 +136,10 @@ def _read(database: sqlite3.Connection) -> Capture:
     for build, stage, name, total_s in database.execute("SELECT * FROM steps ORDER BY rowid"):
         steps[build].append(Step(intern(stage), intern(name), total_s))
     (run,) = _select(database, "run", Capture)
-    run |= {table: [kind(**row) for row in _select(database, table, kind)] for table, kind in _PLAIN_TABLES.items()}
-    capture = Capture(
-        **run, builds=[Build(**row, steps=steps[row["id"]]) for row in _select(database, "builds", Build)]
-    )
+    for table, record in _PLAIN_TABLES.items():
+        run[table] = [record(**row) for row in _select(database, table, record)]
+    builds = [Build(**row, steps=steps[row["id"]]) for row in _select(database, "builds", Build)]
+    capture = Capture(**run, builds=builds)
     _check_links(capture)
     return capture
 
@@ -149,50 +149,71 @@ def _check_links(capture: Capture) -> None:
     owners = {row.build for row in capture.passes} | {row.build for row in capture.llvm_reports}
     processes = {build._process for build in capture.builds}
     processes |= {window[0] for kernel in capture.kernels for window in kernel._activity}
-    if (
-        len(ids) < len(capture.builds)
-        or owners - ids - {None}
-        or max(processes, default=0) >= max(len(capture.processes), 1)
-    ):
+    has_repeated_id = len(ids) < len(capture.builds)
+    has_unknown_build = bool(owners - ids - {None})
+    has_unknown_process = max(processes, default=0) >= max(len(capture.processes), 1)
+    if has_repeated_id or has_unknown_build or has_unknown_process:
         raise ValueError("it refers to a build or a process that is not in it")
 
 
-def _fields(columns: list[str], record: Any) -> list[str]:
-    """The field of `record` that each column holds. An internal field's name starts with an underscore."""
-    names = [_RENAMED.get(column, column) for column in columns]
-    return [f"_{name}" if f"_{name}" in record.__dataclass_fields__ else name for name in names]
+class _Column(NamedTuple):
+    name: str
+    field: str  # of the record. An internal one's name starts with an underscore.
+    is_text: bool  # or bytes, as opposed to a number
+
+
+def _columns(database: sqlite3.Connection, table: str, record: Any) -> list[_Column]:
+    columns = []
+    for _, name, declared, *_ in database.execute(f"PRAGMA table_info({table})"):
+        field = _RENAMED.get(name, name)
+        if f"_{field}" in record.__dataclass_fields__:
+            field = f"_{field}"
+        columns.append(_Column(name, field, declared in ("TEXT", "BLOB")))
+    return columns
 
 
 def _insert(database: sqlite3.Connection, table: str, record: Any, rows: list[Any]) -> None:
-    info = database.execute(f"PRAGMA table_info({table})").fetchall()
-    columns = []
-    for (_, name, kind, *_), key in zip(info, _fields([column[1] for column in info], record), strict=True):
-        values = map(attrgetter(key), rows)
-        columns.append(map(_encoder(name), values) if kind in ("TEXT", "BLOB") else values)
-    _insert_rows(database, table, zip(*columns, strict=True))
+    by_column = []
+    for column in _columns(database, table, record):
+        values = map(attrgetter(column.field), rows)
+        by_column.append(map(_encoder(column.name), values) if column.is_text else values)
+    _insert_rows(database, table, zip(*by_column, strict=True))
+
+
+def _step_rows(builds: list[Build]) -> Iterator[tuple[Any, ...]]:
+    for build in builds:
+        for step in build.steps:
+            yield build.id, step.stage, _storable(step.name), step.total_s
 
 
 def _insert_rows(database: sqlite3.Connection, table: str, rows: Iterator[tuple[Any, ...]]) -> None:
     while batch := list(islice(rows, _BATCH)):
-        places = ", ".join([f"({', '.join('?' * len(batch[0]))})"] * len(batch))
+        one_row = f"({', '.join('?' * len(batch[0]))})"
+        places = ", ".join([one_row] * len(batch))
         database.execute(f"INSERT INTO {table} VALUES {places}", list(chain.from_iterable(batch)))
 
 
 def _select(database: sqlite3.Connection, table: str, record: Any) -> Iterator[dict[str, Any]]:
-    info = database.execute(f"PRAGMA table_info({table})").fetchall()
-    keys = _fields([column[1] for column in info], record)
-    decoders = {at: _decoder(name) for at, name, kind, *_ in info if kind in ("TEXT", "BLOB") or name in FLAG_COLUMNS}
+    """Each row as the keyword arguments of its record. A batch is decoded by column, which is quicker than by row."""
+    columns = _columns(database, table, record)
+    fields = [column.field for column in columns]
+    decoders = {
+        position: _decoder(column.name)
+        for position, column in enumerate(columns)
+        if column.is_text or column.name in FLAG_COLUMNS
+    }
     rows = database.execute(f"SELECT * FROM {table} ORDER BY rowid")
     while batch := rows.fetchmany(_BATCH):
-        columns: list[Any] = list(zip(*batch, strict=True))
-        for at, decode in decoders.items():
-            columns[at] = [value if value is None else decode(value) for value in columns[at]]
-        yield from map(dict, map(zip, repeat(keys), zip(*columns, strict=True)))
+        by_column: list[Any] = list(zip(*batch, strict=True))
+        for position, decode in decoders.items():
+            by_column[position] = [value if value is None else decode(value) for value in by_column[position]]
+        decoded_rows = zip(*by_column, strict=True)
+        yield from map(dict, map(zip, repeat(fields), decoded_rows))
 
 
 @lru_cache(1 << 12)
 def _storable(text: str | None) -> str | None:
-    """A file name may hold bytes that are not UTF-8, which SQLite would refuse."""
+    """The text with escapes for any bytes that are not UTF-8, as in some file names. SQLite would refuse them."""
     return text and text.encode(errors="backslashreplace").decode()
 
 
@@ -207,15 +228,23 @@ def _encoder(column: str) -> Callable[[Any], Any]:
         return str
     if column not in JSON_COLUMNS:
         return _storable
-    encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
-    return lambda value: None if value is None else "[]" if value == () else encode(value)
+    as_json = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
+
+    def encode(value: Any) -> str | None:
+        if value is None:
+            return None
+        return "[]" if value == () else as_json(value)  # a short cut, since most are empty
+
+    return encode
 
 
 def _decoder(column: str) -> Callable[[Any], Any]:
     if column == "raw_text":
         return lambda packed: zlib.decompress(packed).decode()
+    if column in FLAG_COLUMNS:
+        return bool
     if column not in JSON_COLUMNS:
-        return bool if column in FLAG_COLUMNS else intern
+        return intern
     parse = shapes.parser(JSON_COLUMNS[column])
 
     def decode(text: str) -> Any:

@@ -10,10 +10,12 @@ PASS_SUMS = ("total", "runs", "judged", "unchanged", "sized", "size_before", "si
 
 
 class Event(Struct, tag_field="event", tag=str.lower, gc=False):
-    """Times are nanoseconds on the process's monotonic clock."""
+    """One line of a log. Times are nanoseconds on the process's monotonic clock."""
 
 
 class AnyFormat(Struct):
+    """The part of a log's first line that every format has."""
+
     format: Count
 
 
@@ -118,7 +120,7 @@ class Kernel(Event):
 
 
 class Calls(Event):
-    """Has the fields of `Totals`."""
+    """Calls to add to a kernel's totals. It has the fields of `Totals`."""
 
     kernel: Count
     calls: Count = 0

@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from jitscope.model.records import Capture, Notice
+from jitscope.model.records import Capture, Kernel, Notice
 from jitscope.model.wording import duration, names, plural
 from jitscope.store.logs import ProcessLog
 
 
-def unseen(kernels: list[tuple[str, str]]) -> list[Notice]:
-    """`kernels` are names, each with the reason that its calls cannot be seen."""
-    return [
-        Notice(id="untimed", message=f"Calls of {names(n for n, w in kernels if w == why)} are not timed: {why}.")
-        for why in dict.fromkeys(why for _, why in kernels)
-    ]
-
-
 def explain(
-    folder: Path, found: list[ProcessLog], unread: list[Path], capture: Capture, unseen: list[Notice]
+    folder: Path, found: list[ProcessLog], unread: list[Path], capture: Capture, unseen: list[tuple[str, str]]
 ) -> Iterator[Notice]:
-    failures = [_opening(path) for path in sorted(folder.glob("*.failed")) if path.is_file()]
+    """The warnings of a run, and those that its processes logged.
+
+    `unread` are the logs that could not be read. `unseen` has the name of each kernel whose calls cannot be seen, and
+    the reason.
+    """
     if not folder.is_dir():
         yield Notice(
             id="logs-lost",
@@ -34,6 +31,7 @@ def explain(
             id="damaged-log",
             message=f"{plural(len(unread), 'log')} could not be read at all: {names(path.name for path in unread)}.",
         )
+    failures = [_opening(path) for path in sorted(folder.glob("*.failed")) if path.is_file()]
     for failure in failures:
         yield Notice(id="not-started", message=f"The recorder could not start in {failure}.")
     for log in found:
@@ -41,15 +39,11 @@ def explain(
         if log.damaged_lines:
             damage = f"{plural(log.damaged_lines, 'line')} of the log of process {log.header.pid}"
             yield Notice(id="damaged-log", message=f"{damage} could not be read, so its figures may be too low.")
-    yield from _cut_off(found)
-    yield from unseen
+    if cut_off := [log for log in found if _is_cut_off(log)]:
+        yield _incomplete(cut_off)
+    yield from _unseen(unseen)
     if untimed := [kernel for kernel in capture.kernels if kernel.untimed_calls]:
-        yield Notice(
-            id="untimed",
-            message=f"{plural(sum(kernel.untimed_calls or 0 for kernel in untimed), 'call')} of "
-            f"{names(kernel.name for kernel in untimed)} gave no device time. Either the launch failed or had not "
-            "finished, or its OpenCL queue was made without profiling, before the recording began or outside PyOpenCL.",
-        )
+        yield _untimed(untimed)
     if not (capture.builds or capture.kernels or failures):
         yield Notice(id="nothing-recorded", message=f"Nothing was recorded: {_why_nothing(found)}")
 
@@ -59,21 +53,49 @@ def _opening(path: Path) -> str:
         return file.read(1000)
 
 
-def _cut_off(found: list[ProcessLog]) -> Iterator[Notice]:
+def _is_cut_off(log: ProcessLog) -> bool:
+    if not log.has_worked:
+        return False
+    if log.under_way:
+        return True
     # A pool's workers are killed as a matter of course, and have written each task's calls by then.
-    lost = [log for log in found if log.under_way or not (log.end or log.is_pool_worker)]
-    lost = [log for log in lost if log.has_worked]
-    if lost:
-        rank = "" if lost[0].header.rank is None else f" (rank {lost[0].header.rank})"
-        who = f"Process {lost[0].header.pid}{rank} was" if len(lost) == 1 else f"{len(lost):,} processes were"
-        begun = [(event.time + log.offset, event.name) for log in lost for event in log.under_way.values()]
-        since = duration(max(min(begun)[0], 0) / 1e9) if begun else None
-        building = f", while building {names(name for _, name in begun)} (begun {since} into the run)" if begun else ""
-        yield Notice(
-            id="incomplete",
-            message=f"{who} killed, still running, or left without disk space{building}. "
-            "Everything up to the last second before that is here.",
-        )
+    return log.end is None and not log.is_pool_worker
+
+
+def _incomplete(logs: list[ProcessLog]) -> Notice:
+    header = logs[0].header
+    if len(logs) > 1:
+        who = f"{len(logs):,} processes were"
+    elif header.rank is None:
+        who = f"Process {header.pid} was"
+    else:
+        who = f"Process {header.pid} (rank {header.rank}) was"
+    what = f"{who} killed, still running, or left without disk space"
+
+    begun = [(event.time + log.offset, event.name) for log in logs for event in log.under_way.values()]
+    if begun:
+        earliest_ns = max(min(time for time, _ in begun), 0)
+        what += f", while building {names(name for _, name in begun)}"
+        what += f" (begun {duration(earliest_ns / 1e9)} into the run)"
+    return Notice(id="incomplete", message=f"{what}. Everything up to the last second before that is here.")
+
+
+def _unseen(kernels: list[tuple[str, str]]) -> Iterator[Notice]:
+    by_reason = defaultdict(list)
+    for name, why in kernels:
+        by_reason[why].append(name)
+    for why, group in by_reason.items():
+        yield Notice(id="untimed", message=f"Calls of {names(group)} are not timed: {why}.")
+
+
+def _untimed(kernels: list[Kernel]) -> Notice:
+    calls = plural(sum(kernel.untimed_calls or 0 for kernel in kernels), "call")
+    return Notice(
+        id="untimed",
+        message=f"{calls} of {names(kernel.name for kernel in kernels)} gave no device time. "
+        "Either the launch failed or had not finished, or its OpenCL queue was made without profiling, "
+        "before the recording began or outside PyOpenCL.",
+    )
 
 
 def _why_nothing(found: list[ProcessLog]) -> str:

@@ -33,6 +33,8 @@ _MAX_NOTE = 1 << 24
 
 
 class _Started(Struct):
+    """What a launcher writes as it signs in."""
+
     command: list[str]
     rank: Count
     ranks: Count
@@ -46,6 +48,8 @@ class _Started(Struct):
 
 
 class _Ended(Struct):
+    """What a launcher writes as it signs out."""
+
     status: Integer
     start: Count
     wall: Count
@@ -65,7 +69,7 @@ class Launcher:
     _clock: dict[str, Any] | None = None
 
     def sign_out(self, status: int, start_ns: int, wall_ns: int) -> bool:
-        """False if the folder is gone, or the disk full."""
+        """Say how the program ended. Returns False if the folder is gone, or the disk full."""
         partial = self.folder / f"{self.rank}.ending"
         try:
             partial.write_text(json.dumps({"status": status, "start": start_ns, "wall": wall_ns, "clock": self._clock}))
@@ -88,18 +92,12 @@ class Launcher:
 
 
 def sign_in(target: Path, job: str, rank: int, ranks: int, command: list[str]) -> Launcher:
-    """All launchers of a job give the same `job`. A job may hold several runs, so its folders are numbered.
-
-    A rank joins the first that it is not yet in, or else begins the next.
-    """
+    """Join the folder of this run's logs. All launchers of a job give the same `job`."""
     stem = f"{target.name[:180]}{_MARK}{job}."
     note = {"command": command, "rank": rank, "ranks": ranks, "host": platform.node(), "pid": os.getpid()}
     note |= {"start": time.time_ns(), "machine": vars(machine.describe())}
     while True:
-        found = (path.name.removeprefix(stem) for path in target.parent.glob(glob.escape(stem) + "*"))
-        numbers = sorted(int(each) for each in found if each.isdecimal())
-        free = (n for n in numbers if not (target.with_name(f"{stem}{n}") / f"{rank}.started").exists())
-        folder = target.with_name(f"{stem}{next(free, max(numbers, default=0) + 1)}")
+        folder = _folder_for(rank, target.parent, stem)
         folder.mkdir(exist_ok=True)
         try:
             with (folder / f"{rank}.started").open("x") as file:
@@ -115,27 +113,42 @@ def sign_in(target: Path, job: str, rank: int, ranks: int, command: list[str]) -
             raise
 
 
+def _folder_for(rank: int, parent: Path, stem: str) -> Path:
+    """The first of a job's folders that this rank is not yet in, or else the next. Each run of the job has one."""
+    suffixes = [path.name.removeprefix(stem) for path in parent.glob(glob.escape(stem) + "*")]
+    numbers = sorted(int(suffix) for suffix in suffixes if suffix.isdecimal())
+    for number in numbers:
+        folder = parent / f"{stem}{number}"
+        if not (folder / f"{rank}.started").exists():
+            return folder
+    return parent / f"{stem}{max(numbers, default=0) + 1}"
+
+
 def is_folder(path: Path) -> bool:
+    """Whether this is the folder of a run's logs."""
     return path.is_dir() and any(each.stat().st_size for each in path.glob("*.started"))
 
 
 def started_ns(folder: Path) -> int:
-    """By the file system's clock, which is also that of a recording's file."""
+    """When a run began, by the file system's clock, which is also that of a recording's file."""
     with contextlib.suppress(OSError, ValueError):
         return min(path.stat().st_mtime_ns for path in folder.glob("*.started"))
     return 0
 
 
 def folders_in(parent: Path, name: str | None = None) -> list[Path]:
-    """Those of one recording, or of any."""
+    """The folders of logs of one recording, or of any."""
     pattern = ("*" if name is None else glob.escape(name[:180])) + _MARK + "*"
     return [path for path in parent.glob(pattern) if is_folder(path)]
 
 
 def newer_than(target: Path) -> Path | None:
     """The logs of a run that should have replaced `target`, but was killed or is still going."""
-    latest = max(folders_in(target.resolve().parent, target.resolve().name), key=started_ns, default=None)
-    return latest if latest and (not target.is_file() or started_ns(latest) > target.stat().st_mtime_ns) else None
+    resolved = target.resolve()
+    latest = max(folders_in(resolved.parent, resolved.name), key=started_ns, default=None)
+    if latest and target.is_file() and started_ns(latest) <= target.stat().st_mtime_ns:
+        return None
+    return latest
 
 
 def clear(launcher: Launcher, target: Path) -> None:
@@ -148,18 +161,32 @@ def clear(launcher: Launcher, target: Path) -> None:
 
 
 def _is_dead(folder: Path) -> bool:
-    """A launcher on another host cannot be asked, and a job may write nothing for hours."""
-    notes = (_note(path, _Started) for path in folder.glob("*.started") if not path.with_suffix(".ended").exists())
-    can_ask = os.path.isdir("/proc/self")
-    return all(can_ask and note.host == platform.node() and not _is_running(note.pid) for note in filter(None, notes))
+    """Whether a run is known to be over.
+
+    A launcher on another host cannot be asked, and a job may write nothing for hours.
+    """
+    for path in folder.glob("*.started"):
+        if path.with_suffix(".ended").exists():
+            continue
+        note = _note(path, _Started)
+        if note is None:
+            continue
+        can_ask = note.host == platform.node() and os.path.isdir("/proc/self")
+        if not can_ask or _is_running(note.pid):
+            return False
+    return True
 
 
 def _is_running(pid: int) -> bool:
-    """A killed launcher stays in /proc until its parent, or a slow init, has waited for it."""
     try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[:1] != [b"Z"]
-    except OSError as error:
-        return not isinstance(error, (FileNotFoundError, ProcessLookupError))
+        status = Path(f"/proc/{pid}/stat").read_bytes()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+    except OSError:
+        return True
+    # A killed launcher stays in /proc, as a zombie, until its parent or a slow init has waited for it.
+    after_name = status.rpartition(b")")[2]
+    return after_name.split()[:1] != [b"Z"]
 
 
 def read(folder: Path) -> Capture:
@@ -168,19 +195,42 @@ def read(folder: Path) -> Capture:
     started = sorted(filter(None, notes), key=lambda note: note.rank)
     if not started:
         raise JitscopeError(f"{folder} is a damaged folder of logs: it does not say what was run. Record again.")
+    first = started[0]
     ends = [(note, _note(folder / f"{note.rank}.ended", _Ended)) for note in started]
     ended = [(note.host, end) for note, end in ends if end]
-    first, is_over = started[0], len(ended) == len(started)
-    shifts = clocks.corrections([(host, end.clock) for host, end in ended], first.host)
-    spans = [(end.start + shifts.get(host, 0), end.wall) for host, end in ended]
-    running = [note for note, end in ends if note.host == first.host and not end]
-    start = min([start for start, _ in spans] + [note.start for note in running], default=first.start)
-    capture = merge.merge(folder, start, max(map(sum, spans)) - start if is_over else None, first.host)
+    is_over = len(ended) == len(started)
+
+    start_ns, wall_ns = _extent(ends)
+    capture = merge.merge(folder, start_ns, wall_ns, first.host)
     capture.command, capture.machine = first.command, first.machine
-    capture.exit_status = next((end.status for _, end in ended if end.status), 0 if is_over else None)
-    silent = {note.rank for note in started if first.ranks > 1} - {each.rank for each in capture.processes}
+    if failures := [end.status for _, end in ended if end.status]:
+        capture.exit_status = failures[0]
+    elif is_over:
+        capture.exit_status = 0
+
+    silent: set[int] = set()
+    if first.ranks > 1:
+        silent = {note.rank for note in started} - {process.rank for process in capture.processes}
     capture.warnings[:0] = _gaps(len(started), len(ended), first.ranks, sorted(silent))
     return capture
+
+
+def _extent(launchers: list[tuple[_Started, _Ended | None]]) -> tuple[int, int | None]:
+    """When a job began, on the clock of its first launcher's host, and how long it took if it is over."""
+    first, _ = launchers[0]
+    shifts = clocks.corrections([(note.host, end.clock) for note, end in launchers if end], first.host)
+    starts, finishes = [], []
+    for note, end in launchers:
+        if end:
+            start = end.start + shifts.get(note.host, 0)
+            starts.append(start)
+            finishes.append(start + end.wall)
+        elif note.host == first.host:  # another host's clock is known only once a launcher there has ended
+            starts.append(note.start)
+    start = min(starts)
+    if len(finishes) < len(launchers):
+        return start, None
+    return start, max(finishes) - start
 
 
 def _note(path: Path, shape: type[_Note]) -> _Note | None:

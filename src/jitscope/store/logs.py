@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import islice
@@ -26,7 +26,7 @@ _parse = shapes.parser(reduce(or_, Event.__subclasses__()))
 
 @dataclass
 class Builds:
-    """Nearly all of a log's size, which can go once it has been merged."""
+    """What a log says of its builds. It is nearly all of the log's size, and can go once it has been merged."""
 
     latest: dict[int, events.Build] = field(default_factory=dict)  # the last description of each, with all its steps
     spans: dict[int, list[tuple[int, int, int]]] = field(default_factory=lambda: defaultdict(list))
@@ -64,12 +64,18 @@ class ProcessLog:
                 self.damaged_lines += 1
             else:
                 self._add(event)
-        if not self.damaged_lines:  # which would explain both of these
-            self.damaged_lines = len(self.totals.keys() - self.kernels.keys())  # calls of a kernel that it never named
-            for totals in self.totals.values():
-                if sum(totals.histogram.values()) > totals.timed:
-                    totals.histogram, self.damaged_lines = {}, self.damaged_lines + 1
+        if not self.damaged_lines:  # which would explain any contradiction
+            self._check_totals()
         self.has_worked = bool(self.frameworks or self.under_way or self.builds.latest or self.kernels)
+
+    def _check_totals(self) -> None:
+        """Count as damage what is well formed, but cannot be true."""
+        never_described = self.totals.keys() - self.kernels.keys()
+        self.damaged_lines += len(never_described)
+        for totals in self.totals.values():
+            if sum(totals.histogram.values()) > totals.timed:
+                totals.histogram = {}
+                self.damaged_lines += 1
 
     def _add(self, event: Event) -> None:
         self.end = None
@@ -78,7 +84,8 @@ class ProcessLog:
         elif type(event) is events.Build:
             self._add_build(event)
         elif type(event) is events.Building:
-            self.under_way[event.id], self.last_seen = event, max(self.last_seen, event.time)
+            self.under_way[event.id] = event
+            self.last_seen = max(self.last_seen, event.time)
         elif type(event) is events.Kernel:
             self.kernels[event.id] = event
         elif type(event) is events.Framework:
@@ -94,7 +101,8 @@ class ProcessLog:
         elif type(event) is events.Worker:
             self.is_pool_worker = True
         elif type(event) is events.End:
-            self.end, self.last_seen = event, max(self.last_seen, event.time)
+            self.end = event
+            self.last_seen = max(self.last_seen, event.time)
 
     def _add_build(self, event: events.Build) -> None:
         number, builds = event.id, self.builds
@@ -106,31 +114,40 @@ class ProcessLog:
         builds.latest[number] = event
         for row in event.passes:
             if row.asked_for or PASSES in self.header.extras:  # another log may be the one that wants it
-                row.skippable = row.total if row.skip else 0
-                known = builds.passes[number].setdefault((row.tool, row.name), row)
-                if known is not row:
-                    for name in PASS_SUMS:
-                        setattr(known, name, getattr(known, name) + getattr(row, name))
-                    known.skip = known.skip or row.skip
+                self._add_pass(number, row)
         if event.span:
             builds.spans[number].append(event.span)
             self.last_seen = max(self.last_seen, event.span[1])
             self.under_way.pop(number, None)
 
+    def _add_pass(self, build: int, row: events.PassRow) -> None:
+        row.skippable = row.total if row.skip else 0
+        known = self.builds.passes[build].setdefault((row.tool, row.name), row)
+        if known is not row:
+            for name in PASS_SUMS:
+                setattr(known, name, getattr(known, name) + getattr(row, name))
+            known.skip = known.skip or row.skip
+
     def _add_calls(self, event: events.Calls) -> None:
         self.totals[event.kernel].add(event)  # type: ignore[arg-type]
         if event.window or event.windows:
             known = self.activity[event.kernel]
-            known += [(*event.window, event.calls, event.total)] if event.window else event.windows
+            if event.window:
+                known.append((*event.window, event.calls, event.total))
+            else:
+                known += event.windows
             self.last_seen = max(self.last_seen, known[-1][1])
             if len(known) > windows.MOST + 1:
                 known[:] = windows.thinned(known, windows.MOST // 2)
 
 
 def begin(path: Path) -> ProcessLog | None:
-    """Read only who wrote it. None if that cannot be read."""
-    header, clock, *_ = *islice(_events(path), 2), None, None
-    if (version := header.format if isinstance(header, events.Process) else _format_of(path)) > FORMAT:
+    """Open a log, and read only who wrote it. None if that cannot be read."""
+    with closing(_events(path)) as lines:
+        header = next(lines, None)
+        clock = next(lines, None)
+    version = header.format if isinstance(header, events.Process) else _format_of(path)
+    if version > FORMAT:
         raise JitscopeError(
             f"{path} is a log in format {version}, and this jitscope reads up to format {FORMAT}. "
             "Upgrade jitscope to open it."
@@ -141,14 +158,17 @@ def begin(path: Path) -> ProcessLog | None:
 
 
 def _format_of(path: Path) -> int:
-    """A later format's first line may have other fields. 0 if it names none."""
+    """The format that a log names, or 0. The first line of a later format may have other fields."""
     with suppress(OSError, ValueError), path.open("rb") as file:
         return int(shapes.parser(events.AnyFormat)(file.readline(MAX_LINE)).format)
     return 0
 
 
-def _events(path: Path) -> Iterator[Event | None]:
-    """None stands for a damaged line. A torn last line is passed over, and a line that is too long ends the log."""
+def _events(path: Path) -> Generator[Event | None, None, None]:
+    """The events of a log, with None for each damaged line.
+
+    A torn last line is passed over, and a line that is too long ends the log.
+    """
     try:
         with path.open("rb") as file:
             while line := file.readline(MAX_LINE):

@@ -23,7 +23,8 @@ def describe() -> Machine:
     settings = {name: os.environ[name] for name in _VARIABLES if name in os.environ}
     for name, path in _FILES.items():
         if text := _text(path).strip():
-            settings[name] = chosen[1] if (chosen := re.search(r"\[(\w+)\]", text)) else text
+            chosen = re.search(r"\[(\w+)\]", text)  # as in "always [madvise] never"
+            settings[name] = chosen[1] if chosen else text
     model = re.search(r"^model name\s*: (.+)$", _text("/proc/cpuinfo"), re.MULTILINE)
     return Machine(
         host=platform.node(),

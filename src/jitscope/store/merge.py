@@ -23,16 +23,16 @@ _WINDOWS = 250_000  # of the whole job
 
 @without_collecting()
 def merge(folder: Path, start_ns: int, wall_ns: int | None, host: str | None = None) -> Capture:
-    """`start_ns` is since the epoch, on the clock of `host`. Without `wall_ns`, the run lasts as long as its logs.
+    """The capture of all the logs in a folder.
 
-    What the last process spent on our own counting comes off the wall time.
+    `start_ns` is since the epoch, on the clock of `host`. Without `wall_ns`, the run lasts as long as its logs.
     """
-    paths = [path for path in sorted(folder.glob(f"*{LOG_SUFFIX}")) if path.is_file()]
-    found = [log for log in map(logs.begin, paths) if log]
+    found, unread = _begin_logs(folder)
     shifts = clocks.corrections(((log.header.host, log.clock) for log in found), host)
     for log in found:
         log.offset = log.header.epoch + shifts.get(log.header.host, 0) - start_ns
     found.sort(key=lambda log: log.header.start + log.offset)
+
     capture = Capture(machine=machine.describe())
     logs_of_rank = Counter(log.header.rank for log in found)
     ranks: dict[int | None, list[tuple[int, ProcessLog]]] = defaultdict(list)
@@ -41,30 +41,59 @@ def merge(folder: Path, start_ns: int, wall_ns: int | None, host: str | None = N
         log.read()
         capture.processes.append(_process(log))
         _add_builds(capture, log, index)
-        room = windows.room_for(len(log.activity), _WINDOWS // len(found))
-        log.activity.update({number: windows.thinned(each, room) for number, each in log.activity.items()})
-        log.builds, rank = logs.Builds(), log.header.rank
+        log.builds = logs.Builds()
+        _thin_activity(log, _WINDOWS // len(found))
+        rank = log.header.rank
         ranks[rank].append((index, log))
         if len(ranks[rank]) == logs_of_rank[rank]:
             capture.kernels += _kernels(ranks.pop(rank), unseen)
-    if wall_ns is None:
-        wall_ns = max((log.last_seen + log.offset for log in found), default=0)
-    ends = [(log.end.time + log.offset, log.end.settling) for log in found if log.end]
-    capture.wall_s = max(wall_ns - max(ends, default=(0, 0))[1], 0) / 1e9
+
+    capture.wall_s = _wall_s(found, wall_ns)
     capture.hotspots = _hotspots(found)
     capture.builds.sort(key=lambda build: build._spans[0][0] if build._spans else 0)
     capture.kernels.sort(key=lambda row: -(row.total_s or 0))
-    unread = [path for path in paths if path.stat().st_size and not logs.begin(path)] if len(found) < len(paths) else []
-    capture.warnings = list(dict.fromkeys(gaps.explain(folder, found, unread, capture, gaps.unseen(unseen))))
+    warnings = gaps.explain(folder, found, unread, capture, unseen)
+    capture.warnings = list(dict.fromkeys(warnings))  # each only once
     return capture
 
 
+def _begin_logs(folder: Path) -> tuple[list[ProcessLog], list[Path]]:
+    """The logs whose first line can be read, and the paths of the others that are not empty."""
+    found, unread = [], []
+    for path in sorted(folder.glob(f"*{LOG_SUFFIX}")):
+        if not path.is_file() or not path.stat().st_size:
+            continue
+        if log := logs.begin(path):
+            found.append(log)
+        else:
+            unread.append(path)
+    return found, unread
+
+
+def _thin_activity(log: ProcessLog, most: int) -> None:
+    room = windows.room_for(len(log.activity), most)
+    for kernel, activity in log.activity.items():
+        log.activity[kernel] = windows.thinned(activity, room)
+
+
+def _wall_s(found: list[ProcessLog], wall_ns: int | None) -> float:
+    """The wall time, less what the last process spent on our own counting."""
+    if wall_ns is None:
+        wall_ns = max((log.last_seen + log.offset for log in found), default=0)
+    ends = [(log.end.time + log.offset, log.end.settling) for log in found if log.end]
+    _, settling_ns = max(ends, default=(0, 0))
+    return max(wall_ns - settling_ns, 0) / 1e9
+
+
 def _add_builds(capture: Capture, log: ProcessLog, process: int) -> None:
+    """Add a log's builds, and what belongs to them, under ids that are unique in the capture."""
     builds = log.builds
     kept = sorted(number for number, event in builds.latest.items() if not event.discarded and event.steps)
     ids = {number: len(capture.builds) + position for position, number in enumerate(kept, 1)}
     capture.builds += _builds(log, process, ids)
-    capture.passes += [_pass(row, ids[n]) for n in kept if n in builds.passes for row in builds.passes[n].values()]
+    for number in kept:
+        if number in builds.passes:
+            capture.passes += [_pass(row, ids[number]) for row in builds.passes[number].values()]
     capture.llvm_reports += [_llvm(event, ids[event.build]) for event in builds.llvm if event.build in ids]
     capture.remarks += [_remark(event, ids[event.build]) for event in builds.remarks if event.build in ids]
 
@@ -74,6 +103,8 @@ def kernel_row(description: dict[str, Any], totals: Totals, rank: int | None) ->
     timed = seen and totals.timed > 0
     counts = sorted(totals.histogram.items())
     median = histogram.median(counts) if timed and counts else None
+    if median is not None:
+        median = min(max(median, totals.low), totals.high)  # a bucket is wider than the exact extremes
     return Kernel(
         name=description["name"],
         framework=description["framework"],
@@ -84,7 +115,7 @@ def kernel_row(description: dict[str, Any], totals: Totals, rank: int | None) ->
         untimed_calls=totals.untimed if seen else None,
         total_s=totals.total / 1e9 if timed else None,
         min_s=totals.low / 1e9 if timed else None,
-        median_s=min(max(median, totals.low), totals.high) / 1e9 if median is not None else None,
+        median_s=median / 1e9 if median is not None else None,
         max_s=totals.high / 1e9 if timed else None,
         clock=description.get("clock"),
         device=description.get("device"),
@@ -112,10 +143,11 @@ def _process(log: ProcessLog) -> Process:
 
 
 def _builds(log: ProcessLog, process: int, ids: dict[int, int]) -> Iterator[Build]:
-    """Ranks repeat each other's texts, so each is kept once."""
+    """The builds that have an id. Ranks repeat each other's texts, so each text is interned."""
     builds, offset = log.builds, log.offset
     for number in ids:
         event = builds.latest[number]
+        spans = [((start + offset) / 1e9, (end + offset) / 1e9, thread) for start, end, thread in builds.spans[number]]
         yield Build(
             id=ids[number],
             name=intern(event.name),
@@ -136,7 +168,7 @@ def _builds(log: ProcessLog, process: int, ids: dict[int, int]) -> Iterator[Buil
             _can_cache=event.can_cache,
             _ours=event.ours,
             _uncompiled=event.uncompiled,
-            _spans=tuple([((a + offset) / 1e9, (b + offset) / 1e9, thread) for a, b, thread in builds.spans[number]]),
+            _spans=tuple(spans),
             _chains=event.chains,
         )
 
@@ -168,10 +200,12 @@ def _remark(event: events.Remark, build: int) -> Remark:
 
 def _hotspots(found: list[ProcessLog]) -> list[Hotspot]:
     spots: dict[tuple[Any, ...], Hotspot] = {}
-    for stage, name, file, line, ns, samples in (row for log in found for row in log.hotspots):
-        empty = Hotspot(stage=stage, name=name, file=file, line=line, total_s=0.0, samples=0)
-        spot = spots.setdefault((stage, name, file, line), empty)
-        spot.total_s, spot.samples = spot.total_s + ns / 1e9, spot.samples + samples
+    for log in found:
+        for stage, name, file, line, ns, samples in log.hotspots:
+            empty = Hotspot(stage=stage, name=name, file=file, line=line, total_s=0.0, samples=0)
+            spot = spots.setdefault((stage, name, file, line), empty)
+            spot.total_s += ns / 1e9
+            spot.samples += samples
     return sorted(spots.values(), key=lambda spot: -spot.total_s)
 
 
@@ -184,14 +218,19 @@ def _kernels(found: list[tuple[int, ProcessLog]], unseen: list[tuple[str, str]])
             if not (totals.calls or kernel.unseen):
                 continue
             if kernel.key in merged:
-                merged[kernel.key][1].add(totals)
-            activity = merged.setdefault(kernel.key, (kernel, totals, []))[2]
+                _, known, activity = merged[kernel.key]
+                known.add(totals)
+            else:
+                activity = []
+                merged[kernel.key] = kernel, totals, activity
             for start, end, calls, total in log.activity[number]:
                 activity.append((index, (start + log.offset) / 1e9, (end + log.offset) / 1e9, calls, total / 1e9))
         log.kernels, log.totals, log.activity = {}, {}, {}
+
+    _, first_log = found[0]
     for kernel, totals, activity in merged.values():
         description = {key: intern(value) if type(value) is str else value for key, value in asdict(kernel).items()}
-        row = kernel_row(description, totals, found[0][1].header.rank)
+        row = kernel_row(description, totals, first_log.header.rank)
         row._activity = tuple(activity)
         if kernel.unseen:
             unseen.append((row.name, kernel.unseen))

@@ -64,11 +64,16 @@ _SIGNED = {"exit_status", "line", "start_s", "end_s"}
 
 
 def is_wrong(column: str, declared: str, required: bool) -> str:
-    """An SQL condition. SQLite lets any column hold anything."""
-    kinds = {"REAL": "'real', 'integer'"}.get(declared, repr(declared.lower())) + ("" if required else ", 'null'")
-    tests = [f"typeof({column}) NOT IN ({kinds})"]
+    """An SQL condition that holds if a column has a value that it should not. SQLite lets any hold anything."""
+    types = [declared.lower()]
+    if declared == "REAL":
+        types.append("integer")
+    if not required:
+        types.append("null")
+    tests = [f"typeof({column}) NOT IN ({', '.join(map(repr, types))})"]
     if declared in ("REAL", "INTEGER"):
-        tests.append(f"{column} NOT BETWEEN {-1e18 if column in _SIGNED else 0} AND 1e18")
+        lowest = -1e18 if column in _SIGNED else 0
+        tests.append(f"{column} NOT BETWEEN {lowest} AND 1e18")
     if column == "stage":
         tests.append(f"{column} NOT IN {STAGES}")
     return " OR ".join(tests)
