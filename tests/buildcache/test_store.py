@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jitscope.buildcache import leases
-from jitscope.buildcache.manifest import digest, explain_miss
-from jitscope.buildcache.store import Store
+from jitscope.buildcache.manifest import UNNAMED, Input, digest, explain_miss
+from jitscope.buildcache.store import Artifact, DamagedEntryError, Store
 
 SLOT = digest("slot")
 
 
 def manifest(**values):
-    return {name: (digest(str(value)), str(value)) for name, value in values.items()}
+    return {name: Input(digest(str(value)), str(value)) for name, value in values.items()}
 
 
 @pytest.fixture
@@ -26,39 +26,50 @@ def store(tmp_path):
 
 
 def publish(store, number):
-    store.publish(SLOT, "f", "test", manifest(n=number), b"pay\nload" * 100, {"n": number})
-    return store.find(SLOT, manifest(n=number))
+    store.publish(SLOT, "f", "test", manifest(n=number), Artifact(b"pay\nload" * 100, {"n": number}))
+    return store.path_for(SLOT, manifest(n=number))
 
 
 def test_a_miss_is_explained_by_the_nearest_manifest():
     stored = [manifest(a=1, b=1, c=1), manifest(a=2, b=1, c=2), manifest(a=9)]
-    assert explain_miss(stored, manifest(a=2, b=5, c=2)) == "`b` changed from 1 to 5"
+    assert str(explain_miss(stored, manifest(a=2, b=5, c=2))) == "`b` changed from 1 to 5"
     assert explain_miss([], manifest(a=1)) is None
+    assert str(explain_miss([manifest(a=1, b=1)], manifest(c=1, d=1, a=2))) == (
+        "`a` changed from 1 to 2; `c` is new; and 2 more"
+    )
+
+
+def test_the_unnamed_input_explains_a_miss_only_if_no_other_does():
+    old = manifest(a=1) | {UNNAMED: Input("old", "a type")}
+    assert str(explain_miss([old], manifest(a=1) | {UNNAMED: Input("new", "a type")})) == "a type changed"
+    assert str(explain_miss([old], manifest(a=2) | {UNNAMED: Input("new", "a type")})) == "`a` changed from 1 to 2"
 
 
 @given(st.data())
 def test_any_damage_to_an_entry_is_noticed(tmp_path_factory, data):
     store = Store(tmp_path_factory.mktemp("damage"))
-    path = publish(store, 1).path
+    path = publish(store, 1)
     whole = path.read_bytes()
     position = data.draw(st.integers(0, len(whole) - 1))
     flipped = bytes([whole[position] ^ data.draw(st.integers(1, 255))])
     path.write_bytes(whole[:position] + data.draw(st.sampled_from([b"", flipped + whole[position + 1 :]])))
-    entry = store.find(SLOT, manifest(n=1))
-    assert entry is None or store.read(entry) is None
+    assert list(store.damaged()) == [path]
 
 
 def test_an_entry_under_another_manifests_name_is_not_believed(store):
-    publish(store, 1).path.rename(store.path_for(SLOT, manifest(n=2)))
-    assert store.read(store.find(SLOT, manifest(n=2))) is None
+    publish(store, 1).rename(store.path_for(SLOT, manifest(n=2)))
+    with pytest.raises(DamagedEntryError):
+        store.read(store.path_for(SLOT, manifest(n=2)))
 
 
 def test_the_least_recently_used_go_first(store):
     published = [publish(store, number) for number in range(3)]
-    for age, entry in enumerate(published):
-        os.utime(entry.path, (age, age))
-    assert store.read(published[0]) == b"pay\nload" * 100
-    assert store.prune(2 * published[0].size) == (1, published[1].size)
+    for age, path in enumerate(published):
+        os.utime(path, (age, age))
+    assert store.read(published[0]) == Artifact(b"pay\nload" * 100, {"n": 0})
+    store.mark_used(published[0])
+    size = published[0].stat().st_size
+    assert store.prune(2 * size) == (1, size)
     assert [entry.details["n"] for entry in store.variants(SLOT)] == [0, 2]
 
 

@@ -5,7 +5,10 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
+
+if TYPE_CHECKING:
+    from jitscope.buildcache.backends import Backend
 
 _Arguments = ParamSpec("_Arguments")
 _Compiled = TypeVar("_Compiled")
@@ -21,12 +24,18 @@ def cached_build(function: Callable[_Arguments, _Compiled]) -> Callable[_Argumen
     @functools.wraps(function)
     def build(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Compiled:
         cache = _dace_cache()
-        result: _Compiled = cache.run_pipeline(function, args, kwargs) if cache else function(*args, **kwargs)
+        if cache is None:
+            return function(*args, **kwargs)
+        result: _Compiled = cache.run_pipeline(function, args, kwargs)
         return result
 
     return build
 
 
-def _dace_cache() -> Any:
-    runtime = getattr(sys.modules.get("jitscope.buildcache.runtime"), "active", None)
-    return getattr(runtime, "dace", None)
+def _dace_cache() -> Backend | None:
+    """DaCe's cache, if it is on. If the cache has not been imported, this leaves it so."""
+    if "jitscope.buildcache.runtime" not in sys.modules:
+        return None
+    from jitscope.buildcache import runtime
+
+    return runtime.active.backends.get("dace") if runtime.active else None

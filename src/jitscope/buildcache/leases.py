@@ -1,11 +1,13 @@
 """Lets one process build while the others wait.
 
-A lease is a folder, because `mkdir` is atomic on cluster file systems, where locks are not to be relied on.
+A lease is a folder that holds one file, named after its owner. It is a folder because `mkdir` is atomic on cluster
+file systems, where locks are not to be relied on. The owner touches it at intervals, to show that it is alive.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -13,12 +15,16 @@ from time import monotonic, sleep
 
 from jitscope.buildcache.store import Store, remove
 from jitscope.recorder.background import Background
+from jitscope.recorder.faults import is_interruption
 
-RENEW_S, EXPIRE_S = 2.0, 30.0
+RENEW_S = 2.0
+EXPIRE_S = 30.0
 _POLL_S = 0.05
 
 
 class Leases:
+    """The leases that this process holds."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._held: set[Path] = set()
@@ -29,33 +35,36 @@ class Leases:
 
         Look for the entry again afterwards. This only saves work: nothing goes wrong if two build. A process that
         holds a lease never waits here, so there is no deadlock; and nobody waits twice, so a build that cannot be
-        stored is not done in turns.
+        stored is not done by one process after another.
         """
         lease = entry.with_suffix(".lease")
         try:
-            if not self._create(lease) and (self._held or not _outwait(lease)):
-                return lambda: None
+            is_ours = self._create(lease)
+            if not is_ours and not self._held:
+                is_ours = _wait_or_take_over(lease)
         except OSError as error:  # a folder that cannot be written to is reported when the entry is
-            if error.errno is None:
+            if is_interruption(error):
                 raise
+            is_ours = False
+        if not is_ours:
             return lambda: None
         self._keep(lease)
-        return lambda: self.release(lease)
+        return functools.partial(self.release, lease)
 
     def wait_for(self, lease: Path) -> bool:
         """Take a lease however long that takes; its holder must then wait for no other. Raises OSError.
 
         Returns whether the last holder had abandoned it.
         """
-        abandoned = False
-        while not (abandoned or self._create(lease)):
-            abandoned = _outwait(lease)
+        was_abandoned = False
+        while not was_abandoned and not self._create(lease):
+            was_abandoned = _wait_or_take_over(lease)
         self._keep(lease)
-        return abandoned
+        return was_abandoned
 
     def holds(self, lease: Path) -> bool:
-        """One that has expired may be someone else's now."""
-        return lease in self._held and (lease / _owner(os.getpid())).exists()
+        """Whether we have taken the lease, and nobody has taken it over since."""
+        return lease in self._held and (lease / _owner_name(os.getpid())).exists()
 
     def release(self, lease: Path) -> None:
         is_ours = self.holds(lease)
@@ -63,9 +72,14 @@ class Leases:
         if is_ours:
             remove(lease)
 
+    def keep_renewing(self) -> None:
+        """Have the thread renew the leases once more, if there are any. A fork stops it."""
+        if self._held:
+            self.thread.request()
+
     def _keep(self, lease: Path) -> None:
         self._held.add(lease)
-        self.thread.request()
+        self.keep_renewing()
 
     def _create(self, lease: Path) -> bool:
         self._store.make_folder(lease.parent)
@@ -74,18 +88,18 @@ class Leases:
         except FileExistsError:
             return False
         lease.chmod(lease.parent.stat().st_mode & 0o7777)
-        (lease / _owner(os.getpid())).touch()
+        (lease / _owner_name(os.getpid())).touch()
         return True
 
     def _renew(self) -> None:
         for lease in list(self._held):
             with contextlib.suppress(OSError):
                 os.utime(lease)
-            self.thread.request()
+        self.keep_renewing()
 
 
-def _owner(pid: int | str) -> str:
-    """Containers on one host share its name, but not their process numbers."""
+def _owner_name(pid: int | str) -> str:
+    """Names a process of this host. Containers on one host share its name, but not their process numbers."""
     try:
         namespace = os.stat("/proc/self/ns/pid").st_ino
     except OSError:
@@ -93,27 +107,42 @@ def _owner(pid: int | str) -> str:
     return f"{os.uname().nodename}-{namespace}-{pid}"
 
 
-def _outwait(lease: Path) -> bool:
+def _wait_or_take_over(lease: Path) -> bool:
     """Wait until the lease is gone, or take it over and return True. Hosts' clocks differ, so only changes count."""
-    seen, since = None, monotonic()
+    last_renewal = None
+    unchanged_since = monotonic()
     while True:
         try:
-            renewed, owners = lease.stat().st_mtime_ns, os.listdir(lease)
+            renewal = lease.stat().st_mtime_ns
+            owners = os.listdir(lease)
         except FileNotFoundError:
             return False
-        if renewed != seen:
-            seen, since = renewed, monotonic()
-        if monotonic() - since > EXPIRE_S or any(map(_is_dead, owners)):
-            ours = lease / _owner(os.getpid())
-            with contextlib.suppress(FileNotFoundError):  # of several who wait, only one can rename it
-                (lease / owners[0]).rename(ours) if owners else ours.touch()
-                return True
+        if renewal != last_renewal:
+            last_renewal = renewal
+            unchanged_since = monotonic()
+        is_abandoned = monotonic() - unchanged_since > EXPIRE_S or any(map(_is_dead, owners))
+        if is_abandoned and _take_over(lease, owners):
+            return True
         sleep(_POLL_S)
 
 
+def _take_over(lease: Path, owners: list[str]) -> bool:
+    """Put our name in the owner's place. Of several who try, only one can rename the owner's file."""
+    ours = lease / _owner_name(os.getpid())
+    try:
+        if owners:
+            (lease / owners[0]).rename(ours)
+        else:
+            ours.touch()
+    except FileNotFoundError:
+        return False
+    return True
+
+
 def _is_dead(owner: str) -> bool:
+    """Whether the owner is known to have ended, which can only be known on its own host."""
     pid = owner.rpartition("-")[2]
-    if not pid.isdecimal() or owner != _owner(pid):
+    if not pid.isdecimal() or owner != _owner_name(pid):
         return False
     try:
         os.kill(int(pid), 0)

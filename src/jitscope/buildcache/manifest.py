@@ -4,9 +4,26 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable
+from typing import NamedTuple
 
-# By a label in the user's terms, such as "physics.GAIN": a digest, and a short text for messages ("" for none).
-Manifest = dict[str, tuple[str, str]]
+from jitscope.model import causes
+from jitscope.model.causes import Cause
+
+# The label of an input that stands for all that has no name of its own. Its text says what that may be.
+UNNAMED = "the rest"
+
+_CHANGES_SHOWN = 2
+
+
+class Input(NamedTuple):
+    """One thing that a build depends on."""
+
+    digest: str
+    text: str = ""  # its value in a few words, for messages
+
+
+# By a label in the user's terms, such as "physics.GAIN".
+Manifest = dict[str, Input]
 
 
 class UntrackableError(Exception):
@@ -14,6 +31,7 @@ class UntrackableError(Exception):
 
 
 def digest(*parts: str | bytes | memoryview) -> str:
+    """A hash of the parts, in which their boundaries count too."""
     hasher = hashlib.sha256()
     for part in parts:
         data = part.encode(errors="surrogatepass") if isinstance(part, str) else part
@@ -23,24 +41,46 @@ def digest(*parts: str | bytes | memoryview) -> str:
 
 
 def digest_of(manifest: Manifest) -> str:
-    return digest(*(part for label in sorted(manifest) for part in (label, manifest[label][0])))
+    """A hash of the labels and their digests. The order and the texts do not count."""
+    parts = []
+    for label in sorted(manifest):
+        parts += [label, manifest[label].digest]
+    return digest(*parts)
 
 
-def changes(old: Manifest, new: Manifest) -> list[str]:
-    """What differs, with changed values first: the rest usually follows from them."""
-    changed = [label for label in new if label in old and old[label][0] != new[label][0]]
-    valued = [label for label in changed if old[label][1] and new[label][1] and old[label][1] != new[label][1]]
-    return [
-        *(f"`{label}` changed from {old[label][1]} to {new[label][1]}" for label in valued),
-        *(f"`{label}` changed" for label in changed if label not in valued),
-        *(f"`{label}` is new" for label in new if label not in old),
-        *(f"`{label}` is no longer used" for label in old if label not in new),
-    ]
+def includes(manifest: Manifest, part: Manifest) -> bool:
+    """Whether the manifest has every input of `part`, unchanged."""
+    return all(label in manifest and manifest[label].digest == each.digest for label, each in part.items())
 
 
-def explain_miss(stored: Iterable[Manifest], new: Manifest) -> str | None:
-    """Compare with the nearest stored manifest; of equals, the first. None if there is nothing to compare with."""
-    nearest = min(filter(None, (changes(old, new) for old in stored)), key=len, default=None)
-    if nearest is None:
+def changes(old: Manifest, new: Manifest) -> list[Cause]:
+    """The named inputs that differ. Changed values come first, since the rest usually follows from them."""
+    with_values, without_values, added = [], [], []
+    for label, after in new.items():
+        before = old.get(label)
+        if label == UNNAMED or (before and before.digest == after.digest):
+            continue
+        if before is None:
+            added.append(Cause(causes.NEW, label))
+        elif before.text and after.text and before.text != after.text:
+            with_values.append(Cause(causes.CHANGED_FROM, label, before.text, after.text))
+        else:
+            without_values.append(Cause(causes.CHANGED, label))
+    removed = [Cause(causes.GONE, label) for label in old if label not in new and label != UNNAMED]
+    return with_values + without_values + added + removed
+
+
+def explain_miss(stored: Iterable[Manifest], new: Manifest) -> Cause | None:
+    """How `new` differs from the nearest stored manifest; of equally near ones, the first.
+
+    None if there is nothing to compare with.
+    """
+    wanted = digest_of(new)
+    differences = [changes(old, new) for old in stored if digest_of(old) != wanted]
+    if not differences:
         return None
-    return "; ".join(nearest[:2]) + (f"; and {len(nearest) - 2} more" if len(nearest) > 2 else "")
+    nearest = min(differences, key=len)
+    if nearest:
+        return causes.several(nearest, most=_CHANGES_SHOWN)
+    unnamed = new[UNNAMED].text if UNNAMED in new else "something"
+    return causes.statement(f"{unnamed} changed")

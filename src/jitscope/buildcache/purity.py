@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from jitscope.buildcache.packages import top_level
+
 _PURE_MODULES = {"abc", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "decimal", "enum"}
 _PURE_MODULES |= {"fractions", "functools", "itertools", "math", "numbers", "operator", "re", "string", "struct"}
 _PURE_MODULES |= {"textwrap", "types", "typing", "warnings"}
@@ -10,21 +12,29 @@ _IMPURE |= {"breakpoint", "load", "loadtxt", "genfromtxt", "fromfile", "memmap",
 # Ways into the state of this process, such as its addresses. These are told by name, whatever they are looked up on.
 _STATEFUL = {"ctypes", "addressof", "__array_interface__", "binding", "get_cython_function_address"}
 _STATEFUL |= {"get_num_threads", "get_thread_id", "get_parallel_chunksize", "threading_layer"}
-_NAME_BY_VALUE = {"getattr", "hasattr", "attrgetter", "methodcaller"}
+_STATEFUL_MODULES = ("numpy.random", "numpy.ctypeslib", "llvmlite.binding")
+_ATTRIBUTE_READERS = {"getattr", "hasattr", "attrgetter", "methodcaller"}
 
 
 def is_pure(module: str, name: str, compilers: frozenset[str]) -> bool:
-    """`compilers` are the packages, such as the framework itself, whose contents are in the manifest."""
-    package = module.partition(".")[0].lstrip("_")
-    known = package in _PURE_MODULES or package in compilers
-    stateful = name in _STATEFUL or module.startswith(("numpy.random", "numpy.ctypeslib", "llvmlite.binding"))
-    return known and name not in _IMPURE and not stateful
+    """Whether a library's function depends on its arguments alone; with no name, whether the module's may.
+
+    `compilers` are the packages, such as the framework itself, whose contents are in the manifest.
+    """
+    if name in _IMPURE or name in _STATEFUL or module.startswith(_STATEFUL_MODULES):
+        return False
+    package = top_level(module).lstrip("_")
+    return package in _PURE_MODULES or package in compilers
 
 
-def stateful_names(names: frozenset[str], imports: bool) -> list[str]:
-    """What is imported inside a function cannot be resolved beforehand, so then all impure names count."""
-    return sorted(names & (_STATEFUL | _IMPURE | {"random"} if imports else _STATEFUL))
+def stateful_names(names: frozenset[str], has_imports: bool) -> list[str]:
+    """Those of a function's attribute names that may lead to the state of the process."""
+    suspects = _STATEFUL
+    if has_imports:  # what a function imports cannot be resolved beforehand
+        suspects = _STATEFUL | _IMPURE | {"random"}
+    return sorted(names & suspects)
 
 
 def reads_any_attribute(name: str) -> bool:
-    return name in _NAME_BY_VALUE
+    """Whether the function takes an attribute's name as a value."""
+    return name in _ATTRIBUTE_READERS

@@ -1,138 +1,122 @@
-"""The cache of one process. It works with or without a recording, and reports to one if there is."""
+"""The cache of one process: its store, its leases, and the frameworks' hooks. It needs no recording."""
 
 from __future__ import annotations
 
 import atexit
-import gc
 import os
 import sys
+from _thread import _local
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from jitscope.buildcache import folder
 from jitscope.buildcache.leases import Leases
-from jitscope.buildcache.manifest import Manifest
-from jitscope.buildcache.store import Entry, Store, remove
+from jitscope.buildcache.states import Failed
+from jitscope.buildcache.store import Artifact, Store
 from jitscope.model.errors import JitscopeError
 from jitscope.recorder import session
-from jitscope.recorder.adapters import Framework
+from jitscope.recorder.faults import describe_fault, is_interruption
 from jitscope.recorder.hooks import Hooks
 from jitscope.recorder.imports import ImportWatcher
 
-# The collector's threshold during a build. Compilers make many objects and little cyclic garbage.
-_RARELY = 200_000
+if TYPE_CHECKING:
+    from jitscope.buildcache.backends import Backend, Rule
+    from jitscope.buildcache.manifest import Manifest
+    from jitscope.buildcache.request import Key
+    from jitscope.recorder.adapters import Framework
+
+
+class _Thread(_local):
+    def __init__(self) -> None:
+        self.fault_handlers: list[Callable[[], None]] = []  # one for each build under way, the innermost last
 
 
 class Runtime:
-    """A framework's `caching.install(runtime, hooks)` places its hooks, once the program has imported it."""
+    """What all the builds of a process share. Each one goes through it in an `Attempt`."""
 
-    def __init__(self, verifying: bool) -> None:
+    def __init__(self, verifying: bool = False) -> None:
         self.store = Store(folder.location())
-        self.verifying = verifying  # build even on a hit, and `verified` the two
-        self.refusal: str | None = None  # why nothing at all can be cached
-        self.imports = ImportWatcher(self.failed)
-        self.dace: Any = None  # DaCe's cache, for `cached_build` and for NDSL
-        self.dace_rules: list[Any] = []  # how the frameworks on top of DaCe describe their objects to it
         self.leases = Leases(self.store)
-        self._limit = 0
-        self._grown = False
-        self._warned: set[str] = set()
+        self.verifying = verifying  # build even on a hit, and compare the two
+        self.refusal: str | None = None  # why nothing at all can be cached
+        self.imports = ImportWatcher(self._failed_to_install)
+        self.backends: dict[str, Backend] = {}
+        self.rules: dict[str, list[Rule]] = defaultdict(list)  # for each backend
+        self._thread = _Thread()
+        self._size_limit = 0
+        self._has_grown = False
+        self._printed: set[str] = set()
         try:
-            self._limit = folder.size_limit()
+            self._size_limit = folder.size_limit()
             self.store.open()
         except JitscopeError as error:
-            self._give_up("the cache folder cannot be used", str(error))
+            self._do_without_folder(str(error))
         except OSError as error:
-            self._give_up("the cache folder cannot be used", self._cannot_write(error))
+            self._do_without_folder(self._cannot_write(error))
 
     def watch(self, framework: Framework) -> None:
-        def start(_: ModuleType) -> None:
+        """Have the framework's `caching.install` place its hooks, once the program has imported the framework."""
+
+        def install(_: ModuleType) -> None:
             name = f"jitscope.frameworks.{framework.module}.caching"
             __import__(name)
             sys.modules[name].install(self, Hooks(self, framework.title))
 
-        self.imports.when_imported(framework.module, start)
+        self.imports.when_imported(framework.module, install)
 
-    # Telling the user
+    def publish(self, key: Key, manifest: Manifest, artifact: Artifact) -> None:
+        """Add an entry, or warn that the folder cannot take it."""
+        try:
+            self.store.publish(key.slot, key.name, key.framework, manifest, artifact)
+        except OSError as error:
+            if is_interruption(error):
+                raise
+            self.warn("cache-unusable", self._cannot_write(error))
+        else:
+            self._has_grown = True
 
-    @property
-    def is_recorded(self) -> bool:
-        return session.active is not None
+    # Warnings and faults
 
     def warn(self, identifier: str, message: str, lasting: bool = False) -> None:
+        """Warn in the recording, or else once on standard error."""
         if identifier == "hook-missing":  # we would not see all that a build depends on
             self.refusal = "this version of the framework lacks a hook that the cache needs"
         if session.active:
             session.active.warn(identifier, message, lasting)
-        elif message not in self._warned and sys.stderr:
-            self._warned.add(message)
+        elif message not in self._printed and sys.stderr:
+            self._printed.add(message)
             print(f"jitscope: warning: {message}", file=sys.stderr)
 
-    def failed(self, error: BaseException) -> None:
-        """After a fault in our own code, nothing that it has gathered can be trusted."""
-        message = session.describe_fault(error)
-        self.refusal = "of a fault in jitscope"
-        self.warn("hook-failed", message)
+    def warn_of_fault(self, error: BaseException) -> None:
+        self.warn("hook-failed", describe_fault(error))
 
-    def report(self, outcome: str, cause: str | None = None) -> None:
-        """Give the recorded build, if there is one, its `cache`. A refusal's cause completes "not cached, because"."""
-        build = session.active.builds.current if session.active else None
-        if build:
-            build.cache, build.discarded, build.ours = outcome, False, True
-            if cause:
-                build.explain(f"not cached, because {cause}" if outcome == "refused" else cause)
+    def failed(self, error: BaseException) -> None:
+        """Deal with an exception from one of our hooks. It costs the build that this thread is in, and no other."""
+        if self._thread.fault_handlers:
+            self._thread.fault_handlers[-1]()
+        self.warn_of_fault(error)
 
     @contextmanager
-    def step(self, name: str) -> Iterator[None]:
-        """Time spent on the cache is a step of the recorded build."""
-        finish = session.active.builds.step("load", name) if session.active else None
+    def faults_going_to(self, handler: Callable[[], None]) -> Iterator[None]:
+        """Call `handler` if a hook fails on this thread, unless it does so within a build that is further in."""
+        handlers = self._thread.fault_handlers
+        handlers.append(handler)
         try:
             yield
         finally:
-            if finish:
-                finish(None, None)
+            handlers.remove(handler)
 
-    # Entries
+    def _failed_to_install(self, error: BaseException) -> None:
+        """With only some of its hooks in place, the cache would miss a part of every build."""
+        self.refusal = Failed.reason
+        self.warn_of_fault(error)
 
-    def read(self, entry: Entry) -> bytes | None:
-        payload = self.store.read(entry)
-        if payload is None:
-            self.warn("cache-damaged", f"The cache entry of `{entry.name}` was damaged, so it was built again.")
-        return payload
-
-    def lease(self, slot: str, manifest: Manifest) -> Callable[[], None]:
-        """See `Leases.take`."""
-        with self.step("waiting for another process's build"):
-            return self.leases.take(self.store.path_for(slot, manifest))
-
-    def publish(
-        self, slot: str, name: str, framework: str, manifest: Manifest, payload: bytes, details: dict[str, Any]
-    ) -> None:
-        try:
-            self.store.publish(slot, name, framework, manifest, payload, details)
-            self._grown = True
-        except OSError as error:
-            self.warn("cache-unusable", self._cannot_write(error))
-
-    def verified(self, entry: Entry, same: bool) -> None:
-        if not same:
-            remove(entry.path)
-            self.warn("cache-mismatch", f"`{entry.name}` built differently from its cache entry, which was removed.")
-        self.report("hit" if same else "miss", "verified against a fresh build" if same else None)
-
-    def hurry(self) -> Callable[[], None]:
-        """Collect garbage less often until the returned function is called."""
-        usual = gc.get_threshold()
-        if not 0 < usual[0] < _RARELY:
-            return lambda: None
-        gc.set_threshold(_RARELY, *usual[1:])
-        return lambda: gc.set_threshold(*usual) if gc.get_threshold()[0] == _RARELY else None
-
-    def _give_up(self, reason: str, message: str) -> None:
-        self.refusal = reason
-        self.warn("cache-unusable", message, lasting=True)
+    def _do_without_folder(self, warning: str) -> None:
+        self.refusal = "the cache folder cannot be used"
+        self.warn("cache-unusable", warning, lasting=True)
 
     def _cannot_write(self, error: OSError) -> str:
         return (
@@ -140,25 +124,35 @@ class Runtime:
             "Make room, or set JITSCOPE_CACHE_DIR."
         )
 
-    def _at_exit(self) -> None:
-        self.leases.thread.stop()
-        if self._grown:
-            self.store.prune(self._limit)
+    # The life of the process
 
-    def _forked(self) -> None:
+    def before_fork(self) -> None:
+        self.leases.thread.stop()
+
+    def in_parent(self) -> None:
+        self.leases.keep_renewing()
+
+    def in_child(self) -> None:
         self.leases = Leases(self.store)
+
+    def at_exit(self) -> None:
+        self.leases.thread.stop()
+        if self._has_grown:
+            self.store.prune(self._size_limit)
 
 
 active: Runtime | None = None
 
 
-def enable(frameworks: Iterable[Framework], verifying: bool = False) -> None:
+def enable(frameworks: Iterable[Framework], verifying: bool = False) -> Runtime:
     """Switch the cache on for the rest of the process."""
     global active
-    if active is None:
-        runtime = active = Runtime(verifying)
-        atexit.register(runtime._at_exit)
-        os.register_at_fork(before=lambda: runtime.leases.thread.stop(), after_in_child=runtime._forked)
-        for framework in frameworks:
-            if framework.cached:
-                runtime.watch(framework)
+    if active is not None:
+        return active
+    runtime = active = Runtime(verifying)
+    atexit.register(runtime.at_exit)
+    os.register_at_fork(before=runtime.before_fork, after_in_parent=runtime.in_parent, after_in_child=runtime.in_child)
+    for framework in frameworks:
+        if framework.cached:
+            runtime.watch(framework)
+    return runtime

@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 from jitscope.buildcache import bytecode, classes
 from jitscope.buildcache.walker import ABSENT
 
+_BUILTIN_CONTAINERS = (list, dict, set)
 
-class Kept(NamedTuple):
+
+class Snapshot(NamedTuple):
     """A place that the program can change, and what it held."""
 
     read: Callable[[], Any]
@@ -23,73 +25,108 @@ class Kept(NamedTuple):
 
 
 def is_container(value: Any) -> bool:
+    """Whether `of_container` can take it."""
     kind = type(value)
-    return kind in (list, dict, set) or (kind.__name__ == "ndarray" and kind.__module__ == "numpy")
+    is_array = kind.__name__ == "ndarray" and kind.__module__ == "numpy"
+    return is_array or kind in _BUILTIN_CONTAINERS
 
 
-def of_container(container: Any) -> Kept:
-    """Shallow: the walk finds the containers within it too."""
-    if type(container) not in (list, dict, set):
-        write = functools.partial(container.__setitem__, ...)
-        return Kept(container.copy, write, lambda a, b: a.tobytes() == b.tobytes(), container.copy())
+def of_container(container: Any) -> Snapshot:
+    """A shallow snapshot of a list, a dict, a set or an array. The walk finds the containers within it too."""
+    if type(container) in _BUILTIN_CONTAINERS:
+        return Snapshot(container.copy, functools.partial(_refill, container), _has_same_items, container.copy())
+    return Snapshot(container.copy, functools.partial(container.__setitem__, ...), _has_same_bytes, container.copy())
 
-    def refill(content: Any) -> None:
-        container.clear()
-        (container.extend if type(container) is list else container.update)(content)
 
-    return Kept(container.copy, refill, lambda a, b: _identities(a) == _identities(b), container.copy())
+def _refill(container: Any, content: Any) -> None:
+    container.clear()
+    if type(container) is list:
+        container.extend(content)
+    else:
+        container.update(content)
+
+
+def _has_same_items(first: Any, second: Any) -> bool:
+    return _identities(first) == _identities(second)
 
 
 def _identities(container: Any) -> list[int]:
-    return [*map(id, container), *map(id, container.values() if type(container) is dict else ())]
+    identities = list(map(id, container))
+    if type(container) is dict:
+        identities += map(id, container.values())
+    return identities
 
 
-def of_name(namespace: dict[str, Any], name: str) -> Kept:
-    def write(value: Any) -> None:
-        namespace.pop(name) if value is ABSENT else namespace.update({name: value})
-
-    return Kept(lambda: namespace.get(name, ABSENT), write, operator.is_, namespace.get(name, ABSENT))
+def _has_same_bytes(first: Any, second: Any) -> bool:
+    return bool(first.tobytes() == second.tobytes())
 
 
-def _of_attribute(holder: Any, name: str) -> Kept:
+def of_name(namespace: dict[str, Any], name: str) -> Snapshot:
+    """A snapshot of what a name is bound to."""
+
     def read() -> Any:
+        return namespace.get(name, ABSENT)
+
+    def write(value: Any) -> None:
+        if value is ABSENT:
+            del namespace[name]
+        else:
+            namespace[name] = value
+
+    return Snapshot(read, write, operator.is_, read())
+
+
+def _of_attribute(holder: Any, name: str) -> Snapshot:
+    def read() -> Any:
+        if isinstance(holder, type):
+            return vars(holder).get(name, ABSENT)
         try:
-            return vars(holder).get(name, ABSENT) if isinstance(holder, type) else getattr(holder, name)
+            return getattr(holder, name)
         except ValueError:  # an empty cell
             return ABSENT
 
     def write(value: Any) -> None:
-        delattr(holder, name) if value is ABSENT else setattr(holder, name, value)
+        if value is ABSENT:
+            delattr(holder, name)
+        else:
+            setattr(holder, name, value)
 
-    return Kept(read, write, operator.is_, read())
+    return Snapshot(read, write, operator.is_, read())
 
 
-def of_subject(subject: Any) -> Iterator[Kept]:
-    """The names and attributes through which a function or a class reaches values."""
+def of_subject(subject: Any) -> Iterator[Snapshot]:
+    """Snapshots of the names and attributes through which a function or a class reaches values."""
     if isinstance(subject, type):
-        yield from (_of_attribute(subject, name) for name, _ in classes.members(subject))
-    if type(subject) is not FunctionType:
-        return
-    cells = dict(zip(subject.__code__.co_freevars, subject.__closure__ or (), strict=True))
-    yield of_container(vars(subject))
-    yield from (_of_attribute(subject, name) for name in ("__code__", "__defaults__", "__kwdefaults__"))
-    for scope, name, chain in bytecode.read(subject.__code__).references:
-        yield (
-            kept := _of_attribute(cells[name], "cell_contents")
-            if scope == "cell"
-            else of_name(subject.__globals__, name)
-        )
-        for attribute in chain:
-            if isinstance(kept.value, ModuleType):
-                yield (kept := of_name(vars(kept.value), attribute))
+        for name, _ in classes.members(subject):
+            yield _of_attribute(subject, name)
+    elif type(subject) is FunctionType:
+        yield of_container(vars(subject))
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            yield _of_attribute(subject, name)
+        yield from _of_references(subject)
+
+
+def _of_references(function: FunctionType) -> Iterator[Snapshot]:
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    for scope, name, attributes in bytecode.summarize(function.__code__).references:
+        if scope == "cell":
+            snapshot = _of_attribute(cells[name], "cell_contents")
+        else:
+            snapshot = of_name(function.__globals__, name)
+        yield snapshot
+        for attribute in attributes:
+            if isinstance(snapshot.value, ModuleType):
+                snapshot = of_name(vars(snapshot.value), attribute)
+                yield snapshot
 
 
 @contextmanager
-def put_back(snapshot: Iterable[Kept]) -> Iterator[None]:
-    """Only what has changed is touched."""
+def put_back(snapshots: Iterable[Snapshot]) -> Iterator[None]:
+    """Give each place its old value within the block. Only what has changed is touched."""
     with ExitStack() as undo:
-        for kept in snapshot:
-            if not kept.is_same(now := kept.read(), kept.value):
-                kept.write(kept.value)
-                undo.callback(kept.write, now)
+        for snapshot in snapshots:
+            current = snapshot.read()
+            if not snapshot.is_same(current, snapshot.value):
+                snapshot.write(snapshot.value)
+                undo.callback(snapshot.write, current)
         yield

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 def when_needed(frameworks: Sequence[Framework], verifying: bool) -> None:
+    """Switch the cache on once the recorded program imports a framework that has one."""
+
     def start(_: object) -> None:
         from jitscope.buildcache import runtime
 

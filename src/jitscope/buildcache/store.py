@@ -16,33 +16,50 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jitscope.buildcache import folder
-from jitscope.buildcache.manifest import Manifest, digest, digest_of
+from jitscope.buildcache.manifest import Input, Manifest, digest, digest_of
+
+MAX_VARIANTS = 256  # in one slot
 
 _LAYOUT = "entries-1"
-_OURS = re.compile(r"[0-9a-f]{40}(\.entry|\.lease|\.[0-9a-f]{16}\.partial)?")
+_OUR_NAMES = re.compile(r"[0-9a-f]{40}(\.entry|\.lease|\.[0-9a-f]{16}\.partial)?")
+_MAX_CHECKSUM = 64
 _MAX_HEADER = 1 << 26
 _ABANDONED_S = 3600  # a partial file or a lease this old has no writer any more
-MAX_VARIANTS = 256  # in one slot
+_BAD_HEADER = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
+
+# What a framework wants to know of an entry without unpacking its payload. It is stored as JSON.
+Details = dict[str, Any]
+
+
+class Artifact(NamedTuple):
+    """What is stored of a build."""
+
+    payload: bytes
+    details: Details
 
 
 @dataclass(frozen=True)
 class Entry:
-    """What an entry says about itself. It is only to be believed once `Store.read` has given its payload."""
+    """What an entry's header says. Its checksum has not been checked, as it is by `Store.read`."""
 
     path: Path
     name: str
     framework: str
     manifest: Manifest
-    details: dict[str, Any]  # the framework's own
+    details: Details
     size: int
-    used: float
+    used: float  # when, in seconds since the epoch
+
+
+class DamagedEntryError(Exception):
+    """An entry is not what was written under its name."""
 
 
 class Store:
-    """Methods that write raise OSError. Those that read treat what they cannot read as absent."""
+    """A folder of entries. Methods that write raise OSError; those that read take what they cannot read as absent."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -53,92 +70,110 @@ class Store:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.check_trusted(self.root)
 
+    # Reading
+
     def path_for(self, slot: str, manifest: Manifest) -> Path:
         return self._entries / slot / f"{digest_of(manifest)}.entry"
 
-    def find(self, slot: str, manifest: Manifest) -> Entry | None:
-        return _header(self.path_for(slot, manifest))
+    def slots(self) -> list[str]:
+        return [path.name for path in _listing(self._entries) if _OUR_NAMES.fullmatch(path.name)]
 
     def variants(self, slot: str) -> list[Entry]:
-        """The most recently used first."""
-        return sorted(filter(None, map(_header, self._files(slot))), key=lambda entry: -entry.used)
+        """The slot's entries, the most recently used first."""
+        entries = [_read_header(path) for path in self._files(slot, ".entry")]
+        return sorted(filter(None, entries), key=lambda entry: entry.used, reverse=True)
 
-    def slots(self) -> list[str]:
-        return [path.name for path in _listing(self._entries) if _OURS.fullmatch(path.name)]
-
-    def read(self, entry: Entry, touch: bool = True) -> bytes | None:
-        """The payload, or None if the file is damaged or no longer what `entry` describes."""
+    def read(self, path: Path) -> Artifact | None:
+        """The artifact in an entry, or None if there is no such entry. Raises `DamagedEntryError`."""
         try:
-            checksum, header, payload = entry.path.read_bytes().split(b"\n", 2)
-            intact = checksum.decode() == digest(header, payload)
-            stored = json.loads(header) if intact else None
-        except (OSError, ValueError):
+            content = path.read_bytes()
+        except OSError:
             return None
-        if not stored or stored["details"] != entry.details or digest_of(stored["manifest"]) != entry.path.stem:
-            return None
-        if touch:
-            with contextlib.suppress(OSError):  # a read-only cache still serves
-                os.utime(entry.path)
-        return payload
+        try:
+            checksum, header, payload = content.split(b"\n", 2)
+            if checksum.decode() != digest(header, payload):
+                raise DamagedEntryError(path)
+            entry = _parse_header(path, header)
+        except _BAD_HEADER:
+            raise DamagedEntryError(path) from None
+        if digest_of(entry.manifest) != path.stem:
+            raise DamagedEntryError(path)
+        return Artifact(payload, entry.details)
 
-    def publish(
-        self, slot: str, name: str, framework: str, manifest: Manifest, payload: bytes, details: dict[str, Any]
-    ) -> None:
-        header = json.dumps({"name": name, "framework": framework, "manifest": manifest, "details": details}).encode()
+    def damaged(self) -> Iterator[Path]:
+        """The entries that fail their checks."""
+        for path in self._all_entries():
+            try:
+                self.read(path)
+            except DamagedEntryError:
+                yield path
+
+    # Writing
+
+    def mark_used(self, path: Path) -> None:
+        with contextlib.suppress(OSError):  # a read-only cache still serves
+            os.utime(path)
+
+    def publish(self, slot: str, name: str, framework: str, manifest: Manifest, artifact: Artifact) -> None:
+        """Add an entry, or replace the one with that manifest."""
+        fields = {"name": name, "framework": framework, "manifest": manifest, "details": artifact.details}
+        header = json.dumps(fields).encode()
+        checksum = digest(header, artifact.payload).encode()
         path = self.path_for(slot, manifest)
         self.make_folder(path.parent)
         partial = path.with_suffix(f".{os.urandom(8).hex()}.partial")
         try:
-            partial.write_bytes(b"\n".join([digest(header, payload).encode(), header, payload]))
+            partial.write_bytes(b"\n".join([checksum, header, artifact.payload]))
             partial.chmod(0o660 if folder.is_shared(self.root) else 0o600)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-        for old in sorted(self._files(slot), key=_used)[:-MAX_VARIANTS]:
+        newest_first = sorted(self._files(slot, ".entry"), key=_used, reverse=True)
+        for old in newest_first[MAX_VARIANTS:]:
             remove(old)
 
     def make_folder(self, path: Path) -> None:
-        """With the root's permissions, whatever the umask."""
-        if path != self.root and not path.is_dir():
-            self.make_folder(path.parent)
-            with contextlib.suppress(FileExistsError):
-                path.mkdir(mode=0o700)
-                path.chmod(0o2770 if folder.is_shared(self.root) else 0o700)
-
-    def damaged(self) -> Iterator[Path]:
-        for path in self._all_files():
-            entry = _header(path)
-            if entry is None or self.read(entry, touch=False) is None:
-                yield path
+        """Create a folder and its parents with the root's permissions, whatever the umask."""
+        if path == self.root or path.is_dir():
+            return
+        self.make_folder(path.parent)
+        with contextlib.suppress(FileExistsError):
+            path.mkdir(mode=0o700)
+            path.chmod(0o2770 if folder.is_shared(self.root) else 0o700)
 
     def prune(self, limit: int) -> tuple[int, int]:
         """Remove the least recently used entries until the rest fit. Return how many went, and their bytes."""
-        sized = [(path, _size(path)) for path in sorted(self._all_files(), key=_used, reverse=True)]
-        kept = count = freed = 0
-        for path, size in sized:
-            kept += size
-            if kept > limit:
+        total = count = freed = 0
+        for path in sorted(self._all_entries(), key=_used, reverse=True):
+            size = _size(path)
+            total += size
+            if total > limit:
                 remove(path)
-                count, freed = count + 1, freed + size
+                count += 1
+                freed += size
         for slot in self.slots():
-            for path in _listing(self._entries / slot):
-                stray = _OURS.fullmatch(path.name) and path.suffix in (".partial", ".lease")
-                if stray and (not limit or time.time() - _used(path) > _ABANDONED_S):
-                    remove(path)
-            with contextlib.suppress(OSError):  # unless it is empty
-                (self._entries / slot).rmdir()
+            self._remove_leftovers(slot, even_new_ones=limit == 0)
         return count, freed
 
-    def _files(self, slot: str) -> list[Path]:
-        return [
-            path for path in _listing(self._entries / slot) if path.suffix == ".entry" and _OURS.fullmatch(path.name)
-        ]
+    def _remove_leftovers(self, slot: str, even_new_ones: bool) -> None:
+        """Remove what killed writers have left, and the slot's folder if nothing else is in it."""
+        for path in self._files(slot, ".partial", ".lease"):
+            if even_new_ones or time.time() - _used(path) > _ABANDONED_S:
+                remove(path)
+        with contextlib.suppress(OSError):
+            (self._entries / slot).rmdir()
 
-    def _all_files(self) -> list[Path]:
-        return [path for slot in self.slots() for path in self._files(slot)]
+    def _files(self, slot: str, *suffixes: str) -> list[Path]:
+        ours = [path for path in _listing(self._entries / slot) if _OUR_NAMES.fullmatch(path.name)]
+        return [path for path in ours if path.suffix in suffixes]
+
+    def _all_entries(self) -> Iterator[Path]:
+        for slot in self.slots():
+            yield from self._files(slot, ".entry")
 
 
 def remove(path: Path) -> None:
+    """Remove a file or a folder, if that can be done."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
     else:
@@ -167,13 +202,24 @@ def _size(path: Path) -> int:
         return 0
 
 
-def _header(path: Path) -> Entry | None:
+def _read_header(path: Path) -> Entry | None:
     try:
         with path.open("rb") as file:
-            file.readline(64)
-            header = json.loads(file.readline(_MAX_HEADER))
-        manifest = {str(label): (str(value), str(text)) for label, (value, text) in header["manifest"].items()}
-        name, framework = str(header["name"]), str(header["framework"])
-        return Entry(path, name, framework, manifest, dict(header["details"]), _size(path), _used(path))
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            file.readline(_MAX_CHECKSUM)
+            return _parse_header(path, file.readline(_MAX_HEADER))
+    except (OSError, *_BAD_HEADER):
         return None
+
+
+def _parse_header(path: Path, header: bytes) -> Entry:
+    fields = json.loads(header)
+    manifest = {label: Input(str(content), str(text)) for label, (content, text) in fields["manifest"].items()}
+    return Entry(
+        path=path,
+        name=str(fields["name"]),
+        framework=str(fields["framework"]),
+        manifest=manifest,
+        details=dict(fields["details"]),
+        size=_size(path),
+        used=_used(path),
+    )

@@ -5,10 +5,13 @@ from __future__ import annotations
 import hashlib
 import os
 import sys
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from jitscope.buildcache.manifest import Manifest, digest
+from jitscope.buildcache.manifest import Input, Manifest, digest
+
+NO_FILE = "absent"  # the digest of a file that cannot be read
 
 _NOT_CODE = {"__pycache__", "tests"}
 _SOURCES = (".py", ".h", ".hpp", ".c", ".cpp", ".cuh", ".cu", ".cmake", ".txt", ".yml", ".in", ".j2")
@@ -19,44 +22,57 @@ def file_digest(path: str | Path) -> str:
         with open(path, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:40]
     except OSError:
-        return "absent"
+        return NO_FILE
+
+
+def basics() -> Manifest:
+    """The inputs of every build of every framework."""
+    python = f"{sys.version} {sys.abiflags} {sys.flags.optimize} {os.uname().machine}"
+    return {"Python": Input(digest(python), sys.version.split()[0]), "jitscope": Input(_own_digest())}
+
+
+def package(name: str, sources: bool = True) -> Manifest:
+    """An imported package as an input; see `package_digest`."""
+    version = str(getattr(sys.modules[name], "__version__", ""))
+    return {name: Input(package_digest(name, sources), version)}
 
 
 @cache
-def package_digest(name: str, sources: bool = True) -> str:
+def package_digest(name: str, sources: bool) -> str:
     """The contents of an imported package.
 
     Its binaries run to hundreds of megabytes, so for those we take the hashes that the installer recorded, and
     without `sources` for its other files too. An editable install has no such record, and all of it is read.
     """
     root = Path(sys.modules[name].__path__[0])
-    records = [path.read_bytes() for path in sorted(root.parent.glob(f"{name}-*.dist-info/RECORD"))]
-    installed = sorted(row for record in records for row in record.splitlines() if row.startswith(f"{name}/".encode()))
-    parts: list[str | bytes] = [row for row in installed if b"__pycache__" not in row]
-    for folder, inner, files in os.walk(root) if sources or not parts else ():
-        inner[:] = sorted(set(inner) - _NOT_CODE)
-        for file in sorted(files):
-            if file.endswith(_SOURCES) or not installed:
-                parts += [folder.removeprefix(str(root)), file, file_digest(os.path.join(folder, file))]
+    recorded = _recorded_hashes(name, root)
+    parts: list[str | bytes] = [*recorded]
+    if sources or not recorded:
+        for path in _files(root):
+            if path.endswith(_SOURCES) or not recorded:
+                parts += [path.removeprefix(str(root)), file_digest(path)]
     return digest(*parts)
+
+
+def _recorded_hashes(name: str, root: Path) -> list[bytes]:
+    """The installer's rows for the package's files."""
+    prefix = f"{name}/".encode()
+    rows: list[bytes] = []
+    for record in root.parent.glob(f"{name}-*.dist-info/RECORD"):
+        rows += record.read_bytes().splitlines()
+    return sorted(row for row in rows if row.startswith(prefix) and b"__pycache__" not in row)
+
+
+def _files(root: Path) -> Iterator[str]:
+    for folder, subfolders, files in os.walk(root):
+        subfolders[:] = sorted(set(subfolders) - _NOT_CODE)
+        for file in sorted(files):
+            yield os.path.join(folder, file)
 
 
 @cache
 def _own_digest() -> str:
-    """Another version of the rules that made a manifest may have missed something."""
-    package = Path(__file__).parents[1]
-    rules = [
-        package / "recorder/values.py",
-        *package.glob("buildcache/*.py"),
-        *package.glob("frameworks/*/caching/*.py"),
-    ]
-    return digest(*map(file_digest, sorted(rules)))
-
-
-def basics() -> Manifest:
-    python = f"{sys.version} {sys.abiflags} {sys.flags.optimize} {os.uname().machine}"
-    return {"Python": (digest(python), sys.version.split()[0]), "jitscope": (_own_digest(), "")}
-
-
-def package(name: str, sources: bool = True) -> Manifest:
-    return {name: (package_digest(name, sources), str(getattr(sys.modules[name], "__version__", "")))}
+    """The code that makes manifests and entries. Another version of it may have missed something."""
+    root = Path(__file__).parents[1]
+    files = [root / "recorder/values.py", *root.glob("buildcache/*.py"), *root.glob("frameworks/*/caching/*.py")]
+    return digest(*map(file_digest, sorted(files)))

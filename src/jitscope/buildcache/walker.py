@@ -1,8 +1,12 @@
 """Builds a manifest from everything that a function can reach.
 
-The walk errs on the side of too much: a needless item costs a miss, and a missing one a wrong result. What it cannot
-describe becomes a refusal. Code is either *compiled*, so that only its text and the values it names matter, or *run*
-by the compiler, like an overload's body, and must then keep to `purity` as well.
+The walk errs on the side of too much: a needless input costs a miss, and a missing one a wrong result. What it cannot
+describe becomes a refusal. Three words are its own:
+
+- A value's *token* is a text that is equal for equal values, in any process.
+- A *subject* is a function or a class. It is visited once, and elsewhere its label stands for it.
+- Code is either compiled, so that only its text and the values it names matter, or *running*: run by the compiler,
+  as an overload's body is. Running code must keep to `purity` as well.
 """
 
 from __future__ import annotations
@@ -12,53 +16,26 @@ import enum
 import functools
 import struct
 import sys
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from jitscope.buildcache import bytecode, classes, purity
-from jitscope.buildcache.manifest import Manifest, digest
-from jitscope.recorder.timer import timer
-from jitscope.recorder.values import cells_of, describe_value, without_locals
+from jitscope.buildcache.manifest import Input, Manifest, digest
+from jitscope.buildcache.packages import full_name, is_standard, package_of, shortened, top_level, without_hooks
+from jitscope.recorder.values import cells_of, describe_value
 
-ABSENT = object()
+ABSENT = object()  # the value of a name that does not exist
+
 _MAX_DEPTH = 60
-_HEAP_TYPE = 1 << 9
-
-
-def package_of(thing: Any) -> str:
-    module = getattr(thing, "__module__", None)
-    return module.partition(".")[0] if isinstance(module, str) else ""
-
-
-def package_of_code(function: Any) -> str:
-    """Not by `__module__`, which `functools.wraps` copies."""
-    return str(getattr(function, "__globals__", {}).get("__name__")).partition(".")[0]
-
-
-def shortened(name: str) -> str:
-    """A qualified name as the user would write it."""
-    return without_locals(name).replace("__main__.", "")
-
-
-def python_bases(kind: type) -> list[type]:
-    """Its classes, if they keep an instance's state in `__dict__` alone. Otherwise none."""
-    own = [base for base in kind.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
-    return own if all(base.__flags__ & _HEAP_TYPE and not vars(base).get("__slots__") for base in own) else []
-
-
-def without_hooks(value: Any) -> Any:
-    """The function behind our own hooks and decorators."""
-    while type(value) is timer.Hook or (
-        type(value) is FunctionType and package_of_code(value) == "jitscope" and hasattr(value, "__wrapped__")
-    ):
-        value = value.__wrapped__
-    return value
+_MAX_TEXT = 80
+_DESCRIPTORS = (staticmethod, classmethod, property, functools.cached_property)
 
 
 class Walker:
-    """`token` gives a text that is equal for equal values in any process, and notes what they refer to.
+    """Gives values their tokens, and collects what they refer to in `manifest`.
 
     A framework derives from this, names its `compilers`, and describes its own objects in `special`.
     """
@@ -68,60 +45,61 @@ class Walker:
     def __init__(self) -> None:
         self.manifest: Manifest = {}
         self.refusal: str | None = None
-        self.objects: dict[str, Any] = {}  # the functions and classes reached, by their labels
-        self.code: set[CodeType] = set()
+        self.subjects: dict[str, Any] = {}  # by their labels
+        self.code: set[CodeType] = set()  # of the functions visited, with all that is nested in it
         self.running = False
-        self._labels: dict[int, str] = {}
-        self._visited: set[tuple[int, bool]] = set()
-        self._queue: list[tuple[Any, bool]] = []
-        self._loose_modules: dict[tuple[ModuleType, bool], set[str]] = {}  # with the names looked up so far
-        self._names: set[str] = set()
-        self._reads_any_attribute = self._runs_code = False
-        self._data_classes: list[type] = []  # whose methods only matter if the compiler runs some code
-        self._containers: list[int] = []
-        self._where = "the build"
+        self._where = "the build"  # the label that a refusal would name
+        self._labels: dict[int, str] = {}  # by the subject's identity
+        self._reached: set[tuple[int, bool]] = set()
+        self._queue: deque[tuple[Any, bool]] = deque()
+        self._open_containers: list[int] = []  # the identities of those whose tokens are being made
+        self._passed_modules: dict[tuple[ModuleType, bool], set[str]] = {}  # with the names looked up so far
+        self._attribute_names: set[str] = set()
+        self._reads_any_attribute = False
+        self._has_running_code = False
+        self._data_classes: list[type] = []  # whose methods only matter if there is running code
+
+    # Making the manifest
 
     def add(self, label: str, value: Any, running: bool = False) -> str:
+        """Add a value to the manifest, and return its token."""
         with self.mode(running, label):
             token = self.token(value)
-        short = isinstance(value, (bool, int, float, complex, str, tuple, enum.Enum)) or value is None
-        short = short or package_of(type(value)) == "numpy" or type(value) is FunctionType
-        text = "undefined" if value is ABSENT else describe_value(value)[:80] if short else ""
-        known = self.manifest.setdefault(label, (digest(token), text))
-        if known[0] != digest(token):  # two namespaces with one name
-            self.manifest[label] = digest(known[0], token), ""
+        added = Input(digest(token), _text_of(value))
+        known = self.manifest.setdefault(label, added)
+        if known.digest != added.digest:  # two namespaces with one name
+            self.manifest[label] = Input(digest(known.digest, token))
         return token
 
     def note(self, label: str, token: str, text: str = "") -> None:
-        """Add an item. Values that share a label, as those of two objects of one class do, are numbered."""
-        item, count, numbered = (digest(token), text[:80]), 1, label
-        while self.manifest.setdefault(numbered, item)[0] != item[0]:
-            count += 1
-            numbered = f"{label} #{count}"
+        """Add a token. Different ones that share a label, as those of two objects of one class do, are numbered."""
+        added = Input(digest(token), text[:_MAX_TEXT])
+        for numbered in _numbered(label):
+            if self.manifest.setdefault(numbered, added).digest == added.digest:
+                return
 
     def know_names(self, names: set[str]) -> None:
-        """Attributes that code outside the walk may look up on a module that is passed around."""
-        self._names |= names
+        """Name the attributes that code outside the walk may look up on a module that is passed around."""
+        self._attribute_names |= names
 
     def finish(self) -> None:
         """Follow all that has been reached."""
         while self._queue:
-            while self._queue:
-                subject, running = self._queue.pop(0)
-                with self.mode(running, self._labels[id(subject)]):
-                    self.visit(subject, self._labels[id(subject)])
-            self._search_loose_modules()
-            while self._runs_code and self._data_classes:
-                with self.mode(True):
+            self._visit_queued()
+            self._search_passed_modules()
+            while self._has_running_code and self._data_classes:
+                with self.mode(running=True):
                     self.token(self._data_classes.pop())
 
     def refuse(self, why: str) -> str:
-        """The walk goes on, since the caller may need to know all that was reached."""
-        self.refusal = self.refusal or f"`{self._where}` {why}"
+        """Keep the first reason, and return a stand-in token. The walk goes on, to find all that can be reached."""
+        if self.refusal is None:
+            self.refusal = f"`{self._where}` {why}"
         return "?"
 
     @contextmanager
     def mode(self, running: bool, where: str | None = None) -> Iterator[None]:
+        """Say whether the code that is met within is running, and what a refusal should name."""
         outer = self.running, self._where
         self.running, self._where = running, where or self._where
         try:
@@ -130,25 +108,11 @@ class Walker:
             self.running, self._where = outer
 
     def is_library(self, thing: Any) -> bool:
-        """Whether it is known by name. A module of the user's may shadow a standard one."""
-        package = package_of(thing)
+        """Whether a function or a class is known by its name, because its package's contents are accounted for."""
+        return self._is_known(package_of(thing))
+
+    def _is_known(self, package: str) -> bool:
         return package in self.compilers or is_standard(package)
-
-    def label_of(self, subject: Any) -> str | None:
-        return self._labels.get(id(subject))
-
-    def reach(self, subject: Any, name: str) -> str:
-        """Have `visit` called for an object that may refer back to itself. Returns its label."""
-        if id(subject) not in self._labels:
-            name = shortened(name)
-            label = next(
-                each for n in range(1, 1 << 30) if (each := f"{name} #{n}" if n > 1 else name) not in self.objects
-            )
-            self._labels[id(subject)], self.objects[label] = label, subject
-        if (id(subject), self.running) not in self._visited:
-            self._visited.add((id(subject), self.running))
-            self._queue.append((subject, self.running))
-        return self._labels[id(subject)]
 
     # Values
 
@@ -157,35 +121,29 @@ class Walker:
         return None
 
     def token(self, value: Any) -> str:
-        kind = type(value)
-        if value is ABSENT:
-            return "absent"
-        if kind is str and value.isidentifier():  # it may be given to getattr
-            self._names.add(value)
-        if value is None or value is ... or value is NotImplemented or kind in (bool, str, bytes, range):
-            return ascii(value)
-        if kind is int:
-            return hex(value)
-        if kind in (float, complex):
-            return f"{kind.__name__} {struct.pack('dd', value.real, value.imag).hex()}"
-        if (bare := without_hooks(value)) is not value:
+        if type(value) is str and value.isidentifier():  # it may be given to getattr
+            self._attribute_names.add(value)
+        simple = _simple_token(value)
+        if simple is not None:
+            return simple
+        bare = without_hooks(value)
+        if bare is not value:
             return self.token(bare)
-        if id(value) in self._containers:
-            return f"cycle {self._containers.index(id(value))}"
-        if len(self._containers) > _MAX_DEPTH:
+        if id(value) in self._open_containers:
+            return f"cycle {self._open_containers.index(id(value))}"
+        if len(self._open_containers) > _MAX_DEPTH:
             return self.refuse("is nested too deeply")
-        self._containers.append(id(value))
+        self._open_containers.append(id(value))
         try:
-            return self.special(value) or self._compound(value, kind)
+            return self.special(value) or self._container_token(value) or self._object_token(value)
         finally:
-            self._containers.pop()
+            self._open_containers.pop()
 
     def tokens(self, *values: Any) -> str:
         return f"({','.join(map(self.token, values))})"
 
-    def _compound(self, value: Any, kind: type) -> str:
-        if isinstance(value, ModuleType):
-            return self._loose(value)
+    def _container_token(self, value: Any) -> str | None:
+        kind = type(value)
         if isinstance(value, enum.Enum):
             return f"member {self.tokens(kind, value.name, value.value, classes.member_state(value))}"
         if isinstance(value, (tuple, list)) and not getattr(value, "__dict__", None):
@@ -198,157 +156,241 @@ class Walker:
             return f"slice {self.tokens(value.start, value.stop, value.step)}"
         if kind is functools.partial:
             return f"partial {self.tokens(value.func, value.args, value.keywords)}"
-        if kind in (staticmethod, classmethod, property, functools.cached_property):
-            parts = (getattr(value, name, None) for name in ("__func__", "fget", "fset", "func"))
-            return kind.__name__ + self.tokens(*parts)
-        if package_of(kind).startswith("numpy") and not callable(value):
-            return self._numpy(value)
-        if callable(value) and (named := self._by_name(value)):
-            return named
+        if kind in _DESCRIPTORS:
+            functions = [getattr(value, name, None) for name in ("__func__", "fget", "fset", "func")]
+            return kind.__name__ + self.tokens(*functions)
+        return None
+
+    def _object_token(self, value: Any) -> str:
+        kind = type(value)
+        if isinstance(value, ModuleType):
+            return self._passed_module_token(value)
+        if callable(value):
+            token = self._library_token(value)
+            if token:
+                return token
+        elif package_of(kind).startswith("numpy"):
+            return self._numpy_token(value)
         if kind is FunctionType or isinstance(value, type):
-            return self.reach(value, f"{value.__module__}.{value.__qualname__}")
+            return self.reach(value, full_name(value))
         if kind is MethodType:
             return f"method {self.tokens(value.__func__, value.__self__)}"
         if kind is SimpleNamespace or self._is_plain(kind):
-            with self.mode(True):
+            with self.mode(running=True):
                 return f"object {self.tokens(kind, vars(value))}"
-        return self.refuse(f"holds a {kind.__module__}.{kind.__qualname__}, whose state cannot be read")
+        return self.refuse(f"holds a {full_name(kind)}, whose state cannot be read")
 
     def _is_plain(self, kind: type) -> bool:
-        """Whether an instance's state is all in its `__dict__`."""
-        own = python_bases(kind)
-        sized = kind.__basicsize__ <= _Plain.__basicsize__ and kind.__dictoffset__ != 0
-        return bool(own) and sized and not any(map(self.is_library, own))
+        """Whether it is a class of the program's whose instances have all their state in `__dict__`."""
+        bases = classes.python_bases(kind)
+        if not bases or any(map(self.is_library, bases)):
+            return False
+        return classes.has_only_a_dict(kind)
 
-    def _numpy(self, value: Any) -> str:
+    def _numpy_token(self, value: Any) -> str:
         numpy = sys.modules["numpy"]
         if isinstance(value, numpy.dtype):
             return f"dtype {value!r} {value.str} {value.isalignedstruct} {self.token(value.metadata)}"
-        if not (type(value) is numpy.ndarray or isinstance(value, numpy.generic)) or value.dtype.hasobject:
+        is_array_or_scalar = type(value) is numpy.ndarray or isinstance(value, numpy.generic)
+        if not is_array_or_scalar or value.dtype.hasobject:
             return self.refuse(f"holds a {type(value).__name__} whose contents cannot be read")
         layout = value.shape, value.strides, value.flags.writeable, value.flags.aligned
-        return f"{type(value).__name__} {self._numpy(value.dtype)} {layout} {digest(value.tobytes())}"
+        return f"{type(value).__name__} {self._numpy_token(value.dtype)} {layout} {digest(value.tobytes())}"
 
-    def _by_name(self, value: Any) -> str | None:
-        """A function or class of a library whose contents are accounted for."""
-        name, owner = getattr(value, "__qualname__", None) or getattr(value, "__name__", None), None
+    def _library_token(self, value: Any) -> str | None:
+        """The token of a library's function or class: its name, and any state that it was made with."""
+        name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
         if not isinstance(name, str):
             return None
-        if type(value) is FunctionType:  # not by `__module__`, which `functools.wraps` copies
-            module = str(value.__globals__.get("__name__"))
-        elif type(value).__name__ == "ufunc":
-            module = "numpy" if getattr(sys.modules["numpy"], name, None) is value else "?"
-        else:
-            owner = getattr(value, "__self__", None) if not isinstance(value, type) else None
-            owner = None if isinstance(owner, ModuleType) else owner
-            source = type(owner) if owner is not None else getattr(value, "__objclass__", value)
-            module = str(getattr(source, "__module__", None))
-        package = module.partition(".")[0]
-        if not (package in self.compilers or is_standard(package)):
+        module, bound_to = _origin(value, name)
+        if not self._is_known(top_level(module)):
             return None
         if not isinstance(value, type) and not self.is_library(type(value)):
             return None
         if self.running and not purity.is_pure(module, name, self.compilers):
             return self.refuse(f"is {module}.{name}, which the compiler would run and we cannot see into")
-        self._reads_any_attribute |= self.running and purity.reads_any_attribute(name)
-        is_generator = owner is not None and "random" in module  # Numba replaces these with its own
-        state = [*cells_of(value).values(), getattr(value, "__wrapped__", None) if "<locals>" in name else None]
-        return f"{module}.{name}" + self.tokens(None if is_generator else owner, *state)
+        if self.running and purity.reads_any_attribute(name):
+            self._reads_any_attribute = True
+        if "random" in module:  # Numba has a generator of its own in place of this one
+            bound_to = None
+        wrapped = getattr(value, "__wrapped__", None) if "<locals>" in name else None
+        return f"{module}.{name}" + self.tokens(bound_to, *cells_of(value).values(), wrapped)
 
     # Functions and classes
 
+    def label_of(self, subject: Any) -> str | None:
+        return self._labels.get(id(subject))
+
+    def reach(self, subject: Any, name: str) -> str:
+        """Have `visit` called for a subject, which may refer back to itself. Returns its label."""
+        if id(subject) not in self._labels:
+            label = _first_free(shortened(name), self.subjects)
+            self._labels[id(subject)] = label
+            self.subjects[label] = subject
+        if (id(subject), self.running) not in self._reached:
+            self._reached.add((id(subject), self.running))
+            self._queue.append((subject, self.running))
+        return self._labels[id(subject)]
+
+    def _visit_queued(self) -> None:
+        while self._queue:
+            subject, running = self._queue.popleft()
+            label = self._labels[id(subject)]
+            with self.mode(running, label):
+                self.visit(subject, label)
+
     def visit(self, subject: Any, label: str) -> None:
+        """Add all that a subject holds or names."""
         if isinstance(subject, type):
             self._visit_class(subject, label)
         else:
             self.visit_function(subject, label)
 
     def visit_function(self, function: FunctionType, label: str) -> list[str]:
-        """Returns the tokens of all that the function itself holds or names."""
-        reading = bytecode.read(function.__code__)
-        self.code.update(reading.nested)
-        self._names |= reading.names
-        self.manifest[f"the code of {label}"] = reading.digest, ""
-        tokens = [reading.digest]
-        if defaults := (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).items()):
-            tokens.append(self.add(f"the defaults of {label}", defaults, self.running))
-        if self.running and (attributes := {k: v for k, v in vars(function).items() if k != "__wrapped__"}):
-            tokens.append(self.add(f"the attributes of {label}", attributes, True))
-        module = str(function.__globals__.get("__name__", "<dynamic>"))
-        cells = cells_of(function)
-        for scope, name, chain in reading.references:
-            if scope == "cell":
-                tokens.append(self._follow(f"{label}.{name}", cells.get(name, ABSENT), chain))
-            else:
-                value = function.__globals__.get(name, vars(builtins).get(name, ABSENT))
-                tokens.append(self.follow_global(function, f"{module}.{name}".removeprefix("__main__."), value, chain))
-        self._runs_code |= self.running
-        if self.running and (stateful := purity.stateful_names(reading.names, bool(reading.imports))):
-            self.refuse(f"uses `{stateful[0]}`, which the compiler would run and we cannot see into")
-        for name in reading.imports:
-            if not purity.is_pure(name, "", self.compilers):
-                self.refuse(f"imports {name or 'a module'} as it runs")
+        """Add a function's code and all that it holds or names. Returns their tokens, the code's first."""
+        summary = bytecode.summarize(function.__code__)
+        self.code.update(summary.nested)
+        self._attribute_names |= summary.names
+        self.manifest[f"the code of {label}"] = Input(summary.digest)
+        tokens = [summary.digest, *self._add_held(function, label), *self._add_named(function, label, summary)]
+        if self.running:
+            self._has_running_code = True
+            stateful = purity.stateful_names(summary.names, bool(summary.imports))
+            if stateful:
+                self.refuse(f"uses `{stateful[0]}`, which the compiler would run and we cannot see into")
+        for module in summary.imports:
+            if not purity.is_pure(module, "", self.compilers):
+                self.refuse(f"imports {module or 'a module'} as it runs")
         return tokens
 
-    def follow_global(self, function: FunctionType, label: str, value: Any, chain: tuple[str, ...]) -> str:
-        return self._follow(label, value, chain)
+    def _add_held(self, function: FunctionType, label: str) -> list[str]:
+        """Add a function's defaults and, since running code can read them, its attributes."""
+        tokens = []
+        keyword_defaults = function.__kwdefaults__ or {}
+        defaults = (*(function.__defaults__ or ()), *keyword_defaults.items())
+        if defaults:
+            tokens.append(self.add(f"the defaults of {label}", defaults, self.running))
+        attributes = {name: value for name, value in vars(function).items() if name != "__wrapped__"}
+        if self.running and attributes:
+            tokens.append(self.add(f"the attributes of {label}", attributes, running=True))
+        return tokens
 
-    def _follow(self, label: str, value: Any, chain: tuple[str, ...]) -> str:
+    def _add_named(self, function: FunctionType, label: str, summary: bytecode.Summary) -> list[str]:
+        """Add the globals and the closure cells that a function reads."""
+        module = str(function.__globals__.get("__name__", "<dynamic>"))
+        cells = cells_of(function)
+        tokens = []
+        for scope, name, attributes in summary.references:
+            if scope == "cell":
+                tokens.append(self._follow(f"{label}.{name}", cells.get(name, ABSENT), attributes))
+            else:
+                value = function.__globals__.get(name, vars(builtins).get(name, ABSENT))
+                global_label = f"{module}.{name}".removeprefix("__main__.")
+                tokens.append(self.follow_global(function, global_label, value, attributes))
+        return tokens
+
+    def follow_global(self, function: FunctionType, label: str, value: Any, attributes: tuple[str, ...]) -> str:
+        """Add a global that the function reads, and return its token."""
+        return self._follow(label, value, attributes)
+
+    def _follow(self, label: str, value: Any, attributes: tuple[str, ...]) -> str:
         """Resolve `module.attribute` as the compiler will, so that a module's other contents do not count."""
-        passed = []
-        for attribute in chain:
+        token = ""
+        for attribute in attributes:
             if not isinstance(value, ModuleType):
                 break
-            passed.append(self.add(label, value.__name__))
-            label, value = f"{value.__name__}.{attribute}", getattr(value, attribute, ABSENT)
-        return "".join(passed) + self.add(label, value, self.running)
+            token += self.add(label, value.__name__)
+            label = f"{value.__name__}.{attribute}"
+            value = getattr(value, attribute, ABSENT)
+        return token + self.add(label, value, self.running)
 
     def _visit_class(self, cls: type, label: str) -> None:
         self.add(f"class {label}", (cls.__name__, cls.__bases__, type(cls), classes.content(cls)), self.running)
-        if classes.is_data(cls) and not self.running:  # compiled code uses no more of it than that
-            self._data_classes += [cls] * (not issubclass(cls, BaseException))
-            return
-        for name, value in classes.members(cls):
-            self.add(f"{label}.{name}", value, True)
+        if self.running or not classes.is_data(cls):
+            for name, value in classes.members(cls):
+                self.add(f"{label}.{name}", value, running=True)
+        elif not issubclass(cls, BaseException):  # compiled code uses none of its members, but running code may
+            self._data_classes.append(cls)
 
-    # Modules that are passed around
+    # Modules that are passed around as values, so that the bytecode does not show which attributes are read
 
-    def _loose(self, module: ModuleType) -> str:
-        package = module.__name__.partition(".")[0]
-        known = is_standard(package) or package in self.compilers
-        if self.running and known and not purity.is_pure(module.__name__, "", self.compilers):
-            return self.refuse(f"is the module {module.__name__}, which the compiler would use and we cannot see into")
-        if package not in self.compilers or module.__name__.endswith(".config"):
+    def _passed_module_token(self, module: ModuleType) -> str:
+        name = module.__name__
+        package = top_level(name)
+        if self.running and self._is_known(package) and not purity.is_pure(name, "", self.compilers):
+            return self.refuse(f"is the module {name}, which the compiler would use and we cannot see into")
+        if package not in self.compilers or name.endswith(".config"):
             if "__getattr__" in vars(module) or type(module) is not ModuleType:
-                return self.refuse(f"is the module {module.__name__}, which computes its attributes")
-            self._loose_modules.setdefault((module, self.running), set())
-        return f"module {module.__name__}"
+                return self.refuse(f"is the module {name}, which computes its attributes")
+            self._passed_modules.setdefault((module, self.running), set())
+        return f"module {name}"
 
-    def _search_loose_modules(self) -> None:
-        """Any attribute name in any of the code may be looked up on them."""
-        done = False
-        while not done:
-            done = True
-            for (module, running), searched in list(self._loose_modules.items()):
-                for name in sorted(self._names & vars(module).keys() - searched - {"__file__", "__doc__"}):
-                    self.note_loose(module, name, self.add(f"{module.__name__}.{name}", vars(module)[name], running))
+    def _search_passed_modules(self) -> None:
+        """Add each attribute whose name occurs in any of the code. Adding one may bring more names and modules."""
+        has_found_more = True
+        while has_found_more:
+            has_found_more = False
+            for (module, running), searched in list(self._passed_modules.items()):
+                names = (self._attribute_names & vars(module).keys()) - searched - {"__file__", "__doc__"}
+                for name in sorted(names):
+                    self.add_module_attribute(module, name, running)
                     searched.add(name)
-                    done = False
+                    has_found_more = True
                 if self._reads_any_attribute and not is_standard(module.__name__):
                     with self.mode(running, module.__name__):
                         self.refuse("is a module that may be read with getattr")
 
-    def note_loose(self, module: ModuleType, name: str, token: str) -> None:
-        """An attribute of a module that is passed around has been added."""
+    def add_module_attribute(self, module: ModuleType, name: str, running: bool) -> str:
+        """Add an attribute of a module that is passed around, and return its token."""
+        return self.add(f"{module.__name__}.{name}", vars(module)[name], running)
 
 
-class _Plain:
-    pass
+def _simple_token(value: Any) -> str | None:
+    """The token of a value that refers to no other."""
+    kind = type(value)
+    if value is ABSENT:
+        return "absent"
+    if value is None or value is ... or value is NotImplemented or kind in (bool, str, bytes, range):
+        return ascii(value)
+    if kind is int:
+        return hex(value)  # which has no limit on its digits
+    if kind in (float, complex):
+        return f"{kind.__name__} {struct.pack('dd', value.real, value.imag).hex()}"
+    return None
 
 
-@functools.cache
-def is_standard(package: str) -> bool:
-    if package not in sys.stdlib_module_names:
-        return False
-    file = getattr(sys.modules.get(package), "__file__", None)
-    return file is None or (file.startswith(sys.base_prefix) and "-packages" not in file)
+def _text_of(value: Any) -> str:
+    """A value in a few words, if it is of a kind that has some."""
+    if value is ABSENT:
+        return "undefined"
+    is_plain = value is None or isinstance(value, (bool, int, float, complex, str, tuple, enum.Enum))
+    if is_plain or type(value) is FunctionType or package_of(type(value)) == "numpy":
+        return describe_value(value)[:_MAX_TEXT]
+    return ""
+
+
+def _origin(value: Any, name: str) -> tuple[str, Any]:
+    """The module that defines a callable, and the object that it is bound to, if any."""
+    if type(value) is FunctionType:  # not by `__module__`, which `functools.wraps` copies
+        return str(value.__globals__.get("__name__")), None
+    if type(value).__name__ == "ufunc":
+        is_numpys = getattr(sys.modules["numpy"], name, None) is value
+        return ("numpy" if is_numpys else "?"), None
+    bound_to = None if isinstance(value, type) else getattr(value, "__self__", None)
+    if bound_to is None or isinstance(bound_to, ModuleType):
+        definer = getattr(value, "__objclass__", value)
+        return str(getattr(definer, "__module__", None)), None
+    return str(getattr(type(bound_to), "__module__", None)), bound_to
+
+
+def _numbered(label: str) -> Iterator[str]:
+    """The label, then "label #2", "label #3" and so on."""
+    yield label
+    number = 2
+    while True:
+        yield f"{label} #{number}"
+        number += 1
+
+
+def _first_free(label: str, taken: Container[str]) -> str:
+    return next(each for each in _numbered(label) if each not in taken)

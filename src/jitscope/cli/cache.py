@@ -52,7 +52,9 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _slots(store: Store) -> list[list[Entry]]:
-    return sorted(filter(None, map(store.variants, store.slots())), key=lambda variants: variants[0].name)
+    """The variants in each slot that has any, by the function's name."""
+    slots = [store.variants(slot) for slot in store.slots()]
+    return sorted(filter(None, slots), key=lambda variants: variants[0].name)
 
 
 def stats(store: Store, _: argparse.Namespace) -> None:
@@ -63,7 +65,7 @@ def stats(store: Store, _: argparse.Namespace) -> None:
     print(f"Folder:  {store.root}")
     print(f"Size:    {size(sum(entry.size for entry in entries))} of {size(folder.size_limit())}")
     kinds = ", ".join(f"{count:,} {name}" for name, count in Counter(each.framework for each in entries).most_common())
-    print(f"Entries: {len(entries):,}" + printable(f" ({kinds})") * bool(entries))
+    print(printable(f"Entries: {len(entries):,} ({kinds})") if entries else "Entries: 0")
     if store.root.exists():
         folder.check_trusted(store.root)
 
@@ -77,23 +79,34 @@ def explain(store: Store, options: argparse.Namespace) -> None:
         raise JitscopeError(
             f"No cached function has {options.name!r} in its name. `jitscope cache explain` lists them."
         )
-    lines = [] if slots else ["The cache is empty. Fill it with `jitscope run --cache SCRIPT`."]
+    if not slots:
+        print("The cache is empty. Fill it with `jitscope run --cache SCRIPT`.")
+        return
+    lines = []
     for variants in slots:
         newest = variants[0]
         lines.append(f"{newest.name}{newest.details.get('signature', '')}  [{newest.framework}, {size(newest.size)}]")
         for entry, older in pairwise(variants):
             used = time.strftime("%Y-%m-%d %H:%M", time.localtime(older.used))
             lines.append(f"  since the variant last used {used}: {explain_miss([older.manifest], entry.manifest)}")
-        lines += _dependencies(newest) if options.name else ()
+        if options.name:
+            lines += _dependencies(newest)
     print(*map(printable, lines), sep="\n")
 
 
 def _dependencies(entry: Entry) -> list[str]:
-    """Numba's flags and settings run to a hundred. The options that the user gave are items of their own."""
-    shown = {label: item for label, item in entry.manifest.items() if not label.startswith(("flag ", "numba.config."))}
-    lines = [f"    {label} = {text or content[:12]}" for label, (content, text) in shown.items()]
-    hidden = len(entry.manifest) - len(shown)
-    return lines + [f"    and {hidden} of Numba's flags and settings"] * bool(hidden)
+    """A line for each input. Numba's flags and settings, which run to a hundred, are only counted."""
+    from jitscope.buildcache.manifest import UNNAMED
+
+    lines = []
+    for label, (content, text) in entry.manifest.items():
+        if not label.startswith(("flag ", "numba.config.")):  # the options that the user gave are inputs of their own
+            value = text if text and label != UNNAMED else content[:12]
+            lines.append(f"    {label} = {value}")
+    hidden = len(entry.manifest) - len(lines)
+    if hidden:
+        lines.append(f"    and {hidden} of Numba's flags and settings")
+    return lines
 
 
 def verify(store: Store, options: argparse.Namespace) -> int:
@@ -108,7 +121,7 @@ def verify(store: Store, options: argparse.Namespace) -> int:
         print(
             "To build the entries afresh and compare, name the program: jitscope cache verify SCRIPT", file=sys.stderr
         )
-        return int(bool(damaged))
+        return 1 if damaged else 0
     with tempfile.TemporaryDirectory(prefix="jitscope-") as logs:
         capture = run.record(run.command_of(options), os.path.join(logs, "verify.db"), cache=True, verify=True)
     problems = [each for each in capture.warnings if each.id.startswith("cache-") or each.id == "hook-failed"]
@@ -118,7 +131,8 @@ def verify(store: Store, options: argparse.Namespace) -> int:
         print(printable(problem.message), file=sys.stderr)
     others = plural(outcomes.total() - outcomes["hit"] - different, "other build")
     print(f"Rebuilt: {outcomes['hit']:,} the same, {different:,} different; {others} had no entry", file=sys.stderr)
-    return process.end_like(capture.exit_status or int(bool(damaged or problems)))
+    own_status = 1 if damaged or problems else 0
+    return process.end_like(capture.exit_status or own_status)
 
 
 def prune(store: Store, _: argparse.Namespace) -> None:

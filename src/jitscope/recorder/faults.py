@@ -5,9 +5,14 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found]
 
 
+def is_interruption(error: BaseException) -> bool:
+    """Whether the exception is the program's own, such as Ctrl-C or what one of its signal handlers raised."""
+    return not isinstance(error, Exception) or _is_from_signal_handler(error)
+
+
 def describe_fault(error: BaseException) -> str:
     """The warning for an exception in our own code. The program's own interruptions are raised again."""
-    if not isinstance(error, Exception) or _is_from_signal_handler(error):
+    if is_interruption(error):
         raise error
     where = ""
     trace = error.__traceback__

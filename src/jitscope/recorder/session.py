@@ -12,7 +12,7 @@ from jitscope.model.vocabulary import CUDA, HOTSPOTS, MAX_SIZES, PASSES
 from jitscope.recorder import adapters, lifecycle
 from jitscope.recorder.background import Background
 from jitscope.recorder.builds import Build, Builds
-from jitscope.recorder.faults import describe_fault as describe_fault  # the build cache uses it too
+from jitscope.recorder.faults import describe_fault
 from jitscope.recorder.imports import ImportWatcher
 from jitscope.recorder.kernels import Kernel, Kernels
 from jitscope.recorder.log import Log, line

@@ -256,16 +256,18 @@ def test_builders_share_a_build_folder_and_outlive_a_killed_one(sandbox):
     sandbox.python(source)
 
 
-def test_a_fault_of_ours_means_an_uncached_build(sandbox):
+def test_a_fault_of_ours_costs_one_build(sandbox):
     source = """
     jitscope.enable_cache()
-    from jitscope.frameworks.dace.caching import reading
-    reading.Reading._dump = None
+    from jitscope.frameworks.dace.caching.functions import Description
+    usual, Description._dump = Description._dump, None
     inner(a)
+    Description._dump = usual
+    inner(a[:2].copy())
     assert a[0] == 1
     """
     assert "jitscope: warning" in sandbox.python(PROGRAMS + source).stderr
-    assert list((sandbox.folder / "entries").rglob("*.entry")) == []
+    assert len(list((sandbox.folder / "entries").rglob("*.entry"))) == 1
 
 
 def test_generated_source_is_left_unformatted(sandbox):

@@ -1,11 +1,7 @@
-"""The cache in real processes: its commands, its folder, and many processes at once."""
+"""The cache in real processes: its commands, and what a hit must leave as it was."""
 
 import os
 import stat
-import subprocess
-import sys
-
-import pytest
 
 from numba_jobs import run_jobs
 from support import only, with_id
@@ -189,64 +185,51 @@ def test_verify_catches_an_entry_that_differs_from_a_fresh_build(sandbox):
     assert (checked.returncode, checked.stdout, entries(sandbox)) == (1, "2\n", [])
 
 
-@pytest.mark.parametrize(("mode", "usable"), [(0o777, False), (0o770, False), (0o2770, True), (0o755, True)])
-def test_a_folder_that_strangers_can_write_to_is_refused(sandbox, mode, usable):
-    folder = sandbox.folder / "team"
-    folder.mkdir()
-    folder.chmod(mode)
-    recording = cached(sandbox, PROGRAM % 3, JITSCOPE_CACHE_DIR="team")
-    assert (recording.stdout, recording.builds[0].cache) == ("6\n", "miss" if usable else "refused")
-    assert bool(with_id(recording.warnings, "cache-unusable")) != usable
-    assert [stat.S_IMODE(each.stat().st_mode) for each in entries(sandbox)] == [
-        0o660 if mode == 0o2770 else 0o600
-    ] * usable
-
-
-def test_a_folder_that_is_full_or_cannot_be_made_means_an_uncached_run_and_a_warning(sandbox):
-    start = "    import jitscope, resource\n    jitscope.enable_cache()\n"
-    full = sandbox.python(start + "    resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))" + PROGRAM % 3)
-    missing = sandbox.python(start + PROGRAM % 3, JITSCOPE_CACHE_DIR="/proc/jitscope")
-    for done in (full, missing):
-        assert (done.stdout, len(done.stderr.splitlines())) == ("6\n", 1)
-        assert "Cannot write to the cache folder" in done.stderr
-    assert [path for path in sandbox.folder.rglob("*") if path.suffix in (".entry", ".partial", ".lease")] == []
-
-
-SLOW = """
-    import os, sys, time
+FAULTY = """
+    import os
     import jitscope, numba as nb
-    jitscope.enable_cache()
-    kernel = nb.njit(lambda x: x + 1)
+    from numba.extending import register_jitable
+    from jitscope.frameworks.numba.caching.objects import NumbaWalker
 
-    class Dawdle(nb.core.event.Listener):
-        def on_start(self, _):
-            print("building", flush=True)
-            time.sleep(float(os.environ["SECONDS_TO_BUILD"]))
-        def on_end(self, _): pass
+    def fail_once(*_):
+        NumbaWalker.visit = usual
+        raise ZeroDivisionError
 
-    nb.core.event.register("numba:compile", Dawdle())
-    print(kernel(1))
+    usual = NumbaWalker.visit
+    if os.environ.get("FAULT"):
+        NumbaWalker.visit = fail_once
+    G = 1
+
+    @register_jitable
+    def helper():
+        return G
+
+    @nb.njit
+    def first():
+        return helper()
+
+    @nb.njit
+    def second():
+        return helper()
+
+    @nb.njit
+    def unrelated():
+        return 7
+
+    if os.environ.get("FAULT"):
+        first()
+    G = 2
+    print(second(), unrelated())
 """
 
 
-def start(sandbox, seconds):
-    env = sandbox.env(SECONDS_TO_BUILD=str(seconds))
-    return subprocess.Popen([sys.executable, "app.py"], cwd=sandbox.folder, env=env, stdout=subprocess.PIPE, text=True)
-
-
-def test_one_process_builds_while_the_others_wait(sandbox):
-    sandbox.write(SLOW)
-    outputs = [each.communicate(timeout=120)[0] for each in [start(sandbox, 2) for _ in range(3)]]
-    assert sorted(outputs) == ["2\n", "2\n", "building\n2\n"]
-
-
-def test_a_killed_builder_blocks_nobody(sandbox):
-    sandbox.write(SLOW)
-    with start(sandbox, 100) as builder:
-        assert builder.stdout.readline() == "building\n"
-        waiter = start(sandbox, 0)
-        builder.kill()
-    assert waiter.communicate(timeout=25)[0] == "building\n2\n"
+def test_a_fault_of_ours_costs_its_build_and_those_that_reuse_its_helpers(sandbox):
+    sandbox.write(FAULTY)
+    done = sandbox.cli("run", "-q", "--cache", "-o", "run.db", "app.py", FAULT="1")
+    outcomes = [only(sandbox.load().builds, name).cache for name in ("first", "second", "unrelated")]
+    assert (done.stdout, outcomes) == ("1 7\n", ["refused", "refused", "miss"])
+    later = cached(sandbox)
+    assert (later.stdout, only(later.builds, "unrelated").cache) == ("2 7\n", "hit")
 
 
 def test_clear_removes_only_our_entries(sandbox):

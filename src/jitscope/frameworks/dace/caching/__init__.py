@@ -1,14 +1,12 @@
-"""Caches DaCe's builds. `docs/cache-dace.md` describes how.
-
-Frameworks that build on DaCe may not import this. They find the `Cache` as the runtime's attribute `dace`, and add
-their `Rule`s to its list `dace_rules`.
-"""
+"""The build cache for DaCe. `docs/cache-dace.md` says what is tracked and what is refused."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 import dace
+
+from jitscope.buildcache import reporting
 
 if TYPE_CHECKING:
     from jitscope.buildcache.runtime import Runtime
@@ -19,12 +17,18 @@ def install(runtime: Runtime, hooks: Hooks) -> None:
     from jitscope.frameworks.dace.caching import versions
 
     if not versions.IS_TESTED:
-        reason = f"the cache has been tested with DaCe 2.0 and the branch that NDSL pins, not {dace.__version__}"
-        point = "dace.codegen.compiler:configure_and_compile"
-        hooks.wrap(point, "the cache", lambda *_, **__: runtime.report("refused", reason), optional=True)
+        hooks.wrap("dace.codegen.compiler:configure_and_compile", "the cache", _refuse_version, optional=True)
         return
+
+    # These import parts of DaCe that other versions lack.
     from jitscope.frameworks.dace.caching import settings
     from jitscope.frameworks.dace.caching.cache import Cache
 
     settings.packages()  # read as they are imported: by the time of a build, a checkout may have moved on
-    runtime.dace = Cache(runtime, hooks, runtime.dace_rules)
+    cache = Cache(runtime, runtime.rules["dace"])
+    cache.install(hooks)
+    runtime.backends["dace"] = cache
+
+
+def _refuse_version(*_: object, **__: object) -> None:
+    reporting.refused(f"the cache has been tested with DaCe 2.0 and the branch that NDSL pins, not {dace.__version__}")

@@ -7,226 +7,246 @@ import inspect
 from _thread import _local
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, cast
 
 from dace.frontend.python.parser import DaceProgram
 
+from jitscope.buildcache import reporting
 from jitscope.buildcache.manifest import digest, digest_of
-from jitscope.frameworks.dace.caching import settings
-from jitscope.frameworks.dace.caching.attempts import Attempt
-from jitscope.frameworks.dace.caching.folders import Turn
-from jitscope.frameworks.dace.caching.pipelines import PipelineAttempt
-from jitscope.frameworks.dace.caching.programs import Hit, ProgramAttempt
-from jitscope.frameworks.dace.caching.reading import Preprocessed
-from jitscope.frameworks.dace.caching.sources import ORIGIN, rehearsal
-from jitscope.frameworks.dace.caching.values import Rule, Values
+from jitscope.frameworks.dace.caching import programs, settings
+from jitscope.frameworks.dace.caching.folders import FolderLock
+from jitscope.frameworks.dace.caching.functions import Preprocessed
+from jitscope.frameworks.dace.caching.pipelines import Parse, PipelineAttempt, PipelineRequest
+from jitscope.frameworks.dace.caching.programs import Arguments, Order, ProgramAttempt, SkipBuild
+from jitscope.frameworks.dace.caching.sources import ORIGIN, dry_run
+from jitscope.frameworks.dace.caching.values import Values
 from jitscope.recorder import session
 
 if TYPE_CHECKING:
+    from jitscope.buildcache.backends import Rule
     from jitscope.buildcache.runtime import Runtime
+    from jitscope.frameworks.dace.adapter import Adapter
     from jitscope.recorder.builds import Finish
     from jitscope.recorder.hooks import Hooks
 
 _PROGRAM = "dace.frontend.python.parser:DaceProgram"
 _MEMORY = "dace.frontend.python.cached_program:DaceProgramCache"
-_NEEDS = "the cache"
-
-_Attempt = TypeVar("_Attempt", bound=Attempt)
+_MEASURES = "the cache"
 
 
-class _Current(_local):
-    attempt: Attempt | None = None
-    turns: list[Turn] | None = None  # within `SDFG.compile`: the one in its build folder, once that is written to
+class _SdfgCompile:
+    """A call of `SDFG.compile`. It locks its build folder once it starts to write there."""
+
+    def __init__(self) -> None:
+        self.lock: FolderLock | None = None
+
+
+class _Thread(_local):
+    attempt: ProgramAttempt | PipelineAttempt | None = None
+    compile: _SdfgCompile | None = None
 
 
 class Cache:
-    def __init__(self, runtime: Runtime, hooks: Hooks, rules: Sequence[Rule]) -> None:
-        self._runtime, self._hooks, self._rules = runtime, hooks, rules
-        self._current = _Current()
-        self._around(f"{_PROGRAM}.__call__", self._call)
-        self._around(f"{_PROGRAM}.compile", self._compile)
-        self._around(f"{_MEMORY}.make_key", self._make_key)
-        hooks.wrap(f"{_PROGRAM}.to_sdfg", _NEEDS, self._hand_out)
-        hooks.wrap(f"{_PROGRAM}._generate_pdp", _NEEDS, self._parsing)
-        hooks.wrap(f"{_PROGRAM}._parse", _NEEDS, after=self._parsed)
-        hooks.wrap(f"{_MEMORY}.add", _NEEDS, after=self._remembered)
-        hooks.wrap("dace.frontend.python.preprocessing:preprocess_dace_program", _NEEDS, after=self._preprocessed)
-        hooks.wrap("dace.sdfg.nodes:LibraryNode.expand", _NEEDS, self._expanding)
-        hooks.wrap("dace.sdfg.sdfg:SDFG.compile", _NEEDS, self._taking_turns)
-        hooks.wrap("dace.codegen.compiler:generate_program_folder", _NEEDS, self._writing)
-        hooks.wrap("dace.codegen.compiler:configure_and_compile", _NEEDS, self._compiling)
-        hooks.wrap("dace.codegen.compiler:get_program_handle", _NEEDS, after=self._loaded)
+    """DaCe's side of the build cache, which is also the `Backend` of the frameworks on top of DaCe."""
 
-    def _around(self, point: str, handler: Callable[..., Any]) -> None:
-        """Unlike a hook, `handler(original, ...)` can skip the original."""
+    def __init__(self, runtime: Runtime, rules: Sequence[Rule]) -> None:
+        self._runtime = runtime
+        self._rules = rules
+        self._thread = _Thread()
 
-        def place(cls: type, name: str) -> None:
-            original = getattr(cls, name)
-            self._hooks.set(cls, name, functools.wraps(original)(lambda *a, **k: handler(original, *a, **k)))
-
-        self._hooks.at(point, _NEEDS, place)
+    def install(self, hooks: Hooks) -> None:
+        _intercept(hooks, f"{_PROGRAM}.__call__", self._call_program)
+        _intercept(hooks, f"{_PROGRAM}.compile", self._compile_program)
+        _intercept(hooks, f"{_MEMORY}.make_key", self._make_key)
+        hooks.wrap(f"{_PROGRAM}.to_sdfg", _MEASURES, self._handing_out)
+        hooks.wrap(f"{_PROGRAM}._generate_pdp", _MEASURES, self._parsing)
+        hooks.wrap(f"{_PROGRAM}._parse", _MEASURES, after=self._parsed)
+        hooks.wrap(f"{_MEMORY}.add", _MEASURES, after=self._remembered)
+        hooks.wrap("dace.frontend.python.preprocessing:preprocess_dace_program", _MEASURES, after=self._preprocessed)
+        hooks.wrap("dace.sdfg.nodes:LibraryNode.expand", _MEASURES, self._expanding)
+        hooks.wrap("dace.sdfg.sdfg:SDFG.compile", _MEASURES, self._compiling_sdfg)
+        hooks.wrap("dace.codegen.compiler:generate_program_folder", _MEASURES, self._writing)
+        hooks.wrap("dace.codegen.compiler:configure_and_compile", _MEASURES, self._compiling_source)
+        hooks.wrap("dace.codegen.compiler:get_program_handle", _MEASURES, after=self._loaded)
 
     @contextmanager
-    def _making(self, attempt: _Attempt) -> Iterator[_Attempt]:
-        """Attempts nest: the preprocessor runs the user's code, and so does a callback."""
-        outer, self._current.attempt = self._current.attempt, attempt
-        rehearsed, rehearsal.results = rehearsal.results, None
+    def _following(self, attempt: ProgramAttempt | PipelineAttempt) -> Iterator[None]:
+        """Make it this thread's attempt. They nest: the preprocessor runs the user's code, and so does a callback."""
+        outer, self._thread.attempt = self._thread.attempt, attempt
+        outer_results, dry_run.results = dry_run.results, None
         try:
-            yield attempt
+            yield
         finally:
-            self._current.attempt, rehearsal.results = outer, rehearsed
+            self._thread.attempt, dry_run.results = outer, outer_results
             attempt.end()
 
     # The ways into a build
 
-    def _call(self, original: Any, program: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(self._current.attempt, PipelineAttempt):
-            self._current.attempt.refuse("the function runs a program, which a hit would not")
-        with self._making(self._attempt_for(program, {}, (args, kwargs))) as attempt:
+    def _call_program(self, original: Any, program: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(self._thread.attempt, PipelineAttempt):
+            self._thread.attempt.refuse("the function runs a program, which a hit would not")
+        call = Arguments(args, kwargs)
+        with self._following(ProgramAttempt(self._runtime, self._rules, Order(program, {}, call))):
             try:
                 return original(program, *args, **kwargs)
-            except Hit as found:
-                hit = found.with_traceback(None)
-            arguments = attempt.adopt(hit)
-        return hit.compiled(**arguments)
+            except SkipBuild as skip:
+                loaded = skip.loaded
+            arguments = programs.adopt(program, call, loaded)
+        return loaded.compiled(**arguments)
 
-    def _compile(self, original: Any, program: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(self._current.attempt, PipelineAttempt):
-            return original(program, *args, **kwargs)
+    def _compile_program(self, original: Any, program: Any, /, *args: Any, **kwargs: Any) -> Any:
+        make = functools.partial(original, program, *args, **kwargs)
+        if isinstance(self._thread.attempt, PipelineAttempt):
+            return make()
         extras = {"the simplify option of compile()": kwargs.get("simplify")}
-        refusal = "`save=True` asks for the parsed SDFG as a file" if kwargs.get("save") else ""
-        return self.build(program, extras, lambda: original(program, *args, **kwargs), lambda found: found, refusal)
+        refusal = "`save=True` asks for the parsed SDFG as a file" if kwargs.get("save") else None
+        return self.build(program, make, lambda compiled: compiled, extras, refusal)
 
     def build(
         self,
         program: Any,
-        extras: dict[str, Any],
         make: Callable[[], Any],
         use: Callable[[Any], Any],
-        refusal: str = "",
+        extras: dict[str, Any],
+        refusal: str | None = None,
     ) -> Any:
-        """`make` parses and compiles the program. On a hit it is cut short, and `use` gets the compiled program."""
-        with self._making(self._attempt_for(program, extras)) as attempt:
-            attempt.refusal = attempt.refusal or refusal or None
+        with self._following(ProgramAttempt(self._runtime, self._rules, Order(program, extras, refusal=refusal))):
             try:
                 return make()
-            except Hit as hit:
-                compiled = hit.compiled
+            except SkipBuild as skip:
+                compiled = skip.loaded.compiled
         return use(compiled)
 
-    def _attempt_for(self, program: Any, extras: dict[str, Any], call: Any = None) -> ProgramAttempt:
-        attempt = ProgramAttempt(self._runtime, self._rules, program, extras, call)
-        if type(program) is not DaceProgram:
-            attempt.refuse(f"`{type(program).__name__}` may build in its own way")
-        return attempt
-
-    def run_pipeline(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        """For `cached_build`. One that is called by another is a part of that one."""
-        try:
-            arguments = dict(inspect.signature(function).bind(*args, **kwargs).arguments)
-        except (TypeError, ValueError):
-            arguments = None
-        if arguments is None or isinstance(self._current.attempt, PipelineAttempt):
+    def run_pipeline(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        arguments = _by_name(function, args, kwargs)
+        is_part_of_another = isinstance(self._thread.attempt, PipelineAttempt)
+        if arguments is None or is_part_of_another:
             return function(*args, **kwargs)
-        with _recorded(function, arguments), self._making(PipelineAttempt(self._runtime, self._rules)) as attempt:
-            result = attempt.decide(function, arguments)
-            if result is None:
-                result = function(*args, **kwargs)
-                attempt.returned(result)
+        attempt = PipelineAttempt(self._runtime)
+        with self._following(attempt), _recorded_as_one_build(function, arguments):
+            hit = attempt.look_up(lambda: PipelineRequest(self._runtime.leases, self._rules, function, arguments))
+            if hit:
+                return hit.result.compiled
+            result = function(*args, **kwargs)
+            attempt.store(result)
             return result
 
-    def stencil_salt(self, options: dict[str, Any]) -> str:
-        """For GT4Py, whose stored SDFGs depend on DaCe's configuration and on any passes among a stencil's options."""
+    def settings_digest(self, options: dict[str, Any]) -> str:
         values = Values(self._rules)
-        values.add("options", options, running=True)
+        values.add("options", options, running=True)  # which may hold passes
         values.add_patches()
         values.finish()
         chosen = [f"{name}={value}" for name, value in settings.options().items() if not name.startswith("compiler")]
         return digest(digest_of(values.manifest), *chosen)
 
-    # What happens within one
+    # From Python to an SDFG
 
     def _make_key(self, original: Any, memory: Any, /, *args: Any, **kwargs: Any) -> Any:
-        key, attempt = original(memory, *args, **kwargs), self._current.attempt
-        if isinstance(attempt, ProgramAttempt):
-            attempt.decide(memory, key)
+        key = original(memory, *args, **kwargs)
+        if isinstance(self._thread.attempt, ProgramAttempt):
+            self._thread.attempt.made_key(memory, key)
         return key
 
-    def _hand_out(self, program: Any, /, *_: object, use_cache: bool = False, **__: object) -> None:
-        """Whoever gets a remembered SDFG may change it."""
-        for entry in program._cache.cache.values() if use_cache else ():
-            vars(entry).pop(ORIGIN, None)
+    def _handing_out(self, program: Any, /, *_: object, use_cache: bool = False, **__: object) -> None:
+        """Forget what the remembered SDFGs were made from, since whoever gets one may change it."""
+        if use_cache:
+            for entry in program._cache.cache.values():
+                vars(entry).pop(ORIGIN, None)
 
     def _parsing(self, program: Any, args: Sequence[Any], kwargs: dict[str, Any], *_: object, **__: object) -> None:
-        if self._current.attempt and rehearsal.results is None:
-            self._current.attempt.parsing(program, args, kwargs)
+        if isinstance(self._thread.attempt, PipelineAttempt) and dry_run.results is None:
+            self._thread.attempt.parsing(Parse(program, args, kwargs))
 
     def _preprocessed(self, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> None:
         if kwargs and "parent_closure" in kwargs:  # DaCe only wants the closure, which becomes part of the caller's
             return
         source = Preprocessed(args[0], args[1], *result)
-        if rehearsal.results is not None:
-            rehearsal.results.append(source)
-        elif self._current.attempt:
-            self._current.attempt.preprocessed(source)
+        if dry_run.results is not None:
+            dry_run.results.append(source)
+        elif self._thread.attempt:
+            self._thread.attempt.preprocessed(source)
 
     def _parsed(self, sdfg: Any, args: tuple[Any, ...], _: object) -> None:
-        if isinstance(self._current.attempt, ProgramAttempt):
-            self._current.attempt.parse_ended(args[0], sdfg)
+        if isinstance(self._thread.attempt, ProgramAttempt):
+            self._thread.attempt.parsed(args[0], sdfg)
 
     def _remembered(self, _: object, args: tuple[Any, ...], __: object) -> None:
-        if isinstance(self._current.attempt, ProgramAttempt):
-            self._current.attempt.remembered(args[0], args[1])
+        if isinstance(self._thread.attempt, ProgramAttempt):
+            self._thread.attempt.remembered(args[0], args[1])
 
-    def _building(self) -> Attempt | None:
-        attempt = self._current.attempt
-        return attempt if attempt and attempt.building else None
+    # From an SDFG to a library
 
     def _expanding(self, node: Any, /, *_: object, **__: object) -> None:
-        if attempt := self._building():
-            attempt.expanding(node)
+        if self._thread.attempt:
+            self._thread.attempt.observe(lambda request: request.expanding(node))
 
-    def _taking_turns(self, *_: object, **__: object) -> Finish:
-        turns: list[Turn] = []
-        outer, self._current.turns = self._current.turns, turns
+    def _compiling_sdfg(self, *_: object, **__: object) -> Finish:
+        current = _SdfgCompile()
+        outer, self._thread.compile = self._thread.compile, current
 
         def finish(_: object, __: object) -> None:
-            self._current.turns = outer
-            for turn in turns:
-                turn.end()
+            self._thread.compile = outer
+            if current.lock:
+                current.lock.release()
 
         return finish
 
     def _writing(self, sdfg: Any, code_objects: list[Any], out_path: str, *_: object, **__: object) -> None:
-        if self._current.turns == []:  # also for a build that is not cached, which could spoil one that is
-            self._current.turns.append(Turn(self._runtime, out_path))
-        if attempt := self._building():
-            attempt.generated = [each for each in code_objects if each.linkable]
+        current = self._thread.compile
+        if current and current.lock is None:  # also for a build that is not cached, which could spoil one that is
+            current.lock = FolderLock(self._runtime.leases, out_path)
+        if self._thread.attempt:
+            self._thread.attempt.observe(lambda request: request.writing(code_objects))
 
-    def _compiling(self, *_: object, **__: object) -> None:
-        attempt = self._building()
-        if attempt is None:
-            self._runtime.report("refused", "its SDFG is compiled by hand, outside a `jitscope.cached_build` function")
-        elif not attempt.obstacle:
-            attempt.compiling(self._current.turns[0] if self._current.turns else None)
+    def _compiling_source(self, *_: object, **__: object) -> None:
+        attempt = self._thread.attempt
+        if attempt and attempt.is_building:
+            lock = self._thread.compile.lock if self._thread.compile else None
+            attempt.observe(lambda request: request.compiling(lock))
+        else:
+            reporting.refused("its SDFG is compiled by hand, outside a `jitscope.cached_build` function")
 
     def _loaded(self, compiled: Any, *_: object) -> None:
-        if attempt := self._building():
+        attempt = self._thread.attempt
+        if attempt and attempt.is_building:
             attempt.loaded(compiled)
 
 
+def _intercept(hooks: Hooks, point: str, handler: Callable[..., Any]) -> None:
+    """Have `handler(original, ...)` called in a method's place. Unlike a hook, it can skip the original."""
+
+    def place(cls: type, name: str) -> None:
+        original = getattr(cls, name)
+
+        @functools.wraps(original)
+        def method(*args: Any, **kwargs: Any) -> Any:
+            return handler(original, *args, **kwargs)
+
+        hooks.set(cls, name, method)
+
+    hooks.at(point, _MEASURES, place)
+
+
+def _by_name(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any] | None:
+    """A call's arguments by their names, or None if they do not fit the function."""
+    try:
+        return dict(inspect.signature(function).bind(*args, **kwargs).arguments)
+    except (TypeError, ValueError):
+        return None
+
+
 @contextmanager
-def _recorded(function: Any, arguments: dict[str, Any]) -> Iterator[None]:
-    """In a recording, a pipeline is one build. It is named after the program that it is given, if there is one."""
-    adapter: Any = session.active and session.active.adapters.get("dace")
-    programs = [each.f for each in arguments.values() if isinstance(each, DaceProgram)]
-    finish = adapter and adapter.enter_pipeline(programs[0] if len(programs) == 1 else function)
-    error = None
+def _recorded_as_one_build(function: Any, arguments: dict[str, Any]) -> Iterator[None]:
+    """Record a pipeline as one build. It is named after the program that it is given, if there is just one."""
+    adapter = session.active.adapters.get("dace") if session.active else None
+    if adapter is None:
+        yield
+        return
+    given = [each.f for each in arguments.values() if isinstance(each, DaceProgram)]
+    finish = cast("Adapter", adapter).enter_pipeline(given[0] if len(given) == 1 else function)
     try:
         yield
-    except BaseException as raised:
-        error = raised
+    except BaseException as error:
+        finish(None, error)
         raise
-    finally:
-        if finish:
-            finish(None, error)
+    finish(None, None)

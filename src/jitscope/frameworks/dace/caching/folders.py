@@ -5,43 +5,57 @@ from __future__ import annotations
 import contextlib
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import dace
 
+from jitscope.buildcache import reporting
 from jitscope.buildcache.manifest import UntrackableError
 from jitscope.buildcache.store import remove
 from jitscope.frameworks.dace.caching.versions import build_folder_root
 
 if TYPE_CHECKING:
-    from jitscope.buildcache.runtime import Runtime
+    from jitscope.buildcache.leases import Leases
 
-Files = list[tuple[str, bytes]]  # by their paths within a build folder
+Files = dict[str, bytes]  # by their paths within a build folder
 
 
-class Turn:
-    """The sole use of a build folder. Without it, one process could store the library that another has linked."""
+class Place(NamedTuple):
+    """Where a build folder is, in a form that holds for other ranks and checkouts too."""
 
-    def __init__(self, runtime: Runtime, folder: str) -> None:
-        self._leases, self._folder = runtime.leases, Path(folder).absolute()
+    is_under_root: bool
+    path: str  # within the root, if it is under that
+
+
+class FolderLock:
+    """The sole use of a build folder. Without it, one process could store the library that another has linked.
+
+    Making one waits until the folder is free.
+    """
+
+    def __init__(self, leases: Leases, folder: str) -> None:
+        self._leases = leases
+        self._folder = Path(folder).absolute()
         self._lease = self._folder / "jitscope.lease"
-        self._written: int | None = None
-        with contextlib.suppress(OSError), runtime.step("waiting for the build folder"):
+        self._written_at: int | None = None
+        with contextlib.suppress(OSError), reporting.step("waiting for the build folder"):
             self._folder.mkdir(parents=True, exist_ok=True)
-            if self._leases.wait_for(self._lease):  # a killed builder's compiler may still be writing there
+            was_abandoned = leases.wait_for(self._lease)
+            if was_abandoned:  # a killed builder's compiler may still be writing there
                 remove(self._folder / "build")
 
-    def compiling(self) -> None:
-        self._written = self._last_written()
-        _forget_objects(self._folder)
+    def start_compile(self) -> None:
+        self._written_at = self._last_written()
+        _remove_objects(self._folder)
 
-    def check(self) -> None:
+    def check_undisturbed(self) -> None:
+        """Raise unless what is in the folder is the outcome of the compile that we started."""
         if not self._leases.holds(self._lease):
             raise UntrackableError("its library was not loaded by the `compile()` that built it")
-        if self._written != self._last_written():  # by a process without the cache
+        if self._written_at != self._last_written():  # by a process without the cache
             raise UntrackableError("another process has used its build folder meanwhile")
 
-    def end(self) -> None:
+    def release(self) -> None:
         self._leases.release(self._lease)
 
     def _last_written(self) -> int:
@@ -49,40 +63,52 @@ class Turn:
 
 
 def root() -> str:
+    """Where DaCe puts build folders, unless an SDFG names its own. It ends in a separator."""
     return os.path.join(build_folder_root(), "")
 
 
-def place_of(folder: str, usual_root: str) -> tuple[bool, str]:
-    """Whether the folder is in the usual place, which differs between ranks and checkouts; and the rest of its path."""
-    return folder.startswith(usual_root), folder.removeprefix(usual_root)
+def place_of(folder: str, usual_root: str) -> Place:
+    return Place(folder.startswith(usual_root), folder.removeprefix(usual_root))
 
 
-def restore(runtime: Runtime, place: tuple[bool, str], files: Files) -> str:
-    """Leave in the folder what the build would have, or whoever loads from there would get an older variant."""
-    folder = root() * place[0] + place[1]
-    is_private = place[0] and dace.Config.get("cache") == "unique"  # named after the process that built it
-    if is_private or all(_holds(Path(folder, name), content) for name, content in files):
+def restore(leases: Leases, place: Place, files: Files) -> str:
+    """Leave in a build folder what the build would have, and return its path.
+
+    Otherwise whoever loads from there would get an older variant.
+    """
+    folder = root() + place.path if place.is_under_root else place.path
+    is_private = place.is_under_root and dace.Config.get("cache") == "unique"  # named after the process that built it
+    if is_private or _holds(Path(folder), files):
         return folder
-    turn = Turn(runtime, folder)
+    lock = FolderLock(leases, folder)
     try:
-        _forget_objects(Path(folder))
-        for name, content in files:
-            path = Path(folder, name)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            partial = path.with_name("jitscope.partial")
-            partial.write_bytes(content)
-            partial.replace(path)  # the old library may be in use
+        _remove_objects(Path(folder))
+        write(Path(folder), files)
     finally:
-        turn.end()
+        lock.release()
     return folder
 
 
-def _holds(path: Path, content: bytes) -> bool:
-    return path.is_file() and path.read_bytes() == content
+def write(folder: Path, files: Files) -> None:
+    """Put each file in place by a rename, since an old library may be in use."""
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name("jitscope.partial")
+        partial.write_bytes(content)
+        partial.replace(path)
 
 
-def _forget_objects(folder: Path) -> None:
-    """Ninja and make go by file times, so they could keep an object or a library of another variant."""
+def _holds(folder: Path, files: Files) -> bool:
+    for name, content in files.items():
+        path = folder / name
+        if not path.is_file() or path.read_bytes() != content:
+            return False
+    return True
+
+
+def _remove_objects(folder: Path) -> None:
+    """Remove the object files. Ninja and make go by file times, so they could keep one of another variant."""
     for path in (folder / "build").rglob("*.o*"):
         if path.name.endswith((".o", ".o.d")) and not path.name.startswith("dacestub"):
             path.unlink(missing_ok=True)

@@ -14,47 +14,53 @@ _FOR_A_CALL = ("name", "arrays", "constants", "callback_mapping")
 
 
 class _Writer(pickle.Pickler):
-    root: Any
+    """Pickles the attributes of an SDFG, without the SDFG itself, to which they refer."""
+
+    def __init__(self, file: io.BytesIO, sdfg: Any) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self._sdfg = sdfg
 
     def persistent_id(self, value: Any) -> str | None:
-        return "root" if value is self.root else None
+        return "root" if value is self._sdfg else None
 
 
 class _Reader(pickle.Unpickler):
-    root: Any
+    """Unpickles those attributes for another SDFG."""
+
+    def __init__(self, file: io.BytesIO, sdfg: Any) -> None:
+        super().__init__(file)
+        self._sdfg = sdfg
 
     def persistent_load(self, _: Any) -> Any:
-        return self.root
+        return self._sdfg
 
 
-class _Dormant(dace.SDFG):  # type: ignore[misc]
-    """Knows what a call asks of an SDFG. Any other use turns it into the whole one."""
+class _LazySdfg(dace.SDFG):  # type: ignore[misc]
+    """An SDFG that holds only what a call asks of it. Any other use turns it into the whole one."""
 
     def __getattribute__(self, name: str) -> Any:
         outline = object.__getattribute__(self, "_outline")
-        return outline[name] if name in outline else getattr(_wake(self), name)
+        return outline[name] if name in outline else getattr(_load_whole(self), name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        setattr(_wake(self), name, value)
+        setattr(_load_whole(self), name, value)
 
 
-def _wake(sdfg: Any) -> Any:
+def _load_whole(sdfg: Any) -> Any:
     object.__setattr__(sdfg, "__class__", dace.SDFG)
     del sdfg._outline
-    reader = _Reader(io.BytesIO(vars(sdfg).pop("_frozen")))
-    reader.root = sdfg
+    reader = _Reader(io.BytesIO(vars(sdfg).pop("_frozen")), sdfg)
     vars(sdfg).update(reader.load() | vars(sdfg))
     return sdfg
 
 
 def freeze(sdfg: Any, *more: Any) -> bytes:
-    """As a pickle, which is several times faster than DaCe's JSON. The manifest pins the classes that it names."""
+    """Pickle an SDFG, which is several times faster than DaCe's JSON. The manifest pins the classes that it names."""
     whole = io.BytesIO()
-    writer = _Writer(whole, pickle.HIGHEST_PROTOCOL)
-    writer.root = sdfg
     try:
-        writer.dump(vars(sdfg))
-        return pickle.dumps(({name: getattr(sdfg, name) for name in _FOR_A_CALL}, whole.getvalue(), more))
+        _Writer(whole, sdfg).dump(vars(sdfg))
+        outline = {name: getattr(sdfg, name) for name in _FOR_A_CALL}
+        return pickle.dumps((outline, whole.getvalue(), more))
     except Exception as error:
         raise UntrackableError(f"its SDFG cannot be stored ({error})") from None
 
@@ -62,7 +68,7 @@ def freeze(sdfg: Any, *more: Any) -> bytes:
 def thaw(frozen: bytes, build_folder: str | None = None) -> tuple[Any, ...]:
     """The SDFG, and whatever was frozen with it."""
     outline, whole, more = pickle.loads(frozen)
-    sdfg = object.__new__(_Dormant)
+    sdfg = object.__new__(_LazySdfg)
     if build_folder:
         outline["build_folder"] = build_folder
         object.__setattr__(sdfg, "_build_folder", build_folder)

@@ -12,60 +12,97 @@ from pathlib import Path
 
 import dace
 
-from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
-from jitscope.buildcache.toolchain import file_digest
+from jitscope.buildcache.manifest import Input, Manifest, UntrackableError, digest
+from jitscope.buildcache.toolchain import NO_FILE, file_digest
 from jitscope.frameworks.dace.caching import versions
 
 _SYSTEM = ("/usr/include/", "/usr/lib", os.path.join(sys.prefix, ""))
-_PATH = re.compile(r"(?:\\.|[^\s\\])+")
+_PATH_IN_MAKE_RULE = re.compile(r"(?:\\.|[^\s\\])+")
+_ESCAPED = re.compile(r"\\(.)")
+_INCLUDE_FLAG = re.compile(r"(?<=\s)(-I|-isystem|-iquote)\s*")
 
 
 def included(folder: Path, name: str, since: float) -> list[str]:
-    """Also the places where a new file would take a header's place. `since` is when the build began."""
+    """The headers of a build that began at `since`, and the places where a new file would hide one of them."""
     build = folder / "build"
     paths = {os.path.abspath(build / each) for each in _dependencies(build)}
     if not any(each.endswith(f"/{name}.cpp") for each in paths):
         raise UntrackableError("the C++ compiler left no list of the headers that it read")
-    generated = folder, Path(dace.__path__[0]), *map(Path, versions.shared_build_folders())
-    known = tuple(os.path.join(form(each), "") for each in generated for form in (os.path.abspath, os.path.realpath))
-    headers = {each for each in paths if not each.startswith(known)}
+    accounted_for = _daces_own_folders(folder)
+    headers = {each for each in paths if not each.startswith(accounted_for)}
     for header in headers:
         if not os.path.exists(header) or os.stat(header).st_ctime >= since:
             raise UntrackableError(f"`{header}` changed during the build")
-    searched = [each for each in _search_path(build) if not each.startswith(known)]
-    roots = [*searched, "/usr/include/"]
-    names = {header.removeprefix(root) for header in headers for root in roots if header.startswith(root)}
-    return sorted(headers | {root + each for root in searched for each in names})
+    searched = [each for each in _search_path(build) if not each.startswith(accounted_for)]
+    return sorted(headers | _hiding_places(headers, searched))
 
 
 def manifest(paths: list[str]) -> Manifest:
-    items = {path: (content, "") for path in paths if (content := file_digest(path)) != "absent"}
-    if any(not path.startswith(_SYSTEM) for path in items):
+    """The contents of those files that exist."""
+    inputs = {}
+    for path in paths:
+        content = file_digest(path)
+        if content != NO_FILE:
+            inputs[path] = Input(content)
+    if any(not path.startswith(_SYSTEM) for path in inputs):
         # The user's header may have been found relative to the build, so that a copy of the checkout has its own.
-        items["the build folder"] = digest(os.path.abspath(dace.Config.get("default_build_folder"))), ""
-    return items
+        inputs["the build folder"] = Input(digest(os.path.abspath(dace.Config.get("default_build_folder"))))
+    return inputs
+
+
+def _daces_own_folders(build_folder: Path) -> tuple[str, ...]:
+    """The folders of DaCe's own headers and of those that it generates, with and without symbolic links."""
+    prefixes = []
+    for folder in (str(build_folder), dace.__path__[0], *versions.shared_build_folders()):
+        prefixes.append(os.path.join(os.path.abspath(folder), ""))
+        prefixes.append(os.path.join(os.path.realpath(folder), ""))
+    return tuple(prefixes)
+
+
+def _hiding_places(headers: set[str], searched: list[str]) -> set[str]:
+    """Each header's name, as an #include would write it, under each folder that is searched."""
+    names = set()
+    for folder in (*searched, "/usr/include/"):
+        names |= {header.removeprefix(folder) for header in headers if header.startswith(folder)}
+    return {folder + name for folder in searched for name in names}
 
 
 def _dependencies(build: Path) -> list[str]:
-    files = [path for path in build.rglob("*.o.d") if not path.name.startswith("dacestub")]
-    if files:
-        rules = [path.read_text(errors="surrogateescape").partition(": ")[2] for path in files]
-        return [re.sub(r"\\(.)", r"\1", each) for rule in rules for each in _PATH.findall(rule)]
-    if not (build / "build.ninja").exists():
-        return []
-    # Ninja moves those files into its own log.
+    """The files that the compiler says it has read."""
+    make_rules = [path for path in build.rglob("*.o.d") if not path.name.startswith("dacestub")]
+    if not make_rules and (build / "build.ninja").exists():
+        return _logged_by_ninja(build)
+    paths = []
+    for rule in make_rules:
+        _target, _, sources = rule.read_text(errors="surrogateescape").partition(": ")
+        paths += [_ESCAPED.sub(r"\1", each) for each in _PATH_IN_MAKE_RULE.findall(sources)]
+    return paths
+
+
+def _logged_by_ninja(build: Path) -> list[str]:
+    """The same from Ninja's log, into which it moves the compiler's lists."""
     log = subprocess.run(["ninja", "-t", "deps"], cwd=build, stdin=subprocess.DEVNULL, capture_output=True).stdout
-    units = [each.splitlines() for each in os.fsdecode(log).split("\n\n")]
-    return [line.strip() for unit in units if unit and "dacestub.cpp" not in unit[0] for line in unit[1:]]
+    paths = []
+    for unit in os.fsdecode(log).split("\n\n"):
+        heading, _, listing = unit.partition("\n")
+        if "dacestub.cpp" not in heading:
+            paths += [line.strip() for line in listing.splitlines()]
+    return paths
 
 
 def _search_path(build: Path) -> list[str]:
-    if makefiles := [path.read_text() for path in build.glob("CMakeFiles/*.dir/flags.make") if not versions.IS_2]:
-        commands = " ".join(line for text in makefiles for line in text.splitlines() if line.startswith("CXX_"))
-    else:
-        commands = " ".join(each["command"] for each in json.loads((build / "compile_commands.json").read_text()))
-    words = shlex.split(re.sub(r"(?<=\s)(-I|-isystem|-iquote)\s*", "-I", commands))
-    folders = [each[2:] for each in words if each.startswith("-I")]
+    """The folders that the compiler is told to search, each ending in a separator."""
+    words = shlex.split(_INCLUDE_FLAG.sub("-I", _compile_commands(build)))
+    folders = [word.removeprefix("-I") for word in words if word.startswith("-I")]
     for variable in ("CPATH", "CPLUS_INCLUDE_PATH"):
         folders += filter(None, os.environ.get(variable, "").split(os.pathsep))
     return sorted({os.path.join(os.path.abspath(build / each), "") for each in folders})
+
+
+def _compile_commands(build: Path) -> str:
+    makefiles = [] if versions.IS_2 else list(build.glob("CMakeFiles/*.dir/flags.make"))
+    if not makefiles:
+        units = json.loads((build / "compile_commands.json").read_text())
+        return " ".join(unit["command"] for unit in units)
+    lines = "\n".join(path.read_text() for path in makefiles).splitlines()
+    return " ".join(line for line in lines if line.startswith("CXX_"))

@@ -9,24 +9,42 @@ import shutil
 import tempfile
 import weakref
 import zlib
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import dace
 from dace.codegen import compiler
 
-from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
-from jitscope.buildcache.walker import package_of
+from jitscope.buildcache.manifest import UntrackableError, digest
 from jitscope.frameworks.dace.caching import folders, graphs, versions
 
 if TYPE_CHECKING:
-    from jitscope.buildcache.runtime import Runtime
+    from jitscope.buildcache.leases import Leases
 
-_INTERFACE = ["argnames", "_typedict", "_sig", "_free_symbols", "_constants", "_return_args", "_is_single_value_ret"]
+# The attributes that `CompiledSDFG` works out from the graph.
+_INTERFACE = ["argnames", "_typedict", "_sig", "_free_symbols", "_constants", "_is_single_value_ret"]
 _INTERFACE += ["external_memory_types"]
-_FOR_A_LOAD = ("program.sdfgz", "FOLDER_MODE")  # what else `load_precompiled_sdfg` reads
-_INCIDENTAL = re.compile(r"//.*|(?<=\w)_+\d+")
+if versions.IS_2:
+    _INTERFACE.append("_return_args")
+
+_READ_BY_A_LOAD = ("program.sdfgz", "FOLDER_MODE")  # by `load_precompiled_sdfg`, besides the library
+_COMMENT_OR_NUMBERING = re.compile(r"//.*|(?<=\w)_+\d+")
+_SOURCE_TOKEN = re.compile(r"[\w.]+|\S")
+
+
+class Loaded(NamedTuple):
+    """A program from the cache."""
+
+    compiled: Any
+    parsed: Any  # its SDFG before it was optimised, if it was built for a call
+
+
+class _Payload(NamedTuple):
+    files: folders.Files
+    library: str  # which of those it is
+    place: folders.Place
+    sdfg: bytes  # frozen, with the library's interface
+    parsed: bytes | None
 
 
 def folder_of(compiled: Any) -> Path:
@@ -34,6 +52,7 @@ def folder_of(compiled: Any) -> Path:
 
 
 def check(compiled: Any, generated: list[Any]) -> None:
+    """Raise if the library cannot be stored. `generated` are the `CodeObject`s that it should have been made from."""
     if compiled.has_gpu_code:
         raise UntrackableError("it has GPU code, whose toolchain is not tracked")
     if versions.is_instrumented(compiled.sdfg):
@@ -45,64 +64,50 @@ def check(compiled: Any, generated: list[Any]) -> None:
             raise UntrackableError(f"it uses the environment `{name}`, whose libraries are not tracked")
 
 
-def pack(compiled: Any, parsed: bytes | None, place: tuple[bool, str]) -> bytes:
+def pack(compiled: Any, parsed: bytes | None, place: folders.Place) -> bytes:
     folder, library = folder_of(compiled), Path(compiled.filename)
-    paths = library, Path(compiled._lib._stub_filename), _source(compiled)  # `get_state_struct` reads the source
-    files = [(str(path.relative_to(folder)), path.read_bytes()) for path in paths]
-    files += [(name, (folder / name).read_bytes()) for name in _FOR_A_LOAD]
-    interface = {name: getattr(compiled, name) for name in _INTERFACE if versions.IS_2 or name != "_return_args"}
-    return zlib.compress(pickle.dumps((files, graphs.freeze(compiled.sdfg, interface), parsed, place)), 1)
+    paths = [library, Path(compiled._lib._stub_filename), _source(compiled)]  # `get_state_struct` reads the source
+    paths += [folder / name for name in _READ_BY_A_LOAD]
+    interface = {name: getattr(compiled, name) for name in _INTERFACE}
+    payload = _Payload(
+        files={str(path.relative_to(folder)): path.read_bytes() for path in paths},
+        library=str(library.relative_to(folder)),
+        place=place,
+        sdfg=graphs.freeze(compiled.sdfg, interface),
+        parsed=parsed,
+    )
+    return zlib.compress(pickle.dumps(payload), level=1)
 
 
-def unpack(payload: bytes, runtime: Runtime) -> tuple[Any, Any]:
-    """The compiled program, and the SDFG as it was parsed. Each load has its own files, and so its own state."""
-    files, frozen, parsed, place = pickle.loads(zlib.decompress(payload))
-    build_folder = folders.restore(runtime, place, files)
+def unpack(packed: bytes, leases: Leases) -> Loaded:
+    """Load a program from a temporary folder. Each load has its own files, and so its own state."""
+    payload: _Payload = pickle.loads(zlib.decompress(packed))
+    build_folder = folders.restore(leases, payload.place, payload.files)
+    sdfg, interface = graphs.thaw(payload.sdfg, build_folder)
+    parsed = graphs.thaw(payload.parsed)[0] if payload.parsed else None
     folder = Path(tempfile.mkdtemp(prefix="jitscope-dace-"))
     try:
-        for name, content in files:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
-        compiled = _load(folder / files[0][0], *graphs.thaw(frozen, build_folder))
+        folders.write(folder, payload.files)
+        compiled = _load(folder / payload.library, sdfg, interface)
     except BaseException:
         _remove(folder, os.getpid())
         raise
     weakref.finalize(compiled, _remove, folder, os.getpid())  # DaCe loads the file again after a failed call
-    return compiled, graphs.thaw(parsed)[0] if parsed else None
+    return Loaded(compiled, parsed)
 
 
 def _load(library: Path, sdfg: Any, interface: dict[str, Any]) -> Any:
-    """`CompiledSDFG` walks the whole graph for its interface, so it is shown an empty one and told the outcome."""
-    empty = dace.SDFG(sdfg.name)
-    compiled = compiler.get_program_handle(library, empty)
+    """Make a `CompiledSDFG`. It would walk the whole graph, so it is shown an empty one and told the outcome."""
+    compiled = compiler.get_program_handle(library, dace.SDFG(sdfg.name))
     vars(compiled).update(interface, _sdfg=sdfg)
     return compiled
 
 
-def likeness(compiled: Any) -> str:
-    """For `verify`. Two builds of one program may number their names and order their lines differently."""
-    lines = _INCIDENTAL.sub("", _source(compiled).read_text()).splitlines()
-    return digest(*sorted(" ".join(sorted(re.findall(r"[\w.]+|\S", line))) for line in lines if line.strip()))
-
-
-def node_name(node: Any) -> str:
-    kind = type(node)
-    if any(package_of(each) != "dace" for each in (kind, *kind.implementations.values())):
-        raise UntrackableError(f"the library node `{kind.__name__}` is implemented outside DaCe")
-    return f"{kind.__module__}:{kind.__qualname__}"
-
-
-def node_manifest(names: list[str]) -> Manifest:
-    """Which implementation each of these library nodes would get. A script chooses that by setting an attribute."""
-    items = {}
-    for name in names:
-        module, _, attribute = name.removeprefix("dace.").partition(":")
-        kind = getattr(import_module(f"dace.{module}"), attribute)
-        library = dace.library._DACE_REGISTERED_LIBRARIES.get(getattr(kind, "_dace_library_name", None))
-        chosen = str(kind.default_implementation or getattr(library, "default_implementation", None))
-        homes = sorted({package_of(each) for each in kind.implementations.values()})
-        items[f"the implementation of {module}.{attribute}"] = digest(chosen, *homes), chosen
-    return items
+def normalized_source_digest(compiled: Any) -> str:
+    """A digest of the C++ that is equal for two builds of one program, whose numbering and order may differ."""
+    source = _COMMENT_OR_NUMBERING.sub("", _source(compiled).read_text())
+    lines = [" ".join(sorted(_SOURCE_TOKEN.findall(line))) for line in source.splitlines() if line.strip()]
+    return digest(*sorted(lines))
 
 
 def _source(compiled: Any) -> Path:

@@ -4,132 +4,180 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import dace
+from dace.frontend.python.parser import DaceProgram
 
-from jitscope.buildcache.manifest import UntrackableError, digest, digest_of
+from jitscope.buildcache.attempt import Attempt
+from jitscope.buildcache.manifest import Input, UntrackableError, digest, digest_of
+from jitscope.buildcache.states import Refused
 from jitscope.frameworks.dace.caching import graphs, settings, versions
-from jitscope.frameworks.dace.caching.attempts import Attempt
+from jitscope.frameworks.dace.caching.request import DaceRequest
 from jitscope.frameworks.dace.caching.sources import ORIGIN, Sources, origins
 from jitscope.frameworks.dace.caching.values import name_of
 
 if TYPE_CHECKING:
+    from jitscope.buildcache.backends import Rule
+    from jitscope.buildcache.leases import Leases
     from jitscope.buildcache.runtime import Runtime
-    from jitscope.frameworks.dace.caching.reading import Preprocessed
-    from jitscope.frameworks.dace.caching.values import Rule
+    from jitscope.buildcache.store import Artifact
+    from jitscope.frameworks.dace.caching.functions import Preprocessed
+    from jitscope.frameworks.dace.caching.libraries import Loaded
 
 
-class Hit(BaseException):
-    """Leaves DaCe's build. It is no `Exception`, because DaCe catches those."""
+class SkipBuild(BaseException):
+    """Leaves DaCe's build on a hit. It is no `Exception`, because DaCe catches those."""
 
-    def __init__(self, compiled: Any, parsed: Any) -> None:
-        self.compiled, self.parsed = compiled, parsed
+    def __init__(self, loaded: Loaded) -> None:
+        self.loaded = loaded
 
 
-class ProgramAttempt(Attempt):
-    """`extras` are whatever else decides the build, by label. `call` is the arguments, if it is for a call."""
+class Arguments(NamedTuple):
+    """The arguments of a program's call."""
+
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+
+
+class Order(NamedTuple):
+    """What DaCe has been asked to build."""
+
+    program: Any
+    extras: dict[str, Any]  # whatever else decides the build, by label
+    call: Arguments | None = None  # if the build is for a call
+    refusal: str | None = None
+
+
+class ProgramRequest(DaceRequest):
+    """A program's build, keyed on what the preprocessor made of it.
+
+    `reused` holds the entry of DaCe's in-memory cache, if there is one, whose SDFG DaCe will use instead of parsing.
+    """
 
     def __init__(
-        self,
-        runtime: Runtime,
-        rules: Sequence[Rule],
-        program: Any,
-        extras: dict[str, Any],
-        call: tuple[Sequence[Any], dict[str, Any]] | None = None,
+        self, leases: Leases, rules: Sequence[Rule], order: Order, root: Preprocessed, reused: list[Any]
     ) -> None:
-        super().__init__(runtime, rules)
-        self.program, self.call = program, call
-        self.origin = ""
-        self._extras = extras
-        self._root: Preprocessed | None = None
-        self._sources: Sources | None = None
-        self._decided = False
+        shared = settings.manifest()
+        self._sources = Sources(rules)
+        self._sources.add_root(order.program, root)
+        for label, value in order.extras.items():
+            self._sources.values.add(label, value)
+        manifest = self._sources.manifest() | shared
+
+        self.origin = digest_of(manifest)  # what the parsed SDFG is made from
+        for earlier in set(origins(order.program, reused)) - {self.origin}:
+            manifest["an earlier call"] = Input(earlier)
+            self.origin = digest(self.origin, earlier)
+        if order.call and _is_specialized(order.program):
+            sizes = _sizes(order.program, order.call)
+            manifest["the sizes given to auto_optimize"] = Input(digest(sizes), sizes[:80])
+
+        signature = "".join(each.digest for label, each in manifest.items() if label.startswith("argument "))
+        super().__init__(leases, order.program.f, signature, manifest)
+        self._parsed: bytes | None = None
+
+    def check_foreseen(self, source: Preprocessed) -> None:
+        if not self._sources.foresaw(source):
+            raise UntrackableError(f"`{name_of(source.function)}` depends on how its caller is parsed")
+
+    def keep_parsed(self, sdfg: Any) -> None:
+        """Keep the SDFG as it is now, before DaCe optimises it in place."""
+        self._parsed = graphs.freeze(sdfg)
+
+    def pack(self, result: Any) -> Artifact:
+        return self.read_build_folder(result, self._parsed)
+
+
+class ProgramAttempt(Attempt[ProgramRequest]):
+    """Follows DaCe through a call or a `compile()` of a program, which may or may not need a build."""
+
+    def __init__(self, runtime: Runtime, rules: Sequence[Rule], order: Order) -> None:
+        super().__init__(runtime)
+        self._rules = rules
+        self._order = order
+        self._root: Preprocessed | None = None  # between the preprocessor and the look-up
+        self._was_looked_up = False
+        self._origin: str | None = None
 
     def preprocessed(self, source: Preprocessed) -> None:
-        if not self._decided:
+        if self._was_looked_up:
+            self.observe(lambda request: request.check_foreseen(source))
+        else:
             self._root = source
-        elif self.building and self._sources and not self.obstacle:
-            with self.guard("recording for the cache"):
-                if not self._sources.foresaw(source):
-                    raise UntrackableError(f"`{name_of(source.function)}` depends on how its caller is parsed")
 
-    def decide(self, memory: Any, key: Any) -> None:
-        """DaCe has made a key for its in-memory cache. Raises `Hit`."""
-        if self._root is None or memory is not self.program._cache:
+    def made_key(self, memory: Any, key: Any) -> None:
+        """Look the build up, now that DaCe has made a key for its in-memory cache. Raises `SkipBuild`."""
+        root = self._root
+        if root is None or memory is not self._order.program._cache:
             return
-        root, self._root, self._decided, found = self._root, None, True, None
-        self.begin()
-        if self.obstacle:
-            return
-        with self.guard("checking the cache"):
-            self._describe(root, [memory.get(key)] if memory.has(key) else [])
-            signature = "".join(item[0] for label, item in self.base.items() if label.startswith("argument "))
-            found = self.look_up(str(self.program.f.__module__), name_of(self.program.f), signature)
-        if found:
-            raise Hit(*found)
+        self._root = None
+        self._was_looked_up = True
+        hit = self.look_up(lambda: self._make_request(root, memory, key))
+        if hit:
+            raise SkipBuild(hit.result)
 
-    def _describe(self, root: Preprocessed, reused: list[Any]) -> None:
-        shared = settings.manifest()
-        sources = self._sources = Sources(self.rules)
-        sources.add_root(self.program, root)
-        for label, value in self._extras.items():
-            sources.values.add(label, value)
-        self.base = sources.manifest() | shared
-        self.origin = digest_of(self.base)
-        for origin in set(origins(self.program, reused)) - {self.origin}:
-            self.base["an earlier call"] = origin, ""
-            self.origin = digest(self.origin, origin)
-        if self.call and is_specialized(self.program):
-            sizes = _sizes(self.program, *self.call)
-            self.base["the sizes given to auto_optimize"] = digest(sizes), sizes[:80]
+    def _make_request(self, root: Preprocessed, memory: Any, key: Any) -> ProgramRequest:
+        program_type = type(self._order.program)
+        if program_type is not DaceProgram:
+            raise UntrackableError(f"`{program_type.__name__}` may build in its own way")
+        if self._order.refusal:
+            raise UntrackableError(self._order.refusal)
+        reused = [memory.get(key)] if memory.has(key) else []
+        request = ProgramRequest(self._runtime.leases, self._rules, self._order, root, reused)
+        self._origin = request.origin
+        return request
 
-    def parse_ended(self, program: Any, sdfg: Any) -> None:
-        if self.building and self.call and program is self.program and not self.obstacle:
-            with self.guard("recording for the cache"):
-                self.parsed = graphs.freeze(sdfg)
+    def parsed(self, program: Any, sdfg: Any) -> None:
+        if self._order.call and program is self._order.program:
+            self.observe(lambda request: request.keep_parsed(sdfg))
 
     def loaded(self, compiled: Any) -> None:
-        if not self.obstacle:
-            with self.guard("storing in the cache"):
-                self.store(self.details_of(compiled), self.pack(compiled, self.parsed))
-        self._sources = None
-        self.conclude()
+        """Store the library that DaCe has built, and let others go on before the program runs."""
+        self.store(compiled)
+        self.end()
 
     def remembered(self, memory: Any, key: Any) -> None:
-        """DaCe has added an entry to its in-memory cache."""
-        if self.call and self.origin and memory is self.program._cache and not self.obstacle and memory.has(key):
-            setattr(memory.get(key), ORIGIN, self.origin)
-
-    def adopt(self, hit: Hit) -> dict[str, Any]:
-        """Leave the program as its first call would have, and return the library's arguments."""
-        assert self.call
-        program, (args, kwargs) = self.program, self.call
-        argtypes, mapping, constants, given = program._get_type_annotations(args, kwargs)
-        arguments: dict[str, Any] = program._create_sdfg_args(hit.parsed, args, kwargs | mapping)
-        memory = program._cache
-        key = memory.make_key(argtypes, given, program.closure_array_keys, program.closure_constant_keys, constants)
-        if is_specialized(program) and versions.IS_2:
-            memory.add(key, hit.parsed, None)
-            key = program._specialized_key(key, hit.parsed, arguments, argtypes, given, constants)
-        memory.add(key, hit.parsed, hit.compiled)
-        return arguments
+        """Mark the entry that DaCe has added to its in-memory cache, since a later build may use its SDFG."""
+        is_tracked = self._origin is not None and not isinstance(self.state, Refused)
+        is_of_this_call = self._order.call is not None and memory is self._order.program._cache
+        if is_tracked and is_of_this_call and memory.has(key):
+            setattr(memory.get(key), ORIGIN, self._origin)
 
 
-def is_specialized(program: Any) -> bool:
+def adopt(program: Any, call: Arguments, loaded: Loaded) -> dict[str, Any]:
+    """After a hit, leave the program as its first call would have. Returns the library's arguments."""
+    argtypes, mapping, constants, given = program._get_type_annotations(call.args, call.kwargs)
+    arguments: dict[str, Any] = program._create_sdfg_args(loaded.parsed, call.args, call.kwargs | mapping)
+    memory = program._cache
+    key = memory.make_key(argtypes, given, program.closure_array_keys, program.closure_constant_keys, constants)
+    if _is_specialized(program) and versions.IS_2:
+        memory.add(key, loaded.parsed, None)
+        key = program._specialized_key(key, loaded.parsed, arguments, argtypes, given, constants)
+    memory.add(key, loaded.parsed, loaded.compiled)
+    return arguments
+
+
+def _is_specialized(program: Any) -> bool:
+    """Whether the values of symbols are built into the code."""
     return bool(program.autoopt or dace.Config.get_bool("optimizer", "autooptimize"))
 
 
-def _sizes(program: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
+def _sizes(program: Any, call: Arguments) -> str:
     """All that the values of symbols can come from."""
-    given = program.default_args | dict(zip(program.argnames, args, strict=False)) | kwargs
-    given |= {f"*{index}": each for index, each in enumerate(args) if index >= len(program.argnames)}
-    found = []
+    given = dict(program.default_args)
+    for index, value in enumerate(call.args):
+        name = program.argnames[index] if index < len(program.argnames) else f"*{index}"
+        given[name] = value
+    given |= call.kwargs
+
+    sizes = []
     for name, value in sorted(given.items()):
         if isinstance(value, numbers.Number):
-            if isinstance(value, numbers.Integral) or name not in program.argnames or name in program.symbols:
-                found.append(f"{name}={value!r}")
+            names_a_symbol = name in program.symbols or name not in program.argnames
+            if names_a_symbol or isinstance(value, numbers.Integral):
+                sizes.append(f"{name}={value!r}")
         elif name not in program.constant_args:
             data = dace.data.create_datadescriptor(value)
-            found.append(f"{name}: {data.shape} by {data.strides}")
-    return ", ".join(found)
+            sizes.append(f"{name}: {data.shape} by {data.strides}")
+    return ", ".join(sizes)

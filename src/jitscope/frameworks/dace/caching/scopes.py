@@ -18,12 +18,14 @@ def hiding(body: list[ast.stmt]) -> set[str]:
 
 
 class _Scopes(ast.NodeVisitor):
+    """Visits statements in the order in which DaCe's parser does."""
+
     def __init__(self) -> None:
         self.assigned: set[str] = set()
-        self.exposed: set[str] = set()
-        self._own: set[str] = set()
-        self._outer: set[str] = set()
-        self._indices: set[str] = set()
+        self.exposed: set[str] = set()  # read where the parser would take the global
+        self._own: set[str] = set()  # assigned in this scope so far
+        self._outer: set[str] = set()  # assigned around this map or tasklet
+        self._indices: set[str] = set()  # of the loops that we are in
 
     def visit_Name(self, node: ast.Name) -> None:
         if type(getattr(node, "ctx", None)) is ast.Store:
@@ -40,8 +42,10 @@ class _Scopes(ast.NodeVisitor):
             self.visit(each)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
-        for each in (node.annotation, node.value, node.target) if node.value else (node.annotation,):
-            self.visit(each)
+        self.visit(node.annotation)
+        if node.value:
+            self.visit(node.value)
+            self.visit(node.target)
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> None:
         self.visit(node.value)
@@ -54,23 +58,23 @@ class _Scopes(ast.NodeVisitor):
     def visit_For(self, node: ast.For) -> None:
         self.visit(node.iter)
         indices = {each.id for each in ast.walk(node.target) if isinstance(each, ast.Name)}
-        self._within([*node.body, *node.orelse], indices, apart=not isinstance(node.iter, ast.Call))
+        self._within([*node.body, *node.orelse], indices, is_new_scope=not isinstance(node.iter, ast.Call))
 
     def visit_With(self, node: ast.With) -> None:
-        self._within([*node.items, *node.body], set(), apart=True)
+        self._within([*node.items, *node.body], set(), is_new_scope=True)
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.Lambda) -> None:
         parameters = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
-        self._within(list(ast.iter_child_nodes(node)), parameters, apart=True)
+        self._within(list(ast.iter_child_nodes(node)), parameters, is_new_scope=True)
 
     def visit_Lambda(self, node: ast.Lambda) -> None:
         self.visit_FunctionDef(node)
 
-    def _within(self, nodes: list[ast.AST], indices: set[str], apart: bool) -> None:
+    def _within(self, nodes: list[ast.AST], indices: set[str], is_new_scope: bool) -> None:
         before = self._own, self._outer, self._indices
         self.assigned |= indices
         self._indices = self._indices | indices
-        if apart:
+        if is_new_scope:
             self._own, self._outer = set(), self._outer | self._own
         for each in nodes:
             self.visit(each)

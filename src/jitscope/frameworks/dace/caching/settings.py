@@ -17,13 +17,17 @@ from dace.codegen.target import TargetCodeGenerator
 from dace.transformation.passes import simplify
 
 from jitscope.buildcache import toolchain
-from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
-from jitscope.buildcache.walker import package_of
+from jitscope.buildcache.manifest import Input, Manifest, UntrackableError, digest
+from jitscope.buildcache.packages import package_of
 from jitscope.frameworks.dace.caching import versions
 
 # These say where and how talkatively to build.
-_IDLE = ("default_build_folder", "debugprint", "progress", "compiler.build_jobs")
-_IDLE_VARIABLES = {"DACE_CONFIG", "DACE_BUILD_CACHE_DIR", *(f"DACE_{each.replace('.', '_')}" for each in _IDLE)}
+_NO_EFFECT = ("default_build_folder", "debugprint", "progress", "compiler.build_jobs")
+_NO_EFFECT_VARIABLES = {
+    "DACE_CONFIG",
+    "DACE_BUILD_CACHE_DIR",
+    *(f"DACE_{each.replace('.', '_')}" for each in _NO_EFFECT),
+}
 _VARIABLES = re.compile(
     r"DACE_.*|CMAKE_.*|CXX|(CXX|CPP|LD)FLAGS|CPATH|C(PLUS)?_INCLUDE_PATH|(LIBRARY|COMPILER)_PATH|GCC_EXEC_PREFIX"
     r"|MKLROOT|OPENBLAS_(DIR|ROOT|HOME)"
@@ -37,35 +41,47 @@ _MUST_BE_EMPTY = ("compiler.cpu.libs", "compiler.extra_cmake_args")
 
 def options() -> dict[str, str]:
     """DaCe's configuration and the environment variables that matter."""
-    config = {name: str(dace.Config.get(*name.split("."))) for name in _names(dace.Config.get()) if name not in _IDLE}
-    names = sorted(set(filter(_VARIABLES.fullmatch, os.environ)) - _IDLE_VARIABLES)
-    return config | {name: os.environ[name] for name in names}
+    chosen = {}
+    for name in _option_names(dace.Config.get()):
+        if name not in _NO_EFFECT:
+            chosen[name] = str(dace.Config.get(*name.split(".")))
+    for name in sorted(os.environ):
+        if _VARIABLES.fullmatch(name) and name not in _NO_EFFECT_VARIABLES:
+            chosen[name] = os.environ[name]
+    return chosen
 
 
 def packages() -> Manifest:
-    items = toolchain.basics() | toolchain.package("dace")
+    """Python, DaCe, the libraries that it builds with, and the frameworks on top of it that are in use."""
+    inputs = toolchain.basics() | toolchain.package("dace")
     for name in ("numpy", "sympy", "networkx"):
-        items |= toolchain.package(name, sources=False)
+        inputs |= toolchain.package(name, sources=False)
     for name in ("gt4py", "ndsl"):
-        items |= toolchain.package(name) if name in sys.modules else {}
-    return items
+        if name in sys.modules:
+            inputs |= toolchain.package(name)
+    return inputs
 
 
 def manifest() -> Manifest:
+    """The inputs that all builds share. Raises `UntrackableError` for settings that cannot be tracked."""
     chosen = options()
     _check(chosen)
-    items = packages()
-    # The defaults are part of DaCe's contents.
-    changed = {name: value for name, value in chosen.items() if value != _default(name)}
-    items |= {name: (digest(value), value[:80] or "nothing") for name, value in changed.items()}
-    items["the passes of simplify"] = digest(*(each.__name__ for each in simplify.SIMPLIFY_PASSES)), ""
-    items["the processor"] = digest(*versions.processor()), ""
-    return items | {"the C++ compiler": _compiler(shutil.which(versions.host_compiler()))}
+    inputs = packages()
+    for name, value in chosen.items():
+        if value != _default(name):  # the defaults are a part of DaCe's contents
+            inputs[name] = Input(digest(value), value[:80] or "nothing")
+    inputs["the passes of simplify"] = Input(digest(*(each.__name__ for each in simplify.SIMPLIFY_PASSES)))
+    inputs["the processor"] = Input(digest(*versions.processor()))
+    inputs["the C++ compiler"] = _compiler()
+    return inputs
 
 
-def _names(config: dict[str, Any], prefix: str = "") -> Iterator[str]:
+def _option_names(config: dict[str, Any], prefix: str = "") -> Iterator[str]:
     for name, value in config.items():
-        yield from _names(value, f"{prefix}{name}.") if isinstance(value, dict) else [prefix + name]
+        if isinstance(value, dict):
+            yield from _option_names(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name
 
 
 @cache
@@ -85,24 +101,26 @@ def _check(chosen: dict[str, str]) -> None:
         raise UntrackableError("`compiler.build_folder_mode` removes the list of included headers")
     for name in (*_FLAGS, *_MUST_BE_EMPTY):
         value = chosen.get(name, "").strip()
-        if _NAMES_A_FILE.search(value) or (value and name in _MUST_BE_EMPTY):
+        may_name_a_file = bool(value) if name in _MUST_BE_EMPTY else _NAMES_A_FILE.search(value)
+        if may_name_a_file:
             raise UntrackableError(f"`{name}` brings in files that are not tracked")
     for extension in (*TargetCodeGenerator.extensions(), *simplify.SIMPLIFY_PASSES):
         if package_of(extension) != "dace":
             raise UntrackableError(f"`{extension.__name__}` has been added to DaCe's own passes or code generators")
 
 
-def _compiler(path: str | None) -> tuple[str, str]:
+def _compiler() -> Input:
+    path = shutil.which(versions.host_compiler())
     if path is None:
         raise UntrackableError("the C++ compiler was not found")
     content = toolchain.file_digest(path)
     version = _version(path, content)
-    return digest(content, version, *platform.libc_ver()), version[:80]
+    return Input(digest(content, version, *platform.libc_ver()), version[:80])
 
 
 @cache
 def _version(path: str, _content: str) -> str:
-    """The file may be a wrapper, whose contents say nothing of the compiler behind it."""
+    """The version that the compiler prints. Its file may be a wrapper, which says nothing of what is behind it."""
     done = subprocess.run(
         [path, "--version"], stdin=subprocess.DEVNULL, capture_output=True, env=os.environ | {"LC_ALL": "C"}
     )

@@ -1,7 +1,7 @@
 """The part of a manifest that describes a program and all that it calls.
 
-DaCe preprocesses a nested program only when its parser gets there. We have it do so in advance, with placeholders
-for the arguments. A miss checks each real outcome against these, and is refused if one was not foreseen.
+DaCe preprocesses a nested program only when its parser gets there. We have it do so in advance, in a *dry run* with
+placeholders for the arguments. A miss checks each real outcome against these, and is refused if one was not foreseen.
 """
 
 from __future__ import annotations
@@ -12,55 +12,68 @@ import re
 import warnings
 from _thread import _local
 from collections.abc import Iterable, Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import dace
 from dace.frontend.common.op_repository import Replacements
 from dace.frontend.python import astutils
 
-from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
-from jitscope.buildcache.walker import package_of_code
-from jitscope.frameworks.dace.caching.reading import Call, Preprocessed, Reading, describe_data
-from jitscope.frameworks.dace.caching.values import Rule, Values, name_of, source_digest
+from jitscope.buildcache.manifest import UNNAMED, Input, Manifest, UntrackableError, digest
+from jitscope.buildcache.packages import package_of_code
+from jitscope.frameworks.dace.caching.functions import Call, Description, Preprocessed, describe_data
+from jitscope.frameworks.dace.caching.values import Values, name_of, source_digest
 
-WHOLE = "the preprocessed program"  # the exact item. The others are there to say what changed.
+if TYPE_CHECKING:
+    from jitscope.buildcache.backends import Rule
+
 ORIGIN = "jitscope_origin"  # on an entry of DaCe's in-memory cache: the digest of what it was built from
 
 _OPTIONS = ("name", "dec_kwargs", "autoopt", "device", "use_explicit_cf", "validate", "argnames")
 _UNSAFE = {"recreate_sdfg": False, "regenerate_code": False, "recompile": False, "distributed_compilation": True}
 _UNROLLED = re.compile(r"\bgen\d+_")  # an unrolled loop's items are named after its line
 _MAX_DEPTH = 40
-_NOTHING: dict[str, Any] = {}
+_MAX_RECURSION = 2
+_NO_GLOBALS: dict[str, Any] = {}
+_REPLACEMENTS_BY_NAME = ("_rep", "_method_rep", "_attr_rep")
+_REPLACEMENTS_BY_TYPE = ("_oprep", "_ufunc_rep")
+
+# The digest of the preprocessed programs is the exact input. Most of the others are there to say what changed.
+_WHAT_ELSE = "a type, a symbol, a shared array or callback, or a value computed at compile time"
 
 
-class _Preprocessed(BaseException):
-    """Ends a parse at the point where DaCe would consult its in-memory cache."""
+class _EndOfDryRun(BaseException):
+    """Leaves DaCe's parse once the preprocessor is done."""
 
 
-class _Stop:
+class _StoppingCache:
+    """Stands for DaCe's in-memory cache, which is consulted between the preprocessor and the parser."""
+
     def make_key(self, *_: object) -> NoReturn:
-        raise _Preprocessed
+        raise _EndOfDryRun
 
 
-class _Rehearsal(_local):
+class _DryRun(_local):
     results: list[Preprocessed] | None = None  # while one is under way, the hook on the preprocessor adds to this
 
 
-rehearsal = _Rehearsal()
+dry_run = _DryRun()
 
 
 class Sources:
+    """The preprocessed code of some programs and of those that they call."""
+
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.values = Values(rules)
-        self._foreseen: set[str] = set()
+        self._foreseen: set[str] = set()  # the digests of the descriptions
         self._parts: list[str] = []
         self._words: set[str] = set()
-        self._stack: list[Any] = []
-        self._seen: dict[object, tuple[int, object]] = {}
+        self._stack: list[Any] = []  # the functions whose calls are being added
+        self._seen: dict[object, tuple[int, object]] = {}  # for each call, its place among the parts
         self._aliases: dict[int, str] = {}
         self._callbacks: dict[int, tuple[int, object]] = {}  # a number for each, by its identity
 
     def add_root(self, program: Any, source: Preprocessed) -> None:
+        """Add the program that is being built, as DaCe has preprocessed it."""
         self._aliases = source.closure.array_mapping
         for name, data in source.argtypes.items():
             if name not in source.closure.closure_arrays:
@@ -68,28 +81,29 @@ class Sources:
         self._add(program, source)
 
     def add_call(self, program: Any, args: Sequence[Any], kwargs: dict[str, Any], inherited: dict[str, Any]) -> None:
-        """`...` stands for an argument that is only known at run time."""
+        """Add a program by a dry run. `...` stands for an argument that is only known at run time."""
         key = id(program), id(inherited), *map(id, args), *((name, id(value)) for name, value in kwargs.items())
         if key in self._seen:
             self._parts.append(f"as {self._seen[key][0]}")
             return
         self._seen[key] = len(self._parts), (program, inherited, args, kwargs)  # so that no id is used again
-        if len(self._stack) > _MAX_DEPTH or self._stack.count(program.f) > 2:
+        if len(self._stack) > _MAX_DEPTH or self._stack.count(program.f) > _MAX_RECURSION:
             raise UntrackableError(f"`{name_of(program.f)}` is recursive, or nested too deeply")
         _check_options(program)
-        self._add_history(program, program._cache.cache.values())
-        source = _rehearse(program, args, kwargs, inherited)
+        self._add_earlier_calls(program)
+        source = _preprocess_copy(program, args, kwargs, inherited)
         if isinstance(source, str):  # DaCe will fail too, or make it a callback
             self._parts.append(source)
         else:
             self._add(program, source)
 
     def know_words(self, words: set[str]) -> None:
-        """Names in code that is parsed without being added here, which may have replacements."""
+        """Add the names in code that is parsed without being added here, which may have replacements."""
         self._words |= words
 
     def foresaw(self, source: Preprocessed) -> bool:
-        return Reading(self.values, source).digest in self._foreseen
+        """Whether a real outcome of the preprocessor is among those that have been added."""
+        return Description(self.values, source).digest in self._foreseen
 
     def manifest(self) -> Manifest:
         self._add_replacements()
@@ -101,24 +115,24 @@ class Sources:
             self.values.finish()
         if self.values.refusal:
             raise UntrackableError(self.values.refusal)
-        return self.values.manifest | {WHOLE: (digest(*self._parts), "")}
+        return self.values.manifest | {UNNAMED: Input(digest(*self._parts), _WHAT_ELSE)}
 
     def _add(self, program: Any, source: Preprocessed) -> None:
         _check_options(program)
         values, name = self.values, name_of(program.f)
-        reading = Reading(values, source)
-        self._foreseen.add(reading.digest)
-        self._words |= reading.words
-        with values.mode(False, name):
+        description = Description(values, source)
+        self._foreseen.add(description.digest)
+        self._words |= description.words
+        with values.mode(running=False, where=name):
             options = values.tokens(*(getattr(program, each) for each in _OPTIONS))
-            self._parts += [reading.digest, reading.symbols, options, values.token(source.argtypes)]
+            self._parts += [description.digest, description.symbols, options, values.token(source.argtypes)]
         self._parts.append(self._aliasing(source.closure))
         values.note(f"the code of {name}", source_digest(program.f))
         values.note(f"the options of {name}", options)
-        for label, (token, text) in reading.named.items():
+        for label, (token, text) in description.named.items():
             values.note(_qualified(label, program.f), token, text)
         self._stack.append(program.f)
-        for call in reading.calls:
+        for call in description.calls:
             if not isinstance(call.target, str):
                 self._add_nested(call, source.tree.program_globals)
         self._stack.pop()
@@ -130,31 +144,37 @@ class Sources:
         kwargs = {
             str(each.arg): _argument(each.value, each.arg in program.constant_args, scope) for each in node.keywords
         }
-        self.add_call(program, args, kwargs, scope if hasattr(call.callee, "global_vars") else _NOTHING)
+        inherited = scope if hasattr(call.callee, "global_vars") else _NO_GLOBALS
+        self.add_call(program, args, kwargs, inherited)
 
     def _aliasing(self, closure: Any) -> str:
-        """An array or a callback that is reached by two names is passed once."""
-        found = [each[2]() for each in closure.closure_arrays.values()]
-        known, callbacks = self._callbacks, [each[1] for each in closure.callbacks.values()]
-        numbers = [known.setdefault(id(each), (len(known), each))[0] for each in callbacks]
-        return ascii(([self._aliases.get(id(each)) for each in found], numbers))
+        """Which arrays and callbacks are the same object. One that is reached by two names is passed once."""
+        arrays = [get_array() for _path, _data, get_array, _nested in closure.closure_arrays.values()]
+        names = [self._aliases.get(id(array)) for array in arrays]
+        numbers = []
+        for _name, callback, _nested in closure.callbacks.values():
+            number, _ = self._callbacks.setdefault(id(callback), (len(self._callbacks), callback))
+            numbers.append(number)
+        return ascii((names, numbers))
 
-    def _add_history(self, program: Any, entries: Iterable[Any]) -> None:
-        """DaCe may use the SDFG of an earlier call instead of parsing the program again."""
-        for origin in origins(program, entries):
+    def _add_earlier_calls(self, program: Any) -> None:
+        """Add what the program's remembered SDFGs were made from. DaCe may use one instead of parsing it again."""
+        for origin in origins(program, program._cache.cache.values()):
             self.values.note(f"an earlier call of {name_of(program.f)}", origin)
 
     def _add_replacements(self, every: bool = False) -> None:
-        """The user's `@replaces` functions, which the parser runs."""
-        for table in ("_rep", "_oprep", "_ufunc_rep", "_method_rep", "_attr_rep"):
+        """Add the user's `@replaces` functions that the parser may run, or else `every` one."""
+        for table in (*_REPLACEMENTS_BY_NAME, *_REPLACEMENTS_BY_TYPE):
             for key, function in getattr(Replacements, table).items():
-                word = (key if isinstance(key, str) else key[-1]).rpartition(".")[2]
-                may_be_used = every or word in self._words or table in ("_oprep", "_ufunc_rep")
+                name = key if isinstance(key, str) else key[-1]
+                word = name.rpartition(".")[2]
+                may_be_used = every or word in self._words or table in _REPLACEMENTS_BY_TYPE
                 if may_be_used and package_of_code(function) != "dace":
                     self.values.add(f"the replacement of {key}", function, running=True)
 
 
 def origins(program: Any, entries: Iterable[Any]) -> list[str]:
+    """What the SDFGs in these entries of DaCe's in-memory cache were made from."""
     found = {getattr(entry, ORIGIN, "") for entry in entries}
     if "" in found:
         raise UntrackableError(f"`{name_of(program.f)}` holds an SDFG from earlier, which we did not see being built")
@@ -168,13 +188,16 @@ def _check_options(program: Any) -> None:
 
 
 def _qualified(label: str, function: Any) -> str:
+    """A value's label, with its module if it is a global."""
     label = _UNROLLED.sub("item_", label)
     scope = getattr(function, "__globals__", {})
     return f"{scope.get('__name__')}.{label}".removeprefix("__main__.") if label in scope else label
 
 
 def _argument(node: ast.expr, is_constant: bool, scope: dict[str, Any]) -> Any:
-    if is_constant or (isinstance(node, ast.Constant) and node.value is None):
+    """An argument's value if the preprocessor can see that, and otherwise `...`."""
+    is_none = isinstance(node, ast.Constant) and node.value is None
+    if is_constant or is_none:
         try:
             return astutils.evalnode(node, scope)
         except SyntaxError:
@@ -182,24 +205,25 @@ def _argument(node: ast.expr, is_constant: bool, scope: dict[str, Any]) -> Any:
     return ...
 
 
-def _rehearse(
+def _preprocess_copy(
     program: Any, args: Sequence[Any], kwargs: dict[str, Any], inherited: dict[str, Any]
 ) -> Preprocessed | str:
-    """Preprocess a copy of the program. If that fails, say how."""
+    """Do the dry run, on a copy of the program. If that fails, say how."""
     clone = copy.copy(program)
-    clone.global_vars, clone._cache = inherited | program.global_vars, _Stop()
+    clone.global_vars = inherited | program.global_vars
+    clone._cache = _StoppingCache()
     scalar = dace.data.Scalar(dace.float64)
     args = tuple(scalar if each is ... else each for each in args)
     kwargs = {name: scalar if each is ... else each for name, each in kwargs.items()}
     results: list[Preprocessed] = []
-    outer, rehearsal.results = rehearsal.results, results
+    outer, dry_run.results = dry_run.results, results
     try:
         with warnings.catch_warnings(action="ignore"):
             clone._generate_pdp(args, kwargs)
-    except _Preprocessed:
+    except _EndOfDryRun:
         return results[-1]
     except Exception as error:
         return f"{source_digest(program.f)} raises {type(error).__name__}"
     finally:
-        rehearsal.results = outer
+        dry_run.results = outer
     raise UntrackableError(f"`{name_of(program.f)}` is parsed in a way that we do not know")

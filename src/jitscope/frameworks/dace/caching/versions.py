@@ -23,7 +23,7 @@ def shared_build_folders() -> list[str]:
 
 
 def is_instrumented(sdfg: Any) -> bool:
-    """The branch's own method says yes to any graph with an access node, whose setting has another type."""
+    """Whether any part is instrumented. The branch's own method says yes to any graph with an access node."""
     parts = [sdfg, *(node for node, _ in sdfg.all_nodes_recursive())]
     return any(part.instrument.name != "No_Instrumentation" for part in parts if hasattr(part, "instrument"))
 

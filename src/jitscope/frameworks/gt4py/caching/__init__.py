@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from jitscope.buildcache import toolchain
 from jitscope.frameworks.gt4py.caching import formatting, stencils
+from jitscope.frameworks.gt4py.caching.file_names import FileNames
 
 if TYPE_CHECKING:
     from jitscope.buildcache.runtime import Runtime
@@ -16,8 +17,8 @@ def install(runtime: Runtime, hooks: Hooks) -> None:
     def start(_: object) -> None:
         toolchain.package("gt4py")  # read as it is imported
         if stencils.is_tested():
-            stencils.Names(runtime, hooks)
+            FileNames(runtime).install(hooks)
             formatting.install(hooks)
 
-    runtime.dace_rules.append(stencils.describe)
+    runtime.rules["dace"].append(stencils.describe)
     runtime.imports.when_imported("gt4py.cartesian", start)

@@ -25,13 +25,17 @@ class _State(_local):
 
 
 def install(hooks: Hooks) -> None:
-    """Switching off the option `format_source` instead would change each stencil's id, and so rebuild it."""
+    """Bypass the formatters during a build. Switching off the option `format_source` would change each stencil's id."""
     state = _State()
 
     def within(skipping: bool) -> Callable[..., Finish]:
         def before(*_: object, **__: object) -> Finish:
             outer, state.skipping = state.skipping, skipping
-            return lambda _, __: setattr(state, "skipping", outer)
+
+            def finish(_: object, __: object) -> None:
+                state.skipping = outer
+
+            return finish
 
         return before
 
@@ -40,12 +44,16 @@ def install(hooks: Hooks) -> None:
 
         @functools.wraps(original)
         def formatter(*args: Any, **kwargs: Any) -> Any:
-            return args[position] if state.skipping and len(args) > position else original(*args, **kwargs)
+            if state.skipping and len(args) > position:
+                return args[position]
+            return original(*args, **kwargs)
 
         setattr(module, name, formatter)
 
     for point, position in _FORMATTERS.items():
         hooks.at(point, _SPEED, functools.partial(place, position), optional=True)
-    hooks.wrap("gt4py.cartesian.stencil_builder:StencilBuilder.build", _SPEED, within(True))
+    hooks.wrap("gt4py.cartesian.stencil_builder:StencilBuilder.build", _SPEED, within(skipping=True))
     # The program can read this text, as `stencil.source`.
-    hooks.wrap("gt4py.cartesian.backend.module_generator:BaseModuleGenerator.generate_sources", _SPEED, within(False))
+    hooks.wrap(
+        "gt4py.cartesian.backend.module_generator:BaseModuleGenerator.generate_sources", _SPEED, within(skipping=False)
+    )

@@ -14,5 +14,5 @@ if TYPE_CHECKING:
 
 def install(runtime: Runtime, hooks: Hooks) -> None:
     toolchain.package("ndsl")  # read as it is imported
-    runtime.dace_rules.append(orchestration.describe)
+    runtime.rules["dace"].append(orchestration.describe)
     orchestration.install(runtime, hooks)

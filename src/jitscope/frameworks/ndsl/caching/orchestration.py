@@ -9,10 +9,11 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from jitscope.buildcache.runtime import Runtime
+    from jitscope.buildcache.walker import Walker
     from jitscope.recorder.hooks import Hooks
 
 _MODULE = "ndsl.dsl.dace.orchestration"
@@ -27,8 +28,15 @@ _TESTED = {
 }
 
 
+class _Plan(NamedTuple):
+    """What DaCe's cache has to be told about a build."""
+
+    extras: dict[str, Any]  # what else it depends on
+    refusal: str | None
+
+
 def install(runtime: Runtime, hooks: Hooks) -> None:
-    built: set[str] = set()
+    built: set[str] = set()  # the names of the programs
 
     def place(cls: type, name: str) -> None:
         original = getattr(cls, name)
@@ -36,15 +44,16 @@ def install(runtime: Runtime, hooks: Hooks) -> None:
         @functools.wraps(original)
         def call(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
             run = functools.partial(original, wrapper, *args, **kwargs)
-            plan = _plan(runtime, wrapper, built)
-            if plan is None:
+            backend = runtime.backends.get("dace")  # DaCe 1.0 has none
+            plan = _plan(runtime, wrapper, built) if backend else None
+            if backend is None or plan is None:
                 return run()
 
             def use(compiled: Any) -> Any:
                 _adopt(wrapper, compiled, args, kwargs)
                 return run()
 
-            return runtime.dace.build(wrapper.daceprog, plan[0], run, use, plan[1])
+            return backend.build(wrapper.daceprog, run, use, plan.extras, plan.refusal)
 
         hooks.set(cls, name, call)
 
@@ -52,17 +61,21 @@ def install(runtime: Runtime, hooks: Hooks) -> None:
         hooks.at(f"{_MODULE}:{wrapper}.__call__", "the cache", place)
 
 
-def describe(value: Any, values: Any) -> Any:
+def describe(value: Any, values: Walker) -> Any:
     """The rule for DaCe's cache: the program behind a wrapper, or a stencil's token."""
     method = getattr(type(value), "__sdfg__", None)
-    home = getattr(method, "__globals__", {}).get("__name__"), getattr(method, "__qualname__", "")
-    if home == ("ndsl.dsl.stencil", "FrozenStencil.__sdfg__"):
+    if method is None:
+        return None
+    module = getattr(method, "__globals__", {}).get("__name__")
+    if module == "ndsl.dsl.stencil" and method.__qualname__ == "FrozenStencil.__sdfg__":
         placing = values.tokens(value._field_origins, value.domain, value._argument_names)
         values.note(f"the origin and domain of {value._func_name}", placing, f"{value.origin}, {value.domain}")
         return values.token(value.stencil_object) + placing
-    if method and home[0] == _MODULE and method.__code__.co_qualname == _PATCHED:
+    if module != _MODULE:
+        return None
+    if method.__code__.co_qualname == _PATCHED:
         return describe(inspect.getclosurevars(method).nonlocals["wrapped"], values)
-    if home[0] != _MODULE or type(value).__qualname__ not in _WRAPPERS:
+    if type(value).__qualname__ not in _WRAPPERS:
         return None
     config = _config(value)
     if _refusal(config) or value.daceprog in config.loaded_dace_executables:
@@ -74,42 +87,46 @@ def _config(wrapper: Any) -> Any:
     return getattr(wrapper, "lazy_method", wrapper).config
 
 
-def _plan(runtime: Runtime, wrapper: Any, built: set[str]) -> tuple[dict[str, Any], str] | None:
-    """What else the build depends on, and why it cannot be cached. None if there is nothing to do."""
+def _plan(runtime: Runtime, wrapper: Any, built: set[str]) -> _Plan | None:
+    """The plan for a wrapper's call, or None if that needs no build or we cannot tell."""
     try:
-        config = _config(wrapper)
-        if wrapper.daceprog in config.loaded_dace_executables or runtime.dace is None:  # as with DaCe 1.0
+        config, name = _config(wrapper), wrapper.daceprog.name
+        if wrapper.daceprog in config.loaded_dace_executables:
             return None
-        refusal, name = _refusal(config), wrapper.daceprog.name
-        if not refusal and name in built and _has_company():
+        refusal = _refusal(config)
+        if refusal is None and name in built and _has_other_ranks():
             refusal = "other ranks may still be loading an earlier program of that name from NDSL's folder"
         built.add(name)
-        return {} if refusal else _extras(config), refusal
+        return _Plan({}, refusal) if refusal else _Plan(_extras(config), None)
     except Exception as error:
         runtime.failed(error)
         return None
 
 
-def _refusal(config: Any) -> str:
+def _refusal(config: Any) -> str | None:
     if not _is_tested():
         return "the cache has not been tested with this release of NDSL"
     if sys.modules[_MODULE].DEACTIVATE_DISTRIBUTED_DACE_COMPILE:
         return "DEACTIVATE_DISTRIBUTED_DACE_COMPILE is set"
     if config.get_orchestrate().name not in ("Build", "BuildAndRun"):
         return f"NDSL's mode is {config.get_orchestrate().name}, which loads what is in NDSL's own build folder"
-    return "it runs on a GPU, whose toolchain is not tracked" if config.is_gpu_backend() else ""
+    if config.is_gpu_backend():
+        return "it runs on a GPU, whose toolchain is not tracked"
+    return None
 
 
-def _has_company() -> bool:
+def _has_other_ranks() -> bool:
     return bool(sys.modules[_MODULE].MPI.COMM_WORLD.Get_size() > 1)
 
 
 @functools.cache
 def _is_tested() -> bool:
-    """By its shape. NDSL is installed from a checkout, whose version may be anything or nothing."""
-    module = sys.modules[_MODULE]
-    shapes = {name: getattr(module, name, None) for name in _TESTED}
-    return all(each and tuple(inspect.signature(each).parameters) == _TESTED[name] for name, each in shapes.items())
+    """Whether NDSL's functions have the tested parameters. It is installed from a checkout, with any version."""
+    for name, parameters in _TESTED.items():
+        function = getattr(sys.modules[_MODULE], name, None)
+        if function is None or tuple(inspect.signature(function).parameters) != parameters:
+            return False
+    return True
 
 
 def _extras(config: Any) -> dict[str, Any]:
@@ -127,7 +144,7 @@ def _adopt(wrapper: Any, compiled: Any, args: Any, kwargs: Any) -> None:
     module, config, program = sys.modules[_MODULE], _config(wrapper), wrapper.daceprog
     report = "Not analysed: this program was loaded from jitscope's cache.\n"
     module.write_build_info(compiled.sdfg, config.layout, config.tile_resolution, report, config.get_backend())
-    if config.get_orchestrate().name == "BuildAndRun" and not _has_company():  # spares reading the SDFG
+    if config.get_orchestrate().name == "BuildAndRun" and not _has_other_ranks():  # spares reading the SDFG
         config.loaded_dace_executables[program] = module.DaceExecutable(compiled, arguments=None, arguments_hash=0)
         return
     usual, config.do_compile = config.do_compile, False

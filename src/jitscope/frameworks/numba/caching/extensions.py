@@ -17,15 +17,17 @@ from numba.core.typing import templates
 from numba.core.typing.asnumbatype import as_numba_type
 from numba.core.typing.typeof import typeof_impl
 
-from jitscope.buildcache.walker import is_standard, package_of, package_of_code
+from jitscope.buildcache.packages import full_name, is_standard, package_of, package_of_code
 from jitscope.recorder.values import cells_of
 
 _OWN = frozenset({"numba", "llvmlite", "numpy"})
+# Some of Numba's C types name their module without its package. A real module of that name is the program's.
 _UNQUALIFIED = frozenset({"_nrt_python", "_box", "_dynfunc", "_dispatcher", "_internal"})
 
-_LISTS = ("functions", "attributes", "globals", "getattrs", "setattrs", "casts", "constants")
+_REGISTRY_LISTS = ("functions", "attributes", "globals", "getattrs", "setattrs", "casts", "constants")
 _TEMPLATE_STATE = {"_impl_cache", "_compiled_overloads", "_inline_overloads", "_overload_cache", "_abc_impl"}
 _TEMPLATE_STATE |= {"__abstractmethods__", "__doc__", "__module__", "_lower_init"}
+_MAX_DEPTH = 6
 
 
 def is_template(value: Any) -> bool:
@@ -35,122 +37,177 @@ def is_template(value: Any) -> bool:
 
 
 def template_parts(template: type) -> dict[str, Any]:
+    """What a template was made from, without the state that it gains as it is used."""
     return {name: value for name, value in vars(template).items() if name not in _TEMPLATE_STATE}
 
 
 def own_packages() -> frozenset[str]:
-    """Some of Numba's C types name their module without its package, which a real module's name may equal."""
+    """The packages that make up Numba."""
     return _OWN | {name for name in _UNQUALIFIED if name not in sys.modules}
 
 
 def is_own(package: str) -> bool:
-    return package in _OWN or is_standard(package) or (package in _UNQUALIFIED and package not in sys.modules)
+    """Whether the package is a part of Numba or of Python."""
+    if package in _UNQUALIFIED:
+        return package not in sys.modules
+    return package in _OWN or is_standard(package)
 
 
 def home_of(function: Any) -> str:
-    """Numba makes functions of its own in namespaces without a name."""
+    """A function's package. Numba makes functions of its own in namespaces without a name."""
     return package_of_code(function) if "__name__" in function.__globals__ else "numba"
 
 
-def foreign_name(value: Any, depth: int = 6) -> str | None:
+def foreign_name(value: Any, depth: int = _MAX_DEPTH) -> str | None:
     """The name of the first thing in a registration that is not Numba's own."""
-    inner: Any = ()
-    if type(value) is tuple:
-        inner = value
-    elif type(value) is FunctionType:
-        if not is_own(home_of(value)):
-            return f"{value.__module__}.{value.__qualname__}"
-        inner = cells_of(value).values()
-    elif isinstance(value, type):
-        if type(value).__name__ == "JitClassType":  # it matters only to builds that reach it, which are refused
+    if type(value) is FunctionType and not is_own(home_of(value)):
+        return full_name(value)
+    if isinstance(value, type):
+        if _is_jitclass(value):  # it matters only to builds that reach it, which are refused
             return None
         if not is_own(package_of(value)):
-            return f"{value.__module__}.{value.__qualname__}"
-        inner = template_parts(value).values() if is_template(value) else ()
-    elif types.Type in (bases := type(value).__mro__):
-        inner = value.templates if types.Function in bases else [type(value)]
-    elif isinstance(value, (staticmethod, _Intrinsic)):
-        inner = [value._defn if isinstance(value, _Intrinsic) else value.__func__]
-    for each in inner if depth else ():
-        if name := foreign_name(each, depth - 1):
-            return name
+            return full_name(value)
+    if depth > 0:
+        for part in _parts(value):
+            if name := foreign_name(part, depth - 1):
+                return name
     return None
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    """What one of Numba's own objects holds, that may be the program's."""
+    if type(value) is tuple:
+        return value
+    if type(value) is FunctionType:
+        return cells_of(value).values()
+    if isinstance(value, type):
+        return template_parts(value).values() if is_template(value) else ()
+    bases = type(value).__mro__
+    if types.Function in bases:
+        return list(value.templates)
+    if types.Type in bases:
+        return [type(value)]
+    if isinstance(value, _Intrinsic):
+        return [value._defn]
+    if isinstance(value, staticmethod):
+        return [value.__func__]
+    return ()
+
+
+def _is_jitclass(cls: type) -> bool:
+    return type(cls).__name__ == "JitClassType"
 
 
 def _foreign_class(keys: Iterable[Any]) -> type | None:
     """Of the classes and Numba types that a registration is for, one that a build can only meet by reaching it."""
     for key in keys:
         cls = type(key) if types.Type in type(key).__mro__ else key
-        if isinstance(cls, type) and not is_own(package_of(cls)):
-            is_matched_by_bases = types.Type in cls.__mro__ or not isinstance(cls, ABCMeta)
-            if is_matched_by_bases and type(cls).__name__ != "JitClassType":
-                return cls
+        if not isinstance(cls, type) or is_own(package_of(cls)) or _is_jitclass(cls):
+            continue
+        is_matched_by_bases = types.Type in cls.__mro__ or not isinstance(cls, ABCMeta)
+        if is_matched_by_bases:
+            return cls
     return None
 
 
-def _keys(kind: str, item: Any) -> list[Any]:
-    """What a registration is for. A lowering has its function first and its signature last."""
-    if not isinstance(item, tuple):
-        return [getattr(item, "key", None)]
-    return [item[0]] if kind == "globals" else [*item[1:-1], *item[-1]]
+def _keys(list_name: str, registration: Any) -> list[Any]:
+    """What a registration is for."""
+    if not isinstance(registration, tuple):  # a template
+        return [getattr(registration, "key", None)]
+    if list_name == "globals":
+        return [registration[0]]
+    _lowering, *keys, signature = registration
+    return [*keys, *signature]
+
+
+def _function_key(list_name: str, registration: Any) -> Any:
+    """The function that a registration is for, if it is for one."""
+    if list_name == "globals":
+        return registration[0]
+    if list_name != "functions":
+        return None
+    return registration[1] if isinstance(registration, tuple) else getattr(registration, "key", None)
+
+
+def _table_rows() -> Iterator[tuple[Any, Any]]:
+    """The registrations that are not in a registry's lists: models, boxing, `typeof` and rewrites."""
+    tables = [default_manager._handlers, typeof_impl.registry, as_numba_type.lookup]
+    tables += [each.functions for each in (pythonapi._boxers, pythonapi._unboxers, pythonapi._reflectors)]
+    for table in tables:
+        yield from list(table.items())
+    for kind, rewrites in rewrite_registry.rewrites.items():
+        for rewrite in rewrites:
+            yield kind, rewrite
 
 
 class Extensions:
-    """Those for a function or class of the program's matter only to builds that reach it; all others, to every build.
+    """The registrations that are not Numba's own.
 
-    That covers look-ups that failed too: an overload of `len` that did not exist at the last build is a new item.
+    Those for a function or a class of the program's matter only to builds that reach it. All others are *general*, and
+    matter to every build. That covers look-ups that failed too: a new overload of `len` is a new input.
     """
 
     def __init__(self) -> None:
-        self.of_function: dict[int, list[Any]] = defaultdict(list)  # by id; the registries keep the functions alive
+        # By the identity of the function or the class, which the registries keep alive.
+        self._of_function: dict[int, list[Any]] = defaultdict(list)
         self._of_class: dict[int, list[Any]] = defaultdict(list)
         self._of_class_in_tables: dict[int, list[Any]] = {}
         self._general: list[tuple[str, Any]] = []
-        self._scanned: dict[int, int] = {}  # how far each list has been read; they only grow
-        self._names: dict[tuple[int, int], tuple[Any, str | None]] = {}
+        self._read_so_far: dict[int, int] = {}  # for each of the registries' lists, which only grow
+        self._row_names: dict[tuple[int, int], tuple[Any, str | None]] = {}
 
     def general(self, typing_context: Any, target_context: Any) -> list[tuple[str, Any]]:
-        """Catch up with the registries, and return the extensions that matter to every build, each with a name."""
+        """Catch up with the registries, and return the general extensions, each with a name."""
         for registry in (*typing_context._registries, *target_context._registries):
-            for kind in _LISTS:
-                items = getattr(registry, kind, ())
-                for item in items[self._scanned.get(id(items), 0) :]:
-                    self._add(kind, item)
-                self._scanned[id(items)] = len(items)
-        return [*self._general, *self._in_tables()]
+            for list_name in _REGISTRY_LISTS:
+                self._read_new(list_name, getattr(registry, list_name, ()))
+        return self._general + self._read_tables()
+
+    def of_function(self, function: Any) -> list[Any]:
+        return self._of_function.get(id(function), [])
 
     def of_class(self, cls: type) -> list[Any]:
-        return [*self._of_class.get(id(cls), ()), *self._of_class_in_tables.get(id(cls), ())]
+        return self._of_class.get(id(cls), []) + self._of_class_in_tables.get(id(cls), [])
 
-    def _add(self, kind: str, item: Any) -> None:
-        # An intrinsic registers its code generator under itself, each time it is typed.
-        if (isinstance(item, tuple) and item[0] is item[1]) or not (name := foreign_name(item)):
+    def _read_new(self, list_name: str, registrations: Any) -> None:
+        start = self._read_so_far.get(id(registrations), 0)
+        for index in range(start, len(registrations)):
+            self._add(list_name, registrations[index])
+            self._read_so_far[id(registrations)] = index + 1
+
+    def _add(self, list_name: str, registration: Any) -> None:
+        if isinstance(registration, tuple) and registration[0] is registration[1]:
+            return  # an intrinsic registers its code generator under itself, each time it is typed
+        name = foreign_name(registration)
+        if name is None:
             return
-        key = None
-        if kind == "functions":
-            key = item[1] if isinstance(item, tuple) else getattr(item, "key", None)
-        elif kind == "globals":
-            key = item[0]
-        if isinstance(key, (FunctionType, _Intrinsic)) and foreign_name(key, 1):
-            self.of_function[id(key)].append(item)
-        elif (cls := _foreign_class(_keys(kind, item))) is not None:
-            self._of_class[id(cls)].append(item)
+        function = _function_key(list_name, registration)
+        if isinstance(function, (FunctionType, _Intrinsic)) and foreign_name(function, depth=1):
+            self._of_function[id(function)].append(registration)
+            return
+        cls = _foreign_class(_keys(list_name, registration))
+        if cls is None:
+            self._general.append((name, registration))
         else:
-            self._general.append((name, item))
+            self._of_class[id(cls)].append(registration)
 
-    def _in_tables(self) -> Iterator[tuple[str, Any]]:
-        """These can be overwritten, so they are read afresh."""
-        boxing = (pythonapi._boxers.functions, pythonapi._unboxers.functions, pythonapi._reflectors.functions)
-        tables = (default_manager._handlers, typeof_impl.registry, as_numba_type.lookup, *boxing)
-        items = [item for table in tables for item in table.items()]
-        items += [(kind, rewrite) for kind, rewrites in rewrite_registry.rewrites.items() for rewrite in rewrites]
+    def _read_tables(self) -> list[tuple[str, Any]]:
+        """Read the tables afresh, since their rows can be overwritten. Returns the general extensions in them."""
+        general = []
         self._of_class_in_tables = defaultdict(list)
-        for item in items:
-            key = id(item[0]), id(item[1])
-            if key not in self._names:
-                self._names[key] = item, foreign_name(item)
-            if name := self._names[key][1]:
-                if (cls := _foreign_class(item[:1])) is not None:
-                    self._of_class_in_tables[id(cls)].append(item)
-                else:
-                    yield name, item
+        for row in _table_rows():
+            name = self._name_of_row(row)
+            if name is None:
+                continue
+            cls = _foreign_class(row[:1])
+            if cls is None:
+                general.append((name, row))
+            else:
+                self._of_class_in_tables[id(cls)].append(row)
+        return general
+
+    def _name_of_row(self, row: tuple[Any, Any]) -> str | None:
+        identities = id(row[0]), id(row[1])
+        if identities not in self._row_names:
+            self._row_names[identities] = row, foreign_name(row)  # the row is kept, so that no identity is used again
+        return self._row_names[identities][1]

@@ -1,81 +1,102 @@
-"""The manifest of one Numba compile."""
+"""The key of one Numba compile."""
 
 from __future__ import annotations
 
 import copy
+from collections import defaultdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numba.core import compiler, config, entrypoints
 
 from jitscope.buildcache import toolchain
-from jitscope.buildcache.manifest import digest
-from jitscope.buildcache.walker import shortened
+from jitscope.buildcache.manifest import Input, Manifest, digest
+from jitscope.buildcache.packages import full_name, shortened
+from jitscope.buildcache.request import Key
 from jitscope.frameworks.numba.caching.objects import NumbaWalker, option_text
 
 if TYPE_CHECKING:
-    from jitscope.frameworks.numba.caching.memory import Memory
+    from jitscope.frameworks.numba.caching.history import History
 
 _NO_EFFECT = ("CACHE_", "DEBUG_CACHE", "CUDA_", "COLOR_SCHEME")
 # With these set, the user wants to watch the compile itself.
 _DIAGNOSTICS = ("DUMP_", "DEBUG_", "PARALLEL_DIAGNOSTICS", "LLVM_PASS_TIMINGS", "ANNOTATE", "CHROME_TRACE")
+_UNSET = (0, None, "", "none")
+_MAX_TEXT = 60
 
 
 class Subject(NamedTuple):
-    """A dispatcher, a ufunc's dispatcher or a cfunc's compiler, about to compile one signature."""
+    """One signature that is about to be compiled."""
 
-    kind: str
-    owner: Any
+    kind: str  # "jit", "ufunc" or "cfunc"
+    owner: Any  # a dispatcher, a ufunc's dispatcher, or a cfunc's compiler
     arguments: tuple[Any, ...]
     return_type: Any
-    flags: Any  # if they do not follow from the owner's options
+    flags: Any = None  # if they do not follow from the owner's options
 
     @property
     def name(self) -> str:
-        function = self.owner.py_func
-        return shortened(f"{function.__module__}.{function.__qualname__}")
+        return shortened(full_name(self.owner.py_func))
+
+    @property
+    def typing_context(self) -> Any:
+        return self.owner.targetdescr.typing_context
+
+    @property
+    def target_context(self) -> Any:
+        return self.owner.targetdescr.target_context
 
 
 def prepare(subject: Subject) -> None:
     """Do what the compile would do before it reads anything."""
     config.reload_config()
     entrypoints.init_all()
-    subject.owner.targetdescr.target_context.refresh()
+    subject.target_context.refresh()
 
 
-def walk(subject: Subject, memory: Memory) -> tuple[str, NumbaWalker]:
-    """The slot, and a finished walk."""
-    owner, walker = subject.owner, NumbaWalker(memory)
-    target = owner.targetdescr
-    general = memory.extensions.general(target.typing_context, target.target_context)
+def walk(subject: Subject, history: History) -> tuple[Key, NumbaWalker]:
+    """The compile's key, and the finished walk that made it. The key is only true if the walker has no refusal."""
+    walker = NumbaWalker(history)
+    general_extensions = history.extensions.general(subject.typing_context, subject.target_context)
     if subject.kind == "jit":
-        walker.special(owner)
+        walker.token(subject.owner)
     else:
-        walker.describe(owner, f"jitted {subject.name}")
-    with walker.mode(False, "an argument"):
+        walker.add_function_and_options(subject.owner, f"jitted {subject.name}")
+    with walker.mode(running=False, where="an argument"):
         signature = walker.tokens(subject.arguments, subject.return_type)
-    by_name: dict[str, dict[str, None]] = {}
-    for name, item in general:
+    extensions = _extensions(walker, general_extensions)
+    _add_patches(walker, history.patches)
+    walker.finish()
+
+    flags = _flags(subject)
+    manifest = walker.manifest | extensions | _options("flag ", flags)
+    manifest |= _settings(walker) | _toolchain(subject.target_context)
+    if flags.get("debuginfo"):  # which is where file names and line numbers end up in the code
+        places = sorted((code.co_filename, code.co_firstlineno, code.co_linetable) for code in walker.code)
+        manifest["line numbers"] = Input(digest(ascii(places)))
+    slot = digest(subject.kind, subject.name, signature)
+    return Key("numba", subject.name, slot, manifest), walker
+
+
+def _extensions(walker: NumbaWalker, registrations: list[tuple[str, Any]]) -> Manifest:
+    """One input for all the registrations that share a name."""
+    tokens = defaultdict(list)
+    for name, registration in registrations:
         label = shortened(f"the extension {name}")
-        with walker.mode(True, label):
-            by_name.setdefault(label, {})[walker.token(item)] = None
-    patches = memory.patches
+        with walker.mode(running=True, where=label):
+            tokens[label].append(walker.token(registration))
+    return {label: Input(digest(*dict.fromkeys(found))) for label, found in tokens.items()}
+
+
+def _add_patches(walker: NumbaWalker, patches: dict[str, Any]) -> None:
     for label, patch in patches.items():
         walker.add(label, patch, running=True)
     # Numba's own helpers stay as they were compiled, with a patch or without.
-    memory.check_unchanged(compiler, "patches", ascii([*map(id, patches.values())]), walker, "a patch to Numba")
-    walker.finish()
-    flags = _flags(subject)
-    walker.manifest |= {label: (digest(*tokens), "") for label, tokens in by_name.items()}
-    walker.manifest |= _settings({f"flag {name}": value for name, value in flags.items()})
-    walker.manifest |= _environment(walker, target.target_context)
-    if flags.get("debuginfo"):  # which is where file names and line numbers end up in the code
-        places = sorted((code.co_filename, code.co_firstlineno, code.co_linetable) for code in walker.code)
-        walker.manifest["line numbers"] = digest(ascii(places)), ""
-    return digest(subject.kind, subject.name, signature), walker
+    identities = [id(patch) for patch in patches.values()]
+    walker.check_unchanged(compiler, "patches", ascii(identities), "a patch to Numba")
 
 
 def _flags(subject: Subject) -> dict[str, Any]:
-    """With those that a callee inherits from the caller that happens to compile it first."""
+    """The compiler's flags, with those that a callee inherits from the caller that happens to compile it first."""
     flags = subject.flags
     if flags is None:
         flags = compiler.Flags()
@@ -84,25 +105,32 @@ def _flags(subject: Subject) -> dict[str, Any]:
     return {name: value for name, value in flags.values().items() if name != "inline"}
 
 
-def _settings(values: dict[str, Any]) -> dict[str, tuple[str, str]]:
-    texts = {name: option_text(each) for name, each in values.items()}
-    return {name: (digest(text), text[:60]) for name, text in texts.items()}
+def _options(prefix: str, values: dict[str, Any]) -> Manifest:
+    manifest = {}
+    for name, value in values.items():
+        text = option_text(value)
+        manifest[prefix + name] = Input(digest(text), text[:_MAX_TEXT])
+    return manifest
 
 
-def _environment(walker: NumbaWalker, target_context: Any) -> dict[str, tuple[str, str]]:
-    settings = {
-        name: value for name, value in vars(config).items() if name.isupper() and not name.startswith(_NO_EFFECT)
-    }
-    if watching := [
-        name for name, value in settings.items() if name.startswith(_DIAGNOSTICS) and value not in (0, None, "", "none")
-    ]:
-        with walker.mode(False, f"NUMBA_{watching[0]}"):
-            walker.refuse("asks to watch the compile")
+def _settings(walker: NumbaWalker) -> Manifest:
+    """Numba's configuration, which holds all the NUMBA_* variables."""
+    names = [name for name in vars(config) if name.isupper() and not name.startswith(_NO_EFFECT)]
+    chosen = {}
+    for name in names:
+        value = getattr(config, name)
+        if name.startswith(_DIAGNOSTICS) and value not in _UNSET:
+            with walker.mode(running=False, where=f"NUMBA_{name}"):
+                walker.refuse("asks to watch the compile")
+        if value is not None:
+            chosen[name] = value
+    return {"Numba's settings": Input(digest(*sorted(names)))} | _options("numba.config.", chosen)
+
+
+def _toolchain(target_context: Any) -> Manifest:
     triple, processor, features = target_context.codegen().magic_tuple()
     return {
-        "Numba's settings": (digest(*sorted(settings)), ""),
-        **_settings({f"numba.config.{name}": value for name, value in settings.items() if value is not None}),
-        "the processor": (digest(triple, processor, features), processor),
+        "the processor": Input(digest(triple, processor, features), processor),
         **toolchain.basics(),
         **toolchain.package("numba"),
         **toolchain.package("llvmlite"),

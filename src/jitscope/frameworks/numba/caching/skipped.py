@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,81 +24,100 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from jitscope.buildcache.runtime import Runtime
+    from jitscope.frameworks.numba.caching.history import History
     from jitscope.frameworks.numba.caching.inputs import Subject
-    from jitscope.frameworks.numba.caching.memory import Memory
     from jitscope.frameworks.numba.caching.objects import NumbaWalker
 
 
-class _Hit(NamedTuple):
+class _SkippedCompile(NamedTuple):
+    """A hit, with all that it takes to do its compile later."""
+
     subject: Subject
     flags: Any  # of its caller
-    helpers: set[int]
-    snapshot: list[list[snapshots.Kept]]
+    helpers: set[int]  # the identities of the functions, classes and modules whose change makes it due
+    snapshots: list[list[snapshots.Snapshot]]
     entry: Path
 
 
 class Skipped:
-    def __init__(self, runtime: Runtime, memory: Memory) -> None:
-        self._runtime, self._memory = runtime, memory
-        self._hits: list[_Hit] = []
-        # Once for each function or class, since no build hits after its values have changed.
-        self._kept: dict[int, tuple[Any, list[snapshots.Kept]]] = {}
+    """The hits of this process that would have compiled helpers of the program's."""
+
+    def __init__(self, runtime: Runtime, history: History) -> None:
+        self._runtime = runtime
+        self._history = history
+        self._compiles: list[_SkippedCompile] = []
+        # Taken once for each function or class, since no build hits after its values have changed.
+        self._snapshots: dict[int, tuple[Any, list[snapshots.Snapshot]]] = {}
 
     def add(self, subject: Subject, walker: NumbaWalker, entry: Path) -> None:
+        """Keep the values that a hit's helpers would have been compiled with."""
         helpers = walker.helpers()
         if not any(type(each) is FunctionType for each in helpers):
             return
-        snapshot = [self._keep(each, walker) for each in walker.objects.values()]
-        snapshot += [[snapshots.of_name(vars(module), name)] for module, name in walker.loose]
-        snapshot += [list(map(snapshots.of_container, walker.containers.get(id(None), {}).values()))]
-        changeable = {*map(id, helpers), *(id(module) for module, _ in walker.loose)}
-        self._hits.append(_Hit(subject, ConfigStack.top_or_none(), changeable, snapshot, entry))
+        kept = [self._snapshots_of(each, walker) for each in walker.subjects.values()]
+        kept.append([snapshots.of_name(vars(module), name) for module, name in walker.module_attributes])
+        kept.append([snapshots.of_container(each) for each in walker.containers_of(None)])
+        changeable = {id(each) for each in helpers} | {id(module) for module, _ in walker.module_attributes}
+        self._compiles.append(_SkippedCompile(subject, ConfigStack.top_or_none(), changeable, kept, entry))
 
-    def _keep(self, subject: Any, walker: NumbaWalker) -> list[snapshots.Kept]:
-        if id(subject) not in self._kept:
-            containers = walker.containers.get(id(subject), {}).values()
-            self._kept[id(subject)] = (
-                subject,
-                [*snapshots.of_subject(subject), *map(snapshots.of_container, containers)],
-            )
-        return self._kept[id(subject)][1]
+    def _snapshots_of(self, subject: Any, walker: NumbaWalker) -> list[snapshots.Snapshot]:
+        if id(subject) not in self._snapshots:
+            taken = list(snapshots.of_subject(subject))
+            taken += map(snapshots.of_container, walker.containers_of(subject))
+            self._snapshots[id(subject)] = subject, taken
+        return self._snapshots[id(subject)][1]
 
     def catch_up(self) -> None:
-        changed, self._memory.changed = set(map(id, self._memory.changed)), []
-        due = [hit for hit in self._hits if hit.helpers & changed]
-        self._hits = [hit for hit in self._hits if not hit.helpers & changed]
-        for hit in due:
-            if not self._compile(hit):
-                remove(hit.entry)
-                self._runtime.warn(
-                    "cache-changed-late",
-                    f"A value that an overload or a register_jitable function uses changed after `{hit.subject.name}` "
-                    "was loaded from the cache, in a way that cannot be undone. Builds from here on see the new value, "
-                    "where plain Numba may have kept the old one. The entry is removed, so the next run is exact.",
-                )
+        """Do the compiles whose helpers have been found to have changed."""
+        changed = {id(each) for each in self._history.changed}
+        self._history.changed = []
+        due = [each for each in self._compiles if each.helpers & changed]
+        self._compiles = [each for each in self._compiles if not each.helpers & changed]
+        for skipped in due:
+            if not self._compile_with_old_values(skipped):
+                self._give_up_on(skipped)
 
-    def _compile(self, hit: _Hit) -> bool:
-        subject, owner = hit.subject, hit.subject.owner
+    def _compile_with_old_values(self, skipped: _SkippedCompile) -> bool:
+        """Return False if the values cannot be put back."""
         try:
-            with snapshots.put_back(kept for each in hit.snapshot for kept in each), _inheriting(hit.flags):
-                if inputs.walk(subject, self._memory)[1].differs:
+            with snapshots.put_back(chain.from_iterable(skipped.snapshots)), _inheriting(skipped.flags):
+                _, walker = inputs.walk(skipped.subject, self._history)
+                if walker.has_met_change:
                     return False
-                if subject.kind == "ufunc":
-                    contexts = owner.targetdescr.typing_context, owner.targetdescr.target_context
-                    signature = subject.arguments, subject.return_type
-                    compiler.compile_extra(*contexts, owner.py_func, *signature, subject.flags, owner.locals)
-                else:
-                    getattr(owner, "_compiler", owner).compile(subject.arguments, subject.return_type)
+                _compile(skipped.subject)
         except Exception:  # such as an array that has been made read-only
             return False
         return True
 
+    def _give_up_on(self, skipped: _SkippedCompile) -> None:
+        remove(skipped.entry)
+        self._runtime.warn(
+            "cache-changed-late",
+            f"A value that an overload or a register_jitable function uses changed after `{skipped.subject.name}` "
+            "was loaded from the cache, in a way that cannot be undone. Builds from here on see the new value, "
+            "where plain Numba may have kept the old one. The entry is removed, so the next run is exact.",
+        )
+
+
+def _compile(subject: Subject) -> None:
+    """Run Numba's pipeline, and drop its result."""
+    owner = subject.owner
+    if subject.kind == "ufunc":
+        contexts = subject.typing_context, subject.target_context
+        signature = subject.arguments, subject.return_type
+        compiler.compile_extra(*contexts, owner.py_func, *signature, subject.flags, owner.locals)
+    elif subject.kind == "jit":
+        owner._compiler.compile(subject.arguments, subject.return_type)
+    else:
+        owner.compile(subject.arguments, subject.return_type)
+
 
 @contextmanager
 def _inheriting(flags: Any) -> Iterator[None]:
-    """From that caller or from none, and not from the compile under way."""
+    """Have compiles inherit these flags, or none, and not those of the compile under way."""
     stack = ConfigStack()._stk._stack
-    outer, stack[:] = stack[:], [flags] * (flags is not None)
+    outer = list(stack)
+    stack[:] = [] if flags is None else [flags]
     try:
         yield
     finally:

@@ -1,0 +1,57 @@
+"""Which package a function or a class comes from, and what the user calls it."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from types import FunctionType
+from typing import Any
+
+from jitscope.recorder.timer import timer
+from jitscope.recorder.values import without_locals
+
+
+def top_level(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def package_of(thing: Any) -> str:
+    """The package in its `__module__`, or "" if it has none."""
+    module = getattr(thing, "__module__", None)
+    return top_level(module) if isinstance(module, str) else ""
+
+
+def package_of_code(function: Any) -> str:
+    """The package that holds a function's code. Its `__module__` may be another's, copied by `functools.wraps`."""
+    namespace = getattr(function, "__globals__", {})
+    return top_level(str(namespace.get("__name__")))
+
+
+@functools.cache
+def is_standard(package: str) -> bool:
+    """Whether it is in the standard library. A module of the user's may shadow a standard one."""
+    if package not in sys.stdlib_module_names:
+        return False
+    file = getattr(sys.modules.get(package), "__file__", None)
+    return file is None or (file.startswith(sys.base_prefix) and "-packages" not in file)
+
+
+def shortened(name: str) -> str:
+    """A qualified name as the user would write it."""
+    return without_locals(name).replace("__main__.", "")
+
+
+def full_name(thing: Any) -> str:
+    """The name of a function or a class, with its module."""
+    return f"{thing.__module__}.{thing.__qualname__}"
+
+
+def without_hooks(value: Any) -> Any:
+    """The function behind our own hooks and decorators."""
+    while type(value) is timer.Hook or _is_our_wrapper(value):
+        value = value.__wrapped__
+    return value
+
+
+def _is_our_wrapper(value: Any) -> bool:
+    return type(value) is FunctionType and package_of_code(value) == "jitscope" and hasattr(value, "__wrapped__")

@@ -1,0 +1,64 @@
+"""What a framework supplies to have a build cached: its key, what to store, and how to load that."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jitscope.buildcache.manifest import Manifest
+from jitscope.buildcache.store import Artifact, Details
+from jitscope.model.causes import Cause
+
+
+@dataclass(frozen=True)
+class Key:
+    """Where a build's entry is filed, and what the build depends on."""
+
+    framework: str
+    name: str  # of the function, for people
+    slot: str  # a digest. The entries in one slot are the variants of one function.
+    manifest: Manifest  # the inputs that are known before the build
+
+    # Some inputs, such as included headers, are only discovered by building. The entry's details then name them, and
+    # this function says what they are now.
+    discovered: Callable[[Details], Manifest] | None = None
+
+    # Other slots whose entries may explain a miss.
+    related_slots: Sequence[str] = ()
+
+    def whole_manifest(self, details: Details) -> Manifest:
+        """All the inputs, as they are now, of a build with these details."""
+        if self.discovered is None:
+            return self.manifest
+        return self.manifest | self.discovered(details)
+
+
+class UnusableEntryError(Exception):
+    """An entry is intact and has the right manifest, but does not fit this process."""
+
+    def __init__(self, cause: Cause) -> None:
+        super().__init__(str(cause))
+        self.cause = cause
+
+
+class Request(ABC):
+    """One build that a framework asks the cache for. Its result is whatever the framework's compiler makes.
+
+    Making a request, and any of its methods, may raise `UntrackableError` to have the build refused.
+    """
+
+    key: Key
+
+    @abstractmethod
+    def pack(self, result: Any) -> Artifact:
+        """Turn a fresh build's result into what is stored."""
+
+    @abstractmethod
+    def load(self, artifact: Artifact) -> Any:
+        """Turn what was stored into a result again, or raise `UnusableEntryError`."""
+
+    @abstractmethod
+    def is_same(self, stored: Artifact, fresh: Artifact) -> bool:
+        """Whether two builds made the same code, for `jitscope cache verify`."""

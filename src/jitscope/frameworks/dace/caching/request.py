@@ -1,0 +1,84 @@
+"""What the cache needs to know of one DaCe build: its key, its entry, and how to load that."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
+from jitscope.buildcache.request import Key, Request
+from jitscope.buildcache.store import Artifact, Details
+from jitscope.frameworks.dace.caching import folders, headers, libraries, nodes
+from jitscope.frameworks.dace.caching.values import name_of
+
+if TYPE_CHECKING:
+    from jitscope.buildcache.leases import Leases
+
+# DaCe builds for each shape, so one slot for a function would hold too few variants. With one for each signature, a
+# miss could not say that an argument changed. So signatures are spread over a few.
+_SLOTS = 8
+
+
+class _Compiling(NamedTuple):
+    """The C++ compile of a build."""
+
+    began: float
+    lock: folders.FolderLock | None
+
+
+class DaceRequest(Request):
+    """A build that ends in a library. It takes a `CompiledSDFG`, and gives back a `libraries.Loaded`.
+
+    The headers that it includes and the library nodes that it expands are only discovered by building.
+    """
+
+    def __init__(self, leases: Leases, function: Any, signature: str, manifest: Manifest) -> None:
+        name = name_of(function)
+        slots = [digest("dace", str(function.__module__), name, str(number)) for number in range(_SLOTS)]
+        slot = slots.pop(int(digest(signature), 16) % _SLOTS)
+        self.key = Key("dace", name, slot, manifest, discovered=self.discovered, related_slots=slots)
+        self._leases = leases
+        self._usual_root = folders.root()
+        self._nodes: set[str] = set()
+        self._generated: list[Any] = []  # DaCe's `CodeObject`s
+        self._compiling: _Compiling | None = None
+
+    def discovered(self, details: Details) -> Manifest:
+        return headers.manifest(details["headers"]) | nodes.manifest(details["nodes"])
+
+    def load(self, artifact: Artifact) -> libraries.Loaded:
+        return libraries.unpack(artifact.payload, self._leases)
+
+    def is_same(self, stored: Artifact, fresh: Artifact) -> bool:
+        return bool(stored.details["code"] == fresh.details["code"])
+
+    # What the hooks see of a build
+
+    def expanding(self, node: Any) -> None:
+        self._nodes.add(nodes.name_of(node))
+
+    def writing(self, code_objects: list[Any]) -> None:
+        self._generated = [each for each in code_objects if each.linkable]
+
+    def compiling(self, lock: folders.FolderLock | None) -> None:
+        self._compiling = _Compiling(time.time(), lock)
+        if lock:
+            lock.start_compile()
+
+    def read_build_folder(self, compiled: Any, parsed: bytes | None) -> Artifact:
+        """The artifact of a library that has just been built. Call it at once: the next build may use that folder."""
+        generated, self._generated = self._generated, []
+        compiling, self._compiling = self._compiling, None
+        if not generated or compiling is None:
+            raise UntrackableError("its code was taken from an earlier build")
+        libraries.check(compiled, generated)
+        details = {
+            "headers": headers.included(libraries.folder_of(compiled), compiled.sdfg.name, compiling.began),
+            "nodes": sorted(self._nodes),
+            "code": libraries.normalized_source_digest(compiled),
+        }
+        payload = libraries.pack(compiled, parsed, folders.place_of(compiled.sdfg.build_folder, self._usual_root))
+        if compiling.lock is None:
+            raise UntrackableError("its library was not built by `SDFG.compile`")
+        compiling.lock.check_undisturbed()
+        return Artifact(payload, details)
