@@ -80,13 +80,20 @@ def benchmark(function: Any = None, /, **axes: Any) -> Any:
 
 
 def _values(name: str, given: Any) -> list[Any]:
+    """The values of an axis. A range is kept as it is, since it may be too long to list."""
     many = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping | type)
     if isinstance(given, set | frozenset):
         given = sorted(given, key=repr)  # every process must see one order
-    values = given if isinstance(given, range) else list(given) if many else [given]
+    values: Any
+    if isinstance(given, range):
+        values = given
+    elif many:
+        values = list(given)
+    else:
+        values = [given]
     if not values:
         raise JitscopeError(f"The axis {name} has no values. Give it at least one.")
-    return values  # type: ignore[return-value]
+    return values  # type: ignore[no-any-return]
 
 
 def axes_of(value: object) -> dict[str, list[Any]] | None:

@@ -14,7 +14,7 @@ SHARES_ATTRIBUTES = True  # a stand-in gets those of its original
 
 
 def owns(value: Any) -> bool:
-    """A masked array is more than its memory, and objects are references, so those are rebuilt like other values."""
+    """Whether a value is a plain NumPy array. Masked ones and those of objects are more than their memory."""
     return isinstance(value, np.ndarray) and not value.dtype.hasobject and not hasattr(value, "_mask")
 
 
@@ -23,13 +23,15 @@ def is_handle(value: Any) -> bool:
 
 
 def extent(array: Any) -> tuple[Hashable, int, int]:
-    """A view that is most of its base takes the base along, since a stencil may reach into the halo around it."""
+    """The memory to copy. A view that is most of its base takes the base along: a stencil may reach into its halo."""
     start, end = _bounds(array)
     base = array
     while isinstance(base.base, np.ndarray):
         base = base.base
     first, last = _bounds(base)
-    if first <= start and end <= last and last - first <= max(4 * (end - start), _PAGE):
+    is_inside_base = first <= start and end <= last
+    is_most_of_base = last - first <= max(4 * (end - start), _PAGE)
+    if is_inside_base and is_most_of_base:
         return "host", first, last
     return "host", start, end
 
@@ -55,7 +57,7 @@ def find_device(values: Sequence[Any], kernel: Any, runtime: str | None) -> None
 
 
 def same_bytes(first: Any, second: Any) -> bool:
-    """Of two arrays of one shape and type. Unlike `==`, this tells 0.0 from -0.0, and takes a NaN as itself."""
+    """Whether two arrays of one shape and type are identical. Unlike `==`, 0.0 is not -0.0, and a NaN is itself."""
     left, right = (np.ascontiguousarray(each).reshape(-1).view(np.uint8) for each in (first, second))
     return all(np.array_equal(left[at : at + _CHUNK], right[at : at + _CHUNK]) for at in range(0, left.size, _CHUNK))
 

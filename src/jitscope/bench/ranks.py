@@ -40,13 +40,20 @@ def lanes(seats: list[Seat], by_device: bool) -> list[int]:
     chosen: list[int] = []
     for rank, seat in enumerate(seats):
         others = [seats[each].devices for each in chosen if seats[each].host == seat.host]
-        if all(by_device and seat.devices and taken and not seat.devices & taken for taken in others):
+        has_own_devices = by_device and all(_are_disjoint(seat.devices, taken) for taken in others)
+        if not others or has_own_devices:
             chosen.append(rank)
     return chosen
 
 
+def _are_disjoint(ours: frozenset[str] | None, theirs: frozenset[str] | None) -> bool:
+    if not ours or not theirs:
+        return False
+    return ours.isdisjoint(theirs)
+
+
 class Team:
-    """Every rank makes one, and closes it. Rank 0 hands out the cases, and the others serve it until it is done.
+    """The ranks of a sweep. Each makes one and closes it; rank 0 hands out the cases, and the others serve it.
 
     There are two rounds. The second has one rank on each host, for the cases that turned out to use its processor.
     """
@@ -83,24 +90,28 @@ class Team:
             time.sleep(0.05)
 
     def run(self, job: Job, run_here: Run, blanks: list[CaseResult]) -> Generator[CaseResult, None, None]:
-        """On rank 0, which measures too. Results come as they finish."""
+        """Hand out the cases from rank 0, which measures too. Results come as they finish."""
         if len(processors := {seat.processor for seat in self._seats}) > 1:
             found = " and ".join(sorted(map(str, processors)))
             raise JitscopeError(f"The ranks have different processors ({found}). Run the sweep on hosts of one kind.")
         with ThreadPoolExecutor(1) as here:
+
+            def submit_here(blank: CaseResult) -> Future[tuple[str, CaseResult]]:
+                return here.submit(_with_host, run_here, blank)
+
             for chosen in self._rounds:
-                crowded = {host for host, n in Counter(self._seats[rank].host for rank in chosen).items() if n > 1}
+                ranks_on_host = Counter(self._seats[rank].host for rank in chosen)
                 again = []
                 with self._next_round() as away:
                     free: list[Submit] = [partial(away.submit, _run_away, job) for _ in chosen[1:]]
-                    for blank, host, result in _spread(
-                        blanks, [*free, lambda each: here.submit(_with_host, run_here, each)]
-                    ):
-                        if host in crowded and result.median_s is not None and result.device is None:
+                    for blank, host, result in _spread(blanks, [*free, submit_here]):
+                        used_processor = result.median_s is not None and result.device is None
+                        if used_processor and ranks_on_host[host] > 1:
                             again.append(blank)
-                        else:
-                            result.notes += [f"Measured on {host}."] * (host != platform.node())
-                            yield result
+                            continue
+                        if host != platform.node():
+                            result.notes.append(f"Measured on {host}.")
+                        yield result
                 blanks = again
 
     def _next_round(self) -> Any:
@@ -112,7 +123,7 @@ class Team:
 
 
 def _spread(blanks: list[CaseResult], free: list[Submit]) -> Iterator[tuple[CaseResult, str, CaseResult]]:
-    """Each of `free` gets one case at a time."""
+    """Run the cases, giving each of `free` one at a time. Yields each blank with its host and its result."""
     todo = blanks[::-1]
     running: dict[Future[tuple[str, CaseResult]], tuple[Submit, CaseResult]] = {}
     while todo or running:

@@ -31,8 +31,9 @@ class Settings:
 
 
 class Sampler:
+    """Takes the samples of one trial. `pulse` is called after each, to show that the kernel has not hung."""
+
     def __init__(self, trial: Trial, settings: Settings, pulse: Callable[[], None]) -> None:
-        """`pulse` is called after each sample, to show that the kernel has not hung."""
         self.trial, self._settings, self._pulse = trial, settings, pulse
         self.samples: list[float] = []
         self.timer = Timer(trial.launchable.call, trial.workspace, trial.devices, settings.cold)
@@ -45,10 +46,13 @@ class Sampler:
             self._use_pool()
 
     def _warm_up(self) -> float:
-        """Return a first idea of the time."""
+        """Call the kernel for a moment, and return a first idea of its time."""
         end = time.monotonic() + min(_WARM_UP_S, self._settings.max_time_s / 20)
         times = [self._take()]
-        while time.monotonic() < end or (len(times) < 3 and min(times) < self._settings.max_time_s / 100):
+        while time.monotonic() < end:
+            times.append(self._take())
+        is_cheap = min(times) < self._settings.max_time_s / 100
+        while is_cheap and len(times) < 3:
             times.append(self._take())
         return min(times)
 
@@ -99,7 +103,10 @@ class Sampler:
         Both get the same input in the same memory, so a difference is an after-effect of restoring.
         """
         workspace = self.trial.workspace
-        if not workspace.restored_bytes or self._settings.cold or getattr(self.timer, "size", 1) > 1:
+        if not workspace.restored_bytes:
+            return
+        is_pooled = isinstance(self.timer, PoolTimer) and self.timer.size > 1
+        if self._settings.cold or is_pooled:
             return
         start = time.monotonic()
         workspace.restore()
@@ -151,7 +158,7 @@ class Sampler:
         )
 
     def _build_s(self) -> float | None:
-        """For a kernel that compiles itself when first called, an estimate: what that call took beyond the others."""
+        """The build's time. For a kernel that compiles when first called, it is what that call took beyond the rest."""
         if self.trial.prepare_s is not None:
             return self.trial.prepare_s
         usual = max(self._host_s, *self.samples)

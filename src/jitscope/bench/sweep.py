@@ -24,8 +24,10 @@ def latest(folder: Path, target: str) -> Path | None:
     """The newest recording with a time for one of these benchmarks."""
     for path in sorted(folder.glob("*.db"), key=lambda path: -path.stat().st_mtime_ns):
         with contextlib.suppress(JitscopeError, OSError):
-            found = database.read(path) if database.is_recording(path) else None
-            if found and _is_sweep_of(found, target) and any(map(_done, found.cases)):
+            if not database.is_recording(path):
+                continue
+            found = database.read(path)
+            if _is_sweep_of(found, target) and any(map(_done, found.cases)):
                 return path
     return None
 
@@ -35,10 +37,13 @@ def _done(case: CaseResult) -> bool:
 
 
 class Sweep:
+    """The results of a sweep so far, and the file that they are saved to."""
+
     def __init__(self, path: Path, words: list[str], cold: bool) -> None:
         self.path = path
         self._machine = machine.describe()
-        self._machine.settings |= {"caches": "cold"} if cold else {}
+        if cold:
+            self._machine.settings["caches"] = "cold"
         self.capture = Capture(command=[*COMMAND, *words], machine=self._machine)
         self._results: dict[str, CaseResult | None] = {}
         self._started = self._next_save = time.monotonic()
@@ -63,7 +68,7 @@ class Sweep:
         self._started -= earlier.wall_s or 0.0
 
     def remaining(self, blanks: list[CaseResult]) -> list[CaseResult]:
-        """Those without a time. Calling this also fixes the order of the results."""
+        """The cases that have no time yet. Calling this also fixes the order of the results."""
         self._results = dict.fromkeys(map(key_of, blanks)) | self._results
         return [blank for blank in blanks if not _done(self._results[key_of(blank)] or blank)]
 
@@ -72,7 +77,7 @@ class Sweep:
         return [case for case in self._results.values() if case]
 
     def add(self, result: CaseResult) -> None:
-        """Saves at once, unless the file has grown so large that saving would take over a tenth of the time."""
+        """Keep a result and save, unless the file is so large that saving would take over a tenth of the time."""
         self._results[key_of(result)] = result
         if (start := time.monotonic()) >= self._next_save:
             with contextlib.suppress(OSError):  # the last save reports it

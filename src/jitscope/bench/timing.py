@@ -47,7 +47,7 @@ class Timer:
         self.faults: list[float] = []  # per call, for each sample
 
     def sample(self, before: Callable[[], object] | None = None) -> float:
-        """`before` runs between the restore and the call."""
+        """Time one call, in seconds. `before` runs between the restore and the call."""
         self.restore()
         if before:
             before()

@@ -14,7 +14,7 @@ from typing import Any
 
 from jitscope.bench import arrays, host_arrays
 from jitscope.bench.case import Case
-from jitscope.bench.checking import Checker
+from jitscope.bench.checking import Checker, Pair
 from jitscope.bench.reach import reach
 from jitscope.bench.sources import signatures
 from jitscope.bench.sources.prepare import prepare
@@ -25,10 +25,12 @@ from jitscope.model.wording import names
 
 
 class Trial:
+    """A case that is ready to be called, on a copy of its arguments. `beside` is one that it will be compared with."""
+
     def __init__(self, case: Case, symbol: str, beside: Trial | None = None) -> None:
-        """`beside` is a trial that this one will be compared with."""
         start = perf_counter()
-        self.case, self.launchable = case, prepare(case.kernel, case.args, symbol)
+        self.case = case
+        self.launchable = prepare(case.kernel, case.args, symbol)
         self.prepare_s = None if self.launchable.call is case.kernel else perf_counter() - start
         self.names = argument_names(case.kernel, len(case.args))
         self._around = {id(value): (name, value) for name, value in reach(case.kernel)}
@@ -50,7 +52,7 @@ class Trial:
         return arrays.find_devices([*values, *around], self.case.kernel, self.launchable.runtime)
 
     def first_call(self, within: Callable[[], AbstractContextManager[Any]] = contextlib.nullcontext) -> str | None:
-        """Return how the outcome differs from the reference's, if it does."""
+        """Make the first call, and return how its outcome differs from the reference's, if it does."""
         contents, outside = self.workspace.contents, self._outside_checksums()
         with within():
             start = perf_counter()
@@ -59,7 +61,8 @@ class Trial:
             outputs = [value for _, value in reach(result)]
             self.devices = self._find_devices([*outputs, *contents])
             for device in self.devices:
-                getattr(device, "require_queue", bool)()
+                if hasattr(device, "require_queue"):
+                    device.require_queue()
                 device.wait(result)
             self.first_call_s = perf_counter() - start
         # A kernel on host arrays may well have an unrelated device array within its reach.
@@ -67,61 +70,74 @@ class Trial:
         self.may_use_device_clock = not on_host or bool(
             arrays.find_devices([*outputs, *contents], self.case.kernel, self.launchable.runtime)
         )
-        self.notes += [note for device in self.devices if hasattr(device, "doubts") for note in device.doubts(outputs)]
+        for device in self.devices:
+            if hasattr(device, "doubts"):
+                self.notes += device.doubts(outputs)
         self.workspace.inspect()
-        if changed := [
-            self._around[key][0] for key, crc in self._outside_checksums().items() if crc != outside.get(key)
-        ]:
+        if changed := self._changed_outside(outside):
             self.notes.append(
                 f"The kernel changes {names(changed)}, which is not among its arguments and is not restored. "
                 "Unless it is only an output, pass it in args."
             )
-        return self._check(result) if self.case.reference else None
+        if self.case.reference:
+            return self._check(result, self.case.reference)
+        return None
+
+    def _changed_outside(self, before: dict[int, int]) -> list[str]:
+        """The names of what the kernel can reach besides its arguments, and has changed since `before`."""
+        now = self._outside_checksums()
+        return [self._around[key][0] for key in now if now[key] != before.get(key)]
 
     def _outside_checksums(self) -> dict[int, int]:
         sums = {key: _checksum(value) for key, (_, value) in self._around.items()}
         return {key: checksum for key, checksum in sums.items() if checksum is not None}
 
-    def _check(self, result: Any) -> str | None:
-        assert self.case.reference
+    def _check(self, result: Any, reference: Callable[..., Any]) -> str | None:
         theirs = Workspace.of(self.case.args, self.names)
         try:
-            expected = self.case.reference(*theirs.args)
+            expected = reference(*theirs.args)
         except Exception as error:
             raise JitscopeError(f"The reference failed, with {type(error).__name__}: {error}") from error
         for device in arrays.find_devices([value for _, value in reach((expected, theirs.contents))], None, None):
             device.wait(expected)
-        checker = Checker(theirs.contents)
-        pairs = self._to_compare(result, expected, theirs)
-        difference = next(filter(None, (checker.difference(*pair) for pair in pairs)), None)
-        return difference and f"{difference}."
+        difference = Checker(theirs.contents).first_difference(self._to_compare(result, expected, theirs))
+        return f"{difference}." if difference else None
 
-    def _to_compare(self, result: Any, expected: Any, theirs: Workspace) -> Iterator[tuple[str, Any, Any]]:
+    def _to_compare(self, result: Any, expected: Any, theirs: Workspace) -> Iterator[Pair]:
+        """Each argument, and then the result unless the two calls only work in place."""
         for name, ours, other in zip(self.names, self.workspace.args, theirs.args, strict=True):
             yield f"Argument {name}", ours, other
-        launched = not self.launchable.returns or any(each.is_handle(result) for each in arrays.libraries())
+
+        only_launches = not self.launchable.returns or any(each.is_handle(result) for each in arrays.libraries())
+        if only_launches:
+            result = None
         # A reference that works in place need not return what the kernel does.
-        if (result is None or launched) and any(expected is each for each in theirs.args):
+        reference_returns_argument = any(expected is each for each in theirs.args)
+        if result is None and reference_returns_argument:
             return
-        if expected is not None or not (launched or self.workspace.restored):
-            yield "Its result", None if launched else result, expected
+        works_in_place = only_launches or self.workspace.restored
+        if expected is None and works_in_place:
+            return
+        yield "Its result", result, expected
 
 
 def _checksum(value: Any) -> int | None:
+    """A number that changes with an array or a list. None for what cannot change, or cannot be watched."""
     if host_arrays.owns(value):
         return zlib.crc32(value.ravel("K").view("u1")) if value.flags.writeable else None
     if type(value) is list:
         return hash(tuple(map(id, value)))
     with contextlib.suppress(RuntimeError):  # torch counts the changes to a tensor, except in inference mode
-        return (
-            value._version if type(value).__name__ in ("Tensor", "Parameter") and hasattr(value, "_version") else None
-        )
+        if type(value).__name__ in ("Tensor", "Parameter"):
+            return getattr(value, "_version", None)
     return None
 
 
 def _refuse_if_lazy(result: Any) -> None:
-    if inspect.iscoroutine(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
-        getattr(result, "close", bool)()
+    can_be_closed = inspect.iscoroutine(result) or inspect.isgenerator(result)
+    if can_be_closed:
+        result.close()
+    if can_be_closed or inspect.isasyncgen(result):
         raise JitscopeError(
             "The kernel returns a coroutine or a generator, so calling it does no work. Wrap it in a function that "
             "runs it to its end, with asyncio.run or list."
@@ -138,15 +154,20 @@ def _pinned_notes(args: Any) -> Iterator[str]:
 
 
 def argument_names(kernel: Any, count: int) -> list[str]:
-    """The kernel's own names for them, where it has any."""
-    found: list[str] = []
+    """Names for a kernel's arguments: its own where it has any, and otherwise "args[0]" and so on."""
+    own: list[str] = []
     with contextlib.suppress(TypeError, ValueError, IndexError):
-        if isinstance(kernel, Source):
-            signature = signatures.read(kernel.text, kernel.entry)
-            declared = [each.declaration for each in signature.parameters] if signature else []
-            found = [re.findall(r"\w+", each.partition("[")[0])[-1] for each in declared]
-            found = found if len(found) == count else []  # macros may hide some
-        else:
-            parameters = inspect.signature(getattr(kernel, "dispatcher", kernel)).parameters.values()
-            found = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    return [(found[position : position + 1] or [""])[0] or f"args[{position}]" for position in range(count)]
+        own = _declared_names(kernel, count) if isinstance(kernel, Source) else _positional_names(kernel)
+    return own[:count] + [f"args[{position}]" for position in range(len(own), count)]
+
+
+def _declared_names(source: Source, count: int) -> list[str]:
+    signature = signatures.read(source.text, source.entry)
+    if signature is None or len(signature.parameters) != count:  # macros may hide some
+        return []
+    return [re.findall(r"\w+", each.declaration.partition("[")[0])[-1] for each in signature.parameters]
+
+
+def _positional_names(kernel: Any) -> list[str]:
+    parameters = inspect.signature(getattr(kernel, "dispatcher", kernel)).parameters.values()
+    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]

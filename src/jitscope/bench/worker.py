@@ -35,6 +35,8 @@ class _Lost(Exception):
 
 
 class _Process:
+    """One worker process, and the pipe to it."""
+
     def __init__(self, patience_s: float, echo: Callable[[str], None]) -> None:
         self._patience_s, self._echo = patience_s, echo
         self._folder = Path(tempfile.mkdtemp(prefix="jitscope-bench-"))
@@ -51,19 +53,22 @@ class _Process:
         self.cases = 0
 
     def ask(self, request: object) -> Any:
+        """Send a request, and wait for its answer. Raises `_Lost` if none comes."""
         with contextlib.suppress(EOFError, OSError):
             self._connection.send(request)
             heard = time.monotonic()
             while (ready := self._connection.poll(0.2)) or self._child.poll() is None:
-                if ready and (answer := self._connection.recv()) is not None:
-                    self._echo(self._output())
-                    return answer
-                heard = time.monotonic() if ready else heard
+                if ready:
+                    answer = self._connection.recv()
+                    if answer is not None:  # which only says that it is alive
+                        self._echo(self._output())
+                        return answer
+                    heard = time.monotonic()
                 if time.monotonic() - heard > self._patience_s:
                     self._echo(self._output())
                     limit = duration(self._patience_s)
                     raise _Lost(f"It hung: one step took over {limit}. A larger --max-time allows more.", hung=True)
-        raise _Lost(self._obituary())
+        raise _Lost(self._describe_death())
 
     def _output(self) -> str:
         """What it has printed since the last look."""
@@ -73,7 +78,7 @@ class _Process:
             file.truncate(0)
         return text
 
-    def _obituary(self) -> str:
+    def _describe_death(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._child.wait(_EXIT_S)
         status = self._child.returncode or 0
@@ -81,12 +86,13 @@ class _Process:
         how = f"It ended its process with status {status}"
         if status < 0:
             how = f"It crashed: {signal.strsignal(-status)} (signal {-status})"
-            how += ", perhaps for want of memory" * (-status == signal.SIGKILL)
+        if status == -signal.SIGKILL:
+            how += ", perhaps for want of memory"
         how += place(re.findall(r'File "(.*)", line (\d+)', stack))
         return "\n".join([f"{how}.", *printed.strip().splitlines()[-20:]])
 
     def close(self, gently: bool) -> None:
-        """A gentle end lets it remove its temporary files, and lets a profiler finish."""
+        """End the process. A gentle end lets it remove its temporary files, and lets a profiler finish."""
         self._connection.close()
         try:
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -114,31 +120,36 @@ class Worker:
 
     def start(self) -> list[CaseResult]:
         """Import the file, and return its cases as blank results."""
-        self._process = _Process(self._patience_s, self._echo)
+        _, blanks = self._start_process()
+        return blanks
+
+    def _start_process(self) -> tuple[_Process, list[CaseResult]]:
+        process = self._process = _Process(self._patience_s, self._echo)
         try:
-            answer = self._process.ask(self._job)
+            answer = process.ask(self._job)
         except _Lost as lost:
             answer = JitscopeError(f"Cannot import {self._job.selection.target}. {lost}")
         if isinstance(answer, JitscopeError):
             self._stop(gently=False)
             raise answer
-        return list(answer)
+        return process, list(answer)
 
     def run(self, blank: CaseResult) -> CaseResult:
+        """Measure one case, in a new process if need be."""
+        process = self._process
         try:
-            if self._process is None:
-                self.start()
-            assert self._process
-            used = self._process.cases
-            result: CaseResult = self._process.ask(blank)
+            if process is None:
+                process, _ = self._start_process()
         except JitscopeError as error:
             return replace(blank, status="failed", message=str(error))
+        try:
+            result: CaseResult = process.ask(blank)
         except _Lost as lost:
             self._stop(gently=False)
-            if used and not lost.hung:  # an earlier case may have damaged the process
+            if process.cases and not lost.hung:  # an earlier case may have damaged the process
                 return self.run(blank)
             return replace(blank, status="failed", message=str(lost))
-        self._process.cases += 1
+        process.cases += 1
         if result.status in ("failed", "wrong"):  # a CUDA error, for one, stays with its process
             self._stop(gently=True)
         return result

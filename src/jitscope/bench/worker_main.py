@@ -31,7 +31,7 @@ def serve(connection: Connection) -> None:
         connection.send(error)
         return
     except (Exception, SystemExit) as error:
-        hint = " Raise Skip inside a benchmark." * isinstance(error, Skip)
+        hint = " Raise Skip inside a benchmark." if isinstance(error, Skip) else ""
         connection.send(JitscopeError(f"Cannot import {job.selection.target}: {explain(error)}{hint}"))
         return
     last = time.monotonic()

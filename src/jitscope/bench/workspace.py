@@ -30,16 +30,25 @@ class Block:
 
     def can_serve(self, other: Block) -> bool:
         """Whether the two hold the same data in the same way."""
-        if not self.copy.in_place or list(map(id, self.originals)) == list(map(id, other.originals)):
-            return self.copy.in_place
-        if len(self.originals) > 1 or len(other.originals) > 1 or not self.library is other.library is host_arrays:
+        if not self.copy.in_place:
+            return False
+        if list(map(id, self.originals)) == list(map(id, other.originals)):
+            return True
+        if not self._is_one_host_array() or not other._is_one_host_array():
             return False
         ours, theirs = self.originals[0], other.originals[0]
-        alike = type(ours) is type(theirs) and ours.dtype == theirs.dtype and ours.base is theirs.base is None
-        return alike and host_arrays.layout(ours) == host_arrays.layout(theirs) and host_arrays.same_bytes(ours, theirs)
+        if type(ours) is not type(theirs) or ours.dtype != theirs.dtype:
+            return False
+        return host_arrays.layout(ours) == host_arrays.layout(theirs) and host_arrays.same_bytes(ours, theirs)
+
+    def _is_one_host_array(self) -> bool:
+        """Whether it is a single NumPy array that owns its memory."""
+        is_single = self.library is host_arrays and len(self.originals) == 1
+        return is_single and self.originals[0].base is None
 
 
 def _blocks(template: Template) -> Iterator[Block]:
+    """The template's arrays, gathered into blocks of those that overlap."""
     spaces: dict[Hashable, list[tuple[int, int, int]]] = defaultdict(list)
     for key, (library, _) in template.arrays.items():
         space, start, end = library.extent(template.referred[key])
@@ -64,7 +73,10 @@ def _blocks(template: Template) -> Iterator[Block]:
 
 
 class Workspace:
-    """`args` are what the kernel gets. `inspect` learns what it does to them, and `restore` undoes that."""
+    """A copy of a case's arguments.
+
+    `args` are what the kernel gets. `inspect` learns what it does to them, and `restore` undoes that.
+    """
 
     def __init__(self, template: Template, blocks: list[tuple[Block, list[int]]], rebuilt: set[int]) -> None:
         """Each block comes with the ids of the template's arrays that its originals stand for."""
@@ -79,7 +91,7 @@ class Workspace:
 
     @classmethod
     def of(cls, args: Sequence[Any], names: Sequence[str], beside: Workspace | None = None) -> Workspace:
-        """Data that `beside` holds too is shared with it, since the place of data in memory affects speed."""
+        """Copy arguments. Data that `beside` holds too is shared with it, since its place in memory affects speed."""
         template, blocks = Template(args, names), []
         offered = [block for block, _ in beside._blocks] if beside else []
         for block in _blocks(template):
@@ -119,24 +131,38 @@ class Workspace:
         return memory + sum(len(self._snapshots[position][0] or b"") for position in self._rebuilt)
 
     def inspect(self) -> bool:
-        """Call this after the kernel has run. Return whether it changed something that was not being restored."""
-        before, rebuilt = (self.restored_bytes, len(self._rebuilt)), set(self._rebuilt)
+        """Find what the kernel has changed, and return whether any of it was not being restored."""
+        bytes_before = self.restored_bytes
+        rebuilt_before = set(self._rebuilt)
+        self._inspect_structures()
+        self._inspect_blocks()
+        self._changed |= self._rebuilt - rebuilt_before
+        self._rebuild_together()
+        return self.restored_bytes != bytes_before or self._rebuilt != rebuilt_before
+
+    def _inspect_structures(self) -> None:
         for position, (fingerprint, _) in enumerate(self._snapshots):
-            unknown = position not in self._rebuilt
-            if unknown and structures.snapshot(self.args[position], self._known)[0] != fingerprint:
+            if position in self._rebuilt:
+                continue
+            current, _ = structures.snapshot(self.args[position], self._known)
+            if current != fingerprint:
                 self._rebuilt.add(position)
+
+    def _inspect_blocks(self) -> None:
         for block, keys in self._blocks:
-            known = block.dirty and self._holders(keys) <= self._changed
-            if not known and block.copy.changed():
-                block.dirty = True
-                self._changed |= self._holders(self._written(block, keys))
-                if not block.copy.in_place:
-                    self._rebuilt |= self._holders(keys)
-        self._changed |= self._rebuilt - rebuilt
-        for _ in self._snapshots:  # arguments that hold the same array are rebuilt together, so that they still do
+            is_known = block.dirty and self._holders(keys) <= self._changed
+            if is_known or not block.copy.changed():
+                continue
+            block.dirty = True
+            self._changed |= self._holders(self._written(block, keys))
+            if not block.copy.in_place:
+                self._rebuilt |= self._holders(keys)
+
+    def _rebuild_together(self) -> None:
+        """Rebuild every argument that shares an array with one that is rebuilt, so that they still share it."""
+        for _ in self._snapshots:  # enough rounds for the longest chain
             held = {each for position in self._rebuilt for each in self._snapshots[position][1]}
             self._rebuilt |= {position for position, (_, seen) in enumerate(self._snapshots) if seen & held}
-        return (self.restored_bytes, len(self._rebuilt)) != before
 
     def _holders(self, keys: list[int]) -> set[int]:
         """The positions of the arguments that hold these arrays."""
@@ -148,10 +174,11 @@ class Workspace:
         if len(keys) == 1:
             return keys
         read = block.library.to_numpy
-        pairs = zip(keys, block.originals, strict=True)
-        return [
-            key for key, array in pairs if not host_arrays.same_bytes(read(array), read(block.copy.stand_in(array)))
-        ] or keys
+        written = []
+        for key, array in zip(keys, block.originals, strict=True):
+            if not host_arrays.same_bytes(read(array), read(block.copy.stand_in(array))):
+                written.append(key)
+        return written or keys
 
     def restore(self) -> None:
         for block, _ in self._blocks:

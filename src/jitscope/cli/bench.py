@@ -54,7 +54,8 @@ def execute(options: argparse.Namespace) -> int:
     from jitscope.bench.plan import Selection
     from jitscope.cli import sweeping
 
-    if options.once and (options.resume or options.cold):
+    has_timing_flags = options.resume or options.cold
+    if options.once and has_timing_flags:
         raise JitscopeError(f"--once takes no times, so leave out {'--resume' if options.resume else '--cold'}.")
     overrides = _overrides(options.overrides)
     module = _suite(options.target)

@@ -51,14 +51,21 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 
 def mark_program(argv: Sequence[str]) -> list[str]:
     """Hide the program's own arguments from argparse, which would take its flags and drop its `--`."""
-    end = next((len(words) for words in (["run"], ["cache", "verify"]) if list(argv[: len(words)]) == words), None)
-    if end is None:
+    if list(argv[:1]) == ["run"]:
+        end = 1
+    elif list(argv[:2]) == ["cache", "verify"]:
+        end = 2
+    else:
         return list(argv)
-    while end < len(argv) and argv[end].startswith("-") and argv[end] not in ("--", "-"):
-        if argv[end].startswith("-m"):
-            break
-        end += 2 if argv[end] in ("-o", "-qo") else 1
+    while end < len(argv) and _is_our_flag(argv[end]):
+        takes_value = argv[end] in ("-o", "-qo")
+        end += 2 if takes_value else 1
     return [*argv[:end], *(f"--program=:{word}" for word in argv[end:])]
+
+
+def _is_our_flag(word: str) -> bool:
+    starts_program = word in ("--", "-") or word.startswith("-m")
+    return word.startswith("-") and not starts_program
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -71,12 +78,14 @@ def profile(command: list[str], output: str | None, quiet: bool, **extras: bool)
     status, launcher, capture = _launch(command, target, output is None, ranks.place(), extras)
     if capture is None:
         if status and not quiet:  # the job's launcher may now kill the rank that would have merged
-            _say(f"rank {launcher.rank} failed. `jitscope report{f' {output}' * bool(output)}` shows the job so far.")
+            report = f"jitscope report {output}" if output else "jitscope report"
+            _say(f"rank {launcher.rank} failed. `{report}` shows the job so far.")
         return process.end_like(status)
     saved = _save(capture, target)
     if saved and launcher.counts()[0] in (0, launcher.ranks):  # or the missing ranks may yet come, and merge again
         jobs.clear(launcher, target)
-    if sys.stderr and not (quiet and saved == target):
+    has_something_to_say = not quiet or saved != target
+    if sys.stderr and has_something_to_say:
         with contextlib.suppress(OSError):  # a closed standard error must not change the program's status
             _summarise(capture, target, saved, launcher.folder, quiet)
     return process.end_like(status)
@@ -87,7 +96,7 @@ def record(command: list[str], output: str, **extras: bool) -> Capture:
     target = outputs.check(output)
     _, launcher, capture = _launch(command, target, False, ranks.alone(), extras)
     jobs.clear(launcher, target)
-    assert capture
+    assert capture  # only a rank among several can be left without one
     return capture
 
 
@@ -114,7 +123,9 @@ def _launch(
                 "No recording was made, but `jitscope report` opens any logs that are left."
             )
             return status, launcher, None
-        return status, launcher, jobs.read(launcher.folder) if _is_last(launcher, wall / 1e9) else None
+        if not _is_last(launcher, wall / 1e9):
+            return status, launcher, None
+        return status, launcher, jobs.read(launcher.folder)
     capture = merge.merge(launcher.folder, started, wall, platform.node())
     capture.command, capture.exit_status = command, status
     launcher.sign_out(status, started, wall)
@@ -127,14 +138,22 @@ def _say(text: str) -> None:
 
 
 def _is_last(launcher: jobs.Launcher, elapsed_s: float) -> bool:
-    """A rank that has not signed in after a while is taken to run without us, or with another output."""
+    """Whether this launcher is the last of its job to end, and so the one to merge the logs.
+
+    A rank that has not signed in after a while is taken to run without us, or with another output.
+    """
     deadline = time.monotonic() + _LATE_START_S - elapsed_s
-    while (counts := launcher.counts())[0] == counts[1] < launcher.ranks and time.monotonic() < deadline:
+    while True:
+        started, ended = launcher.counts()
+        if started != ended:
+            return False
+        if started >= launcher.ranks or time.monotonic() >= deadline:
+            return launcher.claim(started)
         time.sleep(0.05)
-    return counts[0] == counts[1] and launcher.claim(counts[0])
 
 
 def command_of(options: argparse.Namespace) -> list[str]:
+    """The command that starts the program, from the words that `mark_program` hid."""
     words = [word[1:] for word in options.program]
     if not words or words in (["--"], ["-m"]):
         raise JitscopeError("Say what to run: `jitscope run SCRIPT`, `-m MODULE` or `-- COMMAND`.")
@@ -143,25 +162,29 @@ def command_of(options: argparse.Namespace) -> list[str]:
             raise JitscopeError(f"{words[1]} is not a command. For a script, leave out the `--`.")
         return words[1:]
     if not words[0].startswith("-") and not os.path.exists(words[0]):
-        hint = (
-            f"For a command, write `jitscope run -- {words[0]} ...`." if shutil.which(words[0]) else "Check the path."
-        )
+        hint = "Check the path."
+        if shutil.which(words[0]):
+            hint = f"For a command, write `jitscope run -- {words[0]} ...`."
         raise JitscopeError(f"There is no script {words[0]}. {hint}")
-    if words[0].startswith("-m") and not _is_importable(module := words[0][2:] or words[1]):
-        raise JitscopeError(
-            f"There is no module {module}. Check its name, and that it is installed for {sys.executable}."
-        )
+    if words[0].startswith("-m"):
+        module = words[0].removeprefix("-m") or words[1]
+        if not _is_importable(module):
+            raise JitscopeError(
+                f"There is no module {module}. Check its name, and that it is installed for {sys.executable}."
+            )
     return [sys.executable, *words]
 
 
 def _is_importable(module: str) -> bool:
-    """Only the top level is looked up: finding a submodule would run its package."""
+    """Whether a module's top level can be found. Looking for a submodule would run its package."""
     top = module.partition(".")[0]
-    return bool(top and (top in sys.modules or PathFinder.find_spec(top, [os.getcwd()]) or find_spec(top)))
+    if not top:
+        return False
+    return bool(top in sys.modules or PathFinder.find_spec(top, [os.getcwd()]) or find_spec(top))
 
 
 def _save(capture: Capture, target: Path) -> Path | None:
-    """If the disk is full, or the program has taken the name meanwhile, keep the recording some other way."""
+    """Save the recording, and return where. If the disk is full or the name has been taken, other places are tried."""
     for folder in (None, lambda: target.parent, Path.cwd, tempfile.gettempdir):
         with contextlib.suppress(OSError):
             path = outputs.new_name(Path(folder())) if folder else target

@@ -70,17 +70,27 @@ def _lead(selection: Selection, options: argparse.Namespace, team: Team | None) 
 
 def _words(options: argparse.Namespace) -> list[str]:
     """The command line, without what says where the recording goes."""
-    words = [options.target, *(["-k", options.keyword] if options.keyword else [])]
-    words += [word for setting in options.overrides for word in ("-p", setting)]
-    words += ["--keep-source", options.keep_source] if options.keep_source else []
-    words += ["--max-time", f"{options.max_time:g}"] * (options.max_time != Settings().max_time_s)
-    return words + ["--cold"] * options.cold + ["--once"] * options.once
+    words = [options.target]
+    if options.keyword:
+        words += ["-k", options.keyword]
+    for setting in options.overrides:
+        words += ["-p", setting]
+    if options.keep_source:
+        words += ["--keep-source", options.keep_source]
+    if options.max_time != Settings().max_time_s:
+        words += ["--max-time", f"{options.max_time:g}"]
+    if options.cold:
+        words.append("--cold")
+    if options.once:
+        words.append("--once")
+    return words
 
 
 def _open(selection: Selection, options: argparse.Namespace) -> Sweep:
     output = options.output
-    if options.resume and output is None and (found := latest(outputs.DEFAULT_FOLDER, selection.target)):
-        output = str(found)
+    if options.resume and output is None:
+        found = latest(outputs.DEFAULT_FOLDER, selection.target)
+        output = str(found) if found else None
     path = outputs.check(output)
     sweep = Sweep(path, _words(options), options.cold)
     if options.resume and not path.exists():
@@ -104,7 +114,7 @@ def _folder(name: str | None) -> Path | None:
 
 
 def _run_cases(job: Job, sweep: Sweep, team: Team | None) -> None:
-    """On a terminal there is a progress bar, and elsewhere a line for each case."""
+    """Measure what remains of a sweep. On a terminal there is a progress bar, and elsewhere a line for each case."""
     screen = terminal.console(sys.stderr)
     columns = (BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     # Drawn rarely, since drawing competes with the kernel for a core.

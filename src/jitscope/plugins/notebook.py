@@ -47,9 +47,13 @@ def load(shell: Any) -> None:
     shell.register_magic_function(jitscope, magic_kind="cell")
 
 
+def _is_variable_name(name: str) -> bool:
+    return name.isidentifier() and not keyword.iskeyword(name)
+
+
 def _check(name: str | None, output: Path | None) -> None:
-    """Before the cell runs, which may take long."""
-    if name is not None and (not name.isidentifier() or keyword.iskeyword(name)):
+    """Refuse bad options before the cell runs, which may take long."""
+    if name is not None and not _is_variable_name(name):
         raise UsageError(f"{name!r} cannot name a variable. Write `%%jitscope recording`, or `-o FILE` for a report.")
     try:
         if output:
@@ -69,11 +73,8 @@ def _compiled(shell: Any, cell: str) -> tuple[Any, Any]:
     name = shell.compile.cache(source, max(shell.execution_count - 1, 0), raw_code=source)
     tree = shell.transform_ast(shell.compile.ast_parse(source, name))
     last = None
-    if (
-        tree.body
-        and isinstance(tree.body[-1], ast.Expr)
-        and not shell.displayhook.semicolon_at_end_of_expression(source)
-    ):
+    ends_in_expression = tree.body and isinstance(tree.body[-1], ast.Expr)
+    if ends_in_expression and not shell.displayhook.semicolon_at_end_of_expression(source):
         last = shell.compile(ast.Expression(tree.body.pop().value), name, "eval")
     return shell.compile(tree, name, "exec"), last
 

@@ -45,8 +45,9 @@ class Budgets:
         limits = _limits(marker)
         result = yield
         bill = self._block.close()
-        for each in (each for each in bill.warnings if each.id in ("hook-failed", "hook-missing", "not-started")):
-            item.warn(pytest.PytestWarning(f"The build budget may have missed builds. {each.message}"))
+        for warning in bill.warnings:
+            if warning.id in ("hook-failed", "hook-missing", "not-started"):
+                item.warn(pytest.PytestWarning(f"The build budget may have missed builds. {warning.message}"))
         if problem := _overrun([build for payer, build in bill.builds if not payer.shared], *limits):
             pytest.fail(problem, pytrace=False)
         return result
@@ -70,7 +71,7 @@ def _limits(marker: pytest.Mark) -> tuple[float | None, float | None]:
 
 
 def _overrun(builds: list[Build], most: float | None, most_s: float | None) -> str | None:
-    """One-off set-up is left out of the seconds, since it falls to whichever test runs first."""
+    """The message for a test that is over budget. Set-up is left out of the seconds: it falls to whichever is first."""
     compiled = [build for build in builds if not build._uncompiled]
     spent_s = sum(build.total_s - build.stages["setup"] for build in builds)
     problems = []
@@ -81,10 +82,17 @@ def _overrun(builds: list[Build], most: float | None, most_s: float | None) -> s
     if not problems:
         return None
     lines = [f"  {duration(build.total_s):>8}  {describe(build)}" for build in builds[:_MOST_LISTED]]
-    lines += [f"  and {len(builds) - _MOST_LISTED:,} more"] * (len(builds) > _MOST_LISTED)
+    if len(builds) > _MOST_LISTED:
+        lines.append(f"  and {len(builds) - _MOST_LISTED:,} more")
     return "\n".join([f"This test needed {', and '.join(problems)}:", *lines])
 
 
 def describe(build: Build) -> str:
-    facts = [build.framework, location(build.file, build.line), "from a cache" * (build.cache == "hit")]
-    return printable(f"{build.name} ({', '.join(filter(None, facts))}){f': {build.cause}' if build.cause else ''}")
+    """A build in one line, with its cause."""
+    facts = [build.framework, location(build.file, build.line)]
+    if build.cache == "hit":
+        facts.append("from a cache")
+    text = f"{build.name} ({', '.join(filter(None, facts))})"
+    if build.cause:
+        text += f": {build.cause}"
+    return printable(text)

@@ -15,6 +15,8 @@ from jitscope.model.records import Build, Notice
 
 
 class Payer(NamedTuple):
+    """What a build's time is charged to: a test, a shared fixture, or the collection of a module."""
+
     name: str
     shared: bool  # it is no one test's own, so no budget counts it
 
@@ -23,7 +25,7 @@ _OUTSIDE = Payer("start-up, and between tests", True)
 
 
 def _now_s() -> float:
-    """Through a function that libraries which freeze time leave alone."""
+    """The monotonic clock, read through a function that libraries which freeze time leave alone."""
     return time.clock_gettime(time.CLOCK_MONOTONIC)
 
 
@@ -61,7 +63,7 @@ class Timeline:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
-        """A shared fixture pays for itself: which test needs it first is chance."""
+        """Charge a shared fixture's builds to the fixture: which test needs it first is chance."""
         if fixturedef.scope == "function":
             return (yield)
         home = f" of {fixturedef.baseid}" if fixturedef.baseid not in ("", ".") else ""
@@ -75,6 +77,8 @@ class Timeline:
 
 
 class Bill(NamedTuple):
+    """The builds of a recorded block, each with its payer."""
+
     builds: list[tuple[Payer, Build]]
     warnings: list[Notice]
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def measured(item: pytest.Item, case: Case, options: dict[str, Any]) -> CaseResult:
-    """A case that differs from its reference fails the test."""
+    """Measure a case for a test. One that differs from its reference fails the test."""
     __tracebackhide__ = True
     try:
         # Measuring compiles a copy of some kernels, to give it a name of its own.

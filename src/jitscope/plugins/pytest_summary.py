@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -24,7 +25,12 @@ class _Charge(NamedTuple):
     builds: int  # 0 for work on a program that was never compiled
 
 
+_Groups = list[list[_Charge]]
+
+
 class Summary:
+    """Records a pytest session, and lists its builds at the end."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._block: Block | None = Block(config)
@@ -36,9 +42,9 @@ class Summary:
         block, self._block = self._block, None
         if block:
             bill = block.close()
-            self._charges += [
-                _Charge(who.name, describe(b), b.total_s, int(not b._uncompiled)) for who, b in bill.builds
-            ]
+            for payer, build in bill.builds:
+                count = 0 if build._uncompiled else 1
+                self._charges.append(_Charge(payer.name, describe(build), build.total_s, count))
             self._warnings += [f"warning [{each.id}]: {each.message}" for each in bill.warnings]
 
     @pytest.hookimpl(tryfirst=True)
@@ -84,14 +90,29 @@ def _ranked(charges: list[_Charge], field: str) -> list[list[_Charge]]:
 
 
 def _lines(charges: list[_Charge], everything: bool) -> Iterator[str]:
-    payers = _ranked(charges, "payer")
-    for paid in payers if everything else payers[:_PAYERS]:
+    """A line for each payer, costliest first, with its builds below it."""
+    shown, hidden = _split(_ranked(charges, "payer"), _PAYERS, everything)
+    for paid in shown:
         yield f"{duration(_total(paid)):>8}  {paid[0].payer}: {plural(_count(paid), 'build')}"
-        builds = _ranked(paid, "build")
-        for alike in builds if everything else builds[:_BUILDS]:
-            yield f"{duration(_total(alike)):>18}  {f'{_count(alike):,} x ' * (_count(alike) > 1)}{alike[0].build}"
-        if not everything and (others := [each for alike in builds[_BUILDS:] for each in alike]):
-            yield f"{duration(_total(others)):>18}  {_count(others):,} more"
-    if not everything and (others := [each for paid in payers[_PAYERS:] for each in paid]):
-        rest = f"{len(payers) - _PAYERS:,} more, with {plural(_count(others), 'build')}"
+        yield from _build_lines(paid, everything)
+    if hidden:
+        others = list(chain.from_iterable(hidden))
+        rest = f"{len(hidden):,} more, with {plural(_count(others), 'build')}"
         yield f"{duration(_total(others)):>8}  {rest}; -v lists all"
+
+
+def _build_lines(paid: list[_Charge], everything: bool) -> Iterator[str]:
+    shown, hidden = _split(_ranked(paid, "build"), _BUILDS, everything)
+    for alike in shown:
+        times = f"{_count(alike):,} x " if _count(alike) > 1 else ""
+        yield f"{duration(_total(alike)):>18}  {times}{alike[0].build}"
+    if hidden:
+        others = list(chain.from_iterable(hidden))
+        yield f"{duration(_total(others)):>18}  {_count(others):,} more"
+
+
+def _split(groups: _Groups, most: int, everything: bool) -> tuple[_Groups, _Groups]:
+    """The groups that get a line, and the others."""
+    if everything:
+        return groups, []
+    return groups[:most], groups[most:]

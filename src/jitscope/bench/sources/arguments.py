@@ -11,6 +11,7 @@ import numpy as np
 
 from jitscope.bench.sources.signatures import Parameter
 from jitscope.model.errors import JitscopeError
+from jitscope.model.wording import plural
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,14 @@ def host_memory(value: Any) -> Memory | None:
 def check(
     entry: str, parameters: list[Parameter], args: Sequence[Any], memory_of: Callable[[Any], Memory | None], kinds: str
 ) -> None:
-    """`memory_of` gives None for what cannot be passed as a pointer, and `kinds` says what can."""
+    """Raise `JitscopeError` for the first argument that does not fit its parameter.
+
+    `memory_of` gives None for what cannot be passed as a pointer, and `kinds` says what can.
+    """
     if len(args) != len(parameters):
         listed = ", ".join(each.declaration for each in parameters)
         raise JitscopeError(
-            f"{entry}({listed}) takes {len(parameters)} argument{'s' * (len(parameters) != 1)}, "
+            f"{entry}({listed}) takes {plural(len(parameters), 'argument')}, "
             f"but the case has {len(args)}. Give one for each parameter."
         )
     for index, (parameter, value) in enumerate(zip(parameters, args, strict=True)):
@@ -67,26 +71,32 @@ def _pointer_fault(parameter: Parameter, memory: Memory | None, kinds: str) -> s
 
 
 def _holds(parameter: Parameter, dtype: Any) -> bool:
+    """Whether an array of `dtype` is what a pointer parameter expects."""
     wanted = parameter.dtype
-    if wanted is None or dtype is None or dtype == wanted:
+    is_untyped = wanted is None or dtype is None
+    if is_untyped or dtype == wanted:
         return True
     if parameter.vector and dtype.names:
         return all(dtype[name] == wanted for name in dtype.names)
     if parameter.vector and dtype.kind == "c":
         return bool(np.finfo(dtype).dtype == wanted)
-    return bool(wanted.kind in "iu" and wanted.itemsize == 1 and (dtype.kind == "S" or dtype.itemsize == 1))
+    wants_bytes = wanted.kind in "iu" and wanted.itemsize == 1
+    holds_bytes = dtype.kind == "S" or dtype.itemsize == 1
+    return bool(wants_bytes and holds_bytes)
 
 
 def _value_fault(parameter: Parameter, value: Any) -> str | None:
     wanted = parameter.dtype
-    if wanted is None or parameter.vector or wanted.kind == "c":
+    if not parameter.is_real_scalar:
         return "Only real numbers are passed by value: take a pointer to it."
     if not isinstance(value, numbers.Real | np.bool_):
         return "Pass a number, or declare a pointer."
     if wanted.kind == "f":
-        too_large = float(np.finfo(wanted).max) < abs(value if isinstance(value, int) else float(value)) < np.inf
+        magnitude = abs(value if isinstance(value, int) else float(value))
+        too_large = float(np.finfo(wanted).max) < magnitude < np.inf
         return f"It is too large for {wanted}." if too_large else None
-    if not isinstance(value, numbers.Integral) and not (wanted.kind == "b" and isinstance(value, np.bool_)):
+    is_wanted_bool = wanted.kind == "b" and isinstance(value, np.bool_)
+    if not isinstance(value, numbers.Integral) and not is_wanted_bool:
         return "Pass an integer, or declare a double."
     low, high = (0, 1) if wanted.kind == "b" else (np.iinfo(wanted).min, np.iinfo(wanted).max)
     return None if low <= int(value) <= high else f"Pass a value from {low} to {high}, or declare a wider type."
@@ -101,7 +111,7 @@ def _described(value: Any) -> str:
 
 
 def on_device(args: Sequence[Any], upload: Callable[[Any], Any]) -> tuple[Any, ...]:
-    """Arguments that are one NumPy array on the host are one array on the device."""
+    """The arguments, with NumPy arrays uploaded. Those that are one array on the host are one on the device."""
     copies: list[tuple[int, Any, Any]] = []
 
     def moved(index: int, value: Any) -> Any:

@@ -70,7 +70,7 @@ def _c_type(parameter: signatures.Parameter) -> str:
 def _result_type(result: signatures.Parameter, entry: str) -> str:
     if result.pointers or "void" in result.declaration.split():
         return "void"
-    if result.dtype is None or result.dtype.kind == "c" or result.vector:
+    if not result.is_real_scalar:
         raise JitscopeError(f"{entry} returns `{result.declaration}`. Return a real number, or write to an array.")
     return _c_type(result)
 

@@ -58,7 +58,10 @@ def prepare(source: Source, args: tuple[Any, ...], symbol: str) -> Launchable:
 
 
 def code_of(program: Any, device: Any, text: str, symbol: str) -> Code:
-    """The binary is in the driver's own format, such as PTX. PoCL's is an archive, with a library for each kernel."""
+    """A kernel's source and binary. The binary is in the driver's own format, such as PTX.
+
+    PoCL's is an archive, from which the kernel's library is taken.
+    """
     binary = bytes(program.binaries[program.devices.index(device)])
     suffix = ".ptx" if binary.startswith(b"//") else ".bin"
     if library := re.search(rb"/%b\.so(.{4})(?=\x7fELF)" % symbol.encode(), binary, re.DOTALL):
@@ -69,9 +72,12 @@ def code_of(program: Any, device: Any, text: str, symbol: str) -> Code:
 def _build(queue: Any, text: str, source: Source, symbol: str) -> Any:
     cl = devices.pyopencl()
     on_pocl = queue.device.platform.name == pocl.PLATFORM
-    # Other drivers may take -g to mean that they should not optimise.
-    lines = ["-g"] if on_pocl else ["-nv-line-info"] * ("cl_nv_compiler_options" in queue.device.extensions)
-    options = ["-cl-kernel-arg-info", *lines, *source._options]
+    options = ["-cl-kernel-arg-info"]
+    if on_pocl:  # other drivers may take -g to mean that they should not optimise
+        options.append("-g")
+    elif "cl_nv_compiler_options" in queue.device.extensions:
+        options.append("-nv-line-info")
+    options += source._options
     quiet = _without_standard_error() if on_pocl else contextlib.nullcontext()
     try:
         with quiet, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
@@ -85,7 +91,7 @@ def _build(queue: Any, text: str, source: Source, symbol: str) -> Any:
 
 @contextlib.contextmanager
 def _without_standard_error() -> Iterator[None]:
-    """With -g, PoCL 3 prints complaints about its own built-in functions. Those about the source are in the log."""
+    """Silence the complaints that PoCL 3 prints about its own functions with -g. The log has those about the source."""
     saved = os.dup(2)
     try:
         with open(os.devnull, "wb") as nowhere:
@@ -108,7 +114,7 @@ def _parameter(kernel: Any, index: int) -> signatures.Parameter:
 
 
 def _resolved(parameter: signatures.Parameter, queue: Any, text: str, source: Source) -> signatures.Parameter:
-    """The driver gives a typedef's name. To learn its meaning, compile a kernel whose work-group size tells it."""
+    """A parameter with its typedef resolved. The driver gives only the name, so a probe's work-group size tells it."""
     name = re.split(r"\W", parameter.declaration)[0]
     if parameter.dtype is not None or name in ("void", "struct"):
         return parameter

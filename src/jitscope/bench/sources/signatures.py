@@ -17,6 +17,7 @@ _QUALIFIERS = {
     *("__extension__", "__grid_constant__", "std"),
 }
 _INTEGER_WORDS = {"char", "short", "int", "long", "signed", "unsigned"}
+_INTEGER_BYTES = {"char": 1, "short": 2, "long": 8}
 _COMPLEX_WORDS = {"_Complex", "__complex__", "complex"}
 _NAMED = {"float": "f4", "double": "f8", "_Float16": "f2", "half": "f2", "__half": "f2", "_Bool": "?", "bool": "?"}
 _VECTOR = re.compile(r"(u?)(char|short|int|long|longlong|float|double|half)(?:1|2|3|4|8|16)?")
@@ -24,7 +25,7 @@ _VECTOR = re.compile(r"(u?)(char|short|int|long|longlong|float|double|half)(?:1|
 
 @dataclass(frozen=True)
 class Parameter:
-    """`dtype` is that of the value or of what it points to, and None for void, structures and the like."""
+    """A parameter or a result. `dtype` is that of the value or of its target; None for void, structs and the like."""
 
     declaration: str
     dtype: Any
@@ -32,6 +33,13 @@ class Parameter:
     const: bool = False
     vector: bool = False  # `dtype` is that of one lane
     local: bool = False  # OpenCL's __local
+
+    @property
+    def is_real_scalar(self) -> bool:
+        """Whether its type, pointers aside, is a single real number."""
+        if self.dtype is None or self.vector:
+            return False
+        return bool(self.dtype.kind != "c")
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,7 @@ class Signature:
 
 
 def read(preprocessed: str, name: str) -> Signature | None:
-    """None if the text does not define the function."""
+    """The signature of a function, or None if the text does not define it."""
     code = _ATTRIBUTE.sub(" ", code_of(preprocessed))
     found = re.search(rf"\b{name}\s*({_BRACKETS})\s*(?:noexcept\s*)?\{{", code)
     if found is None:
@@ -64,23 +72,34 @@ def parameter(declaration: str, aliases: dict[str, str]) -> Parameter:
         meant = parameter(aliases[words[0]], remaining)
         return Parameter(declaration, meant.dtype, pointers + meant.pointers, const or meant.const, meant.vector)
     vector = _VECTOR.fullmatch(words[0]) if words else None
-    if vector and (vector[1] or vector[2] != words[0]):
-        words = ["unsigned"] * len(vector[1]) + [vector[2].replace("longlong", "long")]
-    return Parameter(declaration, _dtype(words), pointers, const, bool(vector and vector[0][-1].isdigit()))
+    if vector is None or vector[2] == words[0]:
+        return Parameter(declaration, _dtype(words), pointers, const)
+    # A type of OpenCL's or CUDA's, such as uint or float4
+    is_unsigned, element = vector.groups()
+    words = [element.replace("longlong", "long")]
+    if is_unsigned:
+        words.insert(0, "unsigned")
+    return Parameter(declaration, _dtype(words), pointers, const, vector=vector[0][-1].isdigit())
 
 
 def _dtype(words: list[str]) -> Any:
+    """The NumPy type for the words of a C type, or None."""
     present = set(words)
+    if words[:1] == ["enum"]:
+        return np.dtype("i4")
     if not words or words[0] not in _INTEGER_WORDS | _COMPLEX_WORDS | _NAMED.keys():
-        return np.dtype("i4") if words[:1] == ["enum"] else None
+        return None
     if present & _COMPLEX_WORDS:
-        return np.dtype("F" if "float" in present else "G" if "long" in present else "D")
+        if "float" in present:
+            return np.dtype(np.complex64)
+        return np.dtype(np.clongdouble if "long" in present else np.complex128)
     if present >= {"long", "double"}:
         return np.dtype(np.longdouble)
     if words[0] in _NAMED:
         return np.dtype(_NAMED[words[0]])
-    size = 1 if "char" in present else 2 if "short" in present else 8 if "long" in present else 4
-    return np.dtype(f"{'u' if 'unsigned' in present else 'i'}{size}")
+    size = next((size for word, size in _INTEGER_BYTES.items() if word in present), 4)
+    kind = "u" if "unsigned" in present else "i"
+    return np.dtype(f"{kind}{size}")
 
 
 def _aliases(code: str) -> dict[str, str]:
@@ -93,9 +112,14 @@ def _aliases(code: str) -> dict[str, str]:
 
 
 def _split(parameters: str) -> list[str]:
-    parts, depth = [""], 0
+    """Split at the commas that are outside all brackets."""
+    parts = [""]
+    depth = 0
     for character in parameters:
-        depth += (character in "([<") - (character in ")]>")
+        if character in "([<":
+            depth += 1
+        elif character in ")]>":
+            depth -= 1
         if character == "," and not depth:
             parts.append("")
         else:

@@ -39,7 +39,8 @@ class Source:
         if self.language not in LANGUAGES:
             raise JitscopeError(f"Unknown language {self.language!r}. Choose from {', '.join(LANGUAGES)}.")
         total, group = _extents("global_size", self.global_size), _extents("local_size", self.local_size)
-        if self.language == "c" and (total or group):
+        has_work_sizes = total or group
+        if self.language == "c" and has_work_sizes:
             raise JitscopeError("C has no work sizes. Remove them, or give language='opencl' or 'cuda'.")
         if group and len(group) != (len(total) or 1):
             raise JitscopeError(f"local_size={group} needs a global_size with as many dimensions.")

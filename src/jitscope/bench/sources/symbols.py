@@ -47,30 +47,39 @@ def assign(cases: Sequence[tuple[str, Mapping[str, Any]]]) -> list[str]:
 
 def _symbol(name: str, params: Mapping[str, Any]) -> str:
     words = [name]
-    ambiguous = after_text = False
+    is_ambiguous = False
+    follows_text = False
     for parameter, value in params.items():
-        spelled = _number(value)
-        if spelled is None:
-            words.append(_text(value))
-            # ("a", "b_c") would read as ("a_b", "c"), and n="n1" as n=1.
-            ambiguous |= after_text and "_" in words[-1]
-            ambiguous |= bool(re.fullmatch(rf"{re.escape(parameter)}_?(m?(\d.*|inf)|nan|True|False|None)", words[-1]))
-            if not _PLAIN.fullmatch(words[-1]) and not words[-1][:1].isalpha():
-                words[-1] = f"{parameter} {words[-1]}"
-        else:
-            words.append(parameter + "_" * parameter[-1:].isdigit() + spelled)
-        after_text = spelled is None
+        number = _number(value)
+        if number is not None:
+            separator = "_" if parameter[-1:].isdigit() else ""
+            words.append(parameter + separator + number)
+            follows_text = False
+            continue
+        text = _text(value)
+        splits_two_ways = follows_text and "_" in text  # ("a", "b_c") would read as ("a_b", "c")
+        if splits_two_ways or _reads_as_number(parameter, text):
+            is_ambiguous = True
+        stands_alone = _PLAIN.fullmatch(text) or text[:1].isalpha()
+        words.append(text if stands_alone else f"{parameter} {text}")
+        follows_text = True
+
     whole = "_".join(words)
     symbol = _escaped(whole)
-    if (
-        ambiguous
-        or symbol != whole
-        or len(symbol) > LONGEST
-        or _RESERVED.fullmatch(symbol)
-        or keyword.iskeyword(symbol)
-    ):
-        return _hashed(symbol, _identity(name, params))
-    return symbol
+    is_faithful = symbol == whole and not is_ambiguous
+    if is_faithful and _is_allowed(symbol):
+        return symbol
+    return _hashed(symbol, _identity(name, params))
+
+
+def _reads_as_number(parameter: str, text: str) -> bool:
+    """Whether a text is spelled as a number would be, as n="n1" is like n=1."""
+    return bool(re.fullmatch(rf"{re.escape(parameter)}_?(m?(\d.*|inf)|nan|True|False|None)", text))
+
+
+def _is_allowed(symbol: str) -> bool:
+    is_reserved = _RESERVED.fullmatch(symbol) or keyword.iskeyword(symbol)
+    return len(symbol) <= LONGEST and not is_reserved
 
 
 def _number(value: Any) -> str | None:
@@ -81,13 +90,14 @@ def _number(value: Any) -> str | None:
         return str(int(value)).replace("-", "m")
     if isinstance(value, numbers.Real):
         return repr(float(value)).replace("-", "m").replace(".", "p").replace("+", "")
-    if isinstance(value, tuple | list) and len(value) > 1 and all(type(each) is int for each in value):
+    is_sequence = isinstance(value, tuple | list) and len(value) > 1
+    if is_sequence and all(type(each) is int for each in value):
         return "x".join(str(_number(each)) for each in value)
     return None
 
 
 def _text(value: Any) -> str:
-    """Without addresses or the order of a set, which differ from one process to the next."""
+    """A value as text, without addresses or the order of a set, which differ from one process to the next."""
     if isinstance(value, str):
         return value
     if isinstance(value, set | frozenset):
@@ -96,7 +106,7 @@ def _text(value: Any) -> str:
 
 
 def _escaped(text: str) -> str:
-    """C++ reserves names with two underscores in a row, and C those that start with one."""
+    """Text as an identifier. C++ reserves names with two underscores in a row, and C those that start with one."""
     letters = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     joined = "_".join(re.findall(r"[A-Za-z0-9]+", letters))
     return joined if joined[:1].isalpha() else f"case_{joined}".rstrip("_")

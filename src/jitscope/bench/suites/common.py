@@ -19,8 +19,10 @@ IMPLEMENTATIONS = ["openmp", "opencl", "cuda", "numba"]
 LINE_BYTES = 64
 _PERIOD = 100_003  # of the random data; a prime, so that a wrong index does not find the same number
 REALS = {"float32": "float", "float64": "double"}
-# The first lets a choice between two numbers be vectorised. Neither changes a result.
-_C_FLAGS = ["-fno-trapping-math", *["-mprefer-vector-width=512"] * (platform.machine() == "x86_64")]
+# The first flag lets a choice between two numbers be vectorised. Neither changes a result.
+_C_FLAGS = ["-fno-trapping-math"]
+if platform.machine() == "x86_64":
+    _C_FLAGS.append("-mprefer-vector-width=512")
 
 
 def choose(name: str, value: Any, choices: Any) -> None:

@@ -48,7 +48,8 @@ _sweep = benchmark(impl=common.IMPLEMENTATIONS, n=[_default_size()], dtype=["flo
 def _case(name: str, formula: str, reference: Callable[..., None], impl: str, n: int, dtype: str) -> Case:
     common.check_sizes(n=n)
     common.check_choices(impl, dtype)
-    inputs, scaled = [each for each in "bc" if each in formula], "q" in formula
+    inputs = [each for each in "bc" if each in formula]
+    scaled = "q" in formula
     if impl == "numba":
         kernel = common.numba_kernel(name)
     else:
@@ -56,8 +57,8 @@ def _case(name: str, formula: str, reference: Callable[..., None], impl: str, n:
             "stream", name, impl, dtype, (n,), (256,), n=n, formula=formula, inputs=inputs, scaled=scaled
         )
     arrays = [common.field((n,), dtype, seed) for seed in range(1 + len(inputs))]
-    scalars = [np.dtype(dtype).type(_SCALAR)] * scaled
-    flops = n * (len(inputs) - 1 + scaled)
+    scalars = [np.dtype(dtype).type(_SCALAR)] if scaled else []
+    flops = n * (len(inputs) - 1 + len(scalars))
     return Case(kernel, (*arrays, *scalars), flops, sum(each.nbytes for each in arrays), reference)
 
 
@@ -98,7 +99,10 @@ def bandwidths(cases: Iterable[CaseResult]) -> dict[str, float]:
     best: dict[str, float] = {}
     least = {on_device: _least_bytes(on_device) for on_device in (False, True)}
     for case in cases:
-        if case.status == "ok" and case.gbyte_per_s and (case.bytes or 0) >= least[case.device not in (None, HOST)]:
+        if case.status != "ok" or not case.gbyte_per_s:
+            continue
+        on_device = case.device not in (None, HOST)
+        if (case.bytes or 0) >= least[on_device]:
             device = case.device or HOST
             best[device] = max(best.get(device, 0), case.gbyte_per_s)
     return best

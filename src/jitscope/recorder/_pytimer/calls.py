@@ -47,7 +47,8 @@ def time_calls(
         was_busy = this_thread.busy
         is_reentry = reenters and outer is not None and outer.target is target
         is_inner = outermost and was_busy
-        if type(target) is not cls or is_reentry or is_inner:
+        passes_through = type(target) is not cls or is_reentry or is_inner
+        if passes_through:
             try:
                 return original(target, *args, **kwargs)
             except BaseException as error:
