@@ -90,7 +90,7 @@ def test_a_launch_that_the_device_timed_too_counts_once():
 
 
 def test_what_cases_share_is_said_once():
-    cases = [captures.case(params={"n": n, "dtype": "f8"}, notes=["Unsteady."] * (n > 1)) for n in (1, 2, 3)]
+    cases = [captures.case(params={"n": n, "dtype": "f8"}, notes=["Unsteady."] if n > 1 else []) for n in (1, 2, 3)]
     text = render(Capture(cases=cases), "markdown")
     assert "| `copy[n=2]` | 1.00 ms | -10% +20% | 1 |" in text
     assert text.endswith("All with dtype=f8\n\nNote 1: Unsteady.\n")

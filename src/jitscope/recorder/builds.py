@@ -44,12 +44,8 @@ class Build:
         self.ours = False  # `cache` is about our cache, not the framework's
         self.state: Any = None  # the adapter's own
 
-    def explain(self, cause: Cause | str) -> None:
+    def explain(self, cause: Cause) -> None:
         """Add a cause, after any that the build has already."""
-        if isinstance(cause, str):
-            from jitscope.model.causes import statement
-
-            cause = statement(cause)
         self.cause = self.cause.followed_by(cause) if self.cause else cause
 
     def explain_rebuild(self, explanation: Explanation | None) -> None:

@@ -31,12 +31,6 @@ def is_installed(file: str) -> bool:
     return f"-packages{os.sep}" in file
 
 
-def called_at() -> str:
-    """The end of a cause."""
-    file, line = own_callsite()
-    return f" (called at {os.path.basename(file)}:{line})" if file else ""
-
-
 def _outside_lines() -> Iterator[tuple[str, int]]:
     """The file and line of each frame that may be the user's, innermost first."""
     skipped = _skipped_packages()

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from itertools import zip_longest
 
 from jitscope.model.causes import CHANGED_FROM, SOURCE_LINE, Cause, Site
 from jitscope.recorder.callsite import own_callsite
-from jitscope.recorder.values import where_they_differ
 
-_SHOWN = 60  # characters of a value
+_SHOWN = 60  # characters of a value or of a line
+_LEAD = 25  # of those, before the first difference
 
 
 def changed_values(old: dict[str, str], new: dict[str, str]) -> list[Cause]:
@@ -36,3 +37,12 @@ def calling_site() -> Site | None:
     if not file or line is None:
         return None
     return file, line
+
+
+def where_they_differ(old: str, new: str) -> tuple[str, str]:
+    """An excerpt of each text, from a little before their first difference."""
+    start = 0
+    if max(len(old), len(new)) > _SHOWN:
+        shared = len(os.path.commonprefix([old, new]))  # noqa: RUF071 - by characters, as meant
+        start = max(shared - _LEAD, 0)
+    return old[start : start + _SHOWN].strip(), new[start : start + _SHOWN].strip()

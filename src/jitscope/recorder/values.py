@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from enum import Enum
 from functools import cache
-from itertools import islice, zip_longest
+from itertools import islice
 from types import FunctionType
 from typing import Any
 from zlib import crc32
@@ -63,27 +63,6 @@ def _describe_numpy(value: Any) -> str:
 def without_locals(qualified_name: str) -> str:
     """A nested function's name as a user would write it: "outer.inner"."""
     return qualified_name.replace("<locals>.", "")
-
-
-def differences(old: dict[str, str], new: dict[str, str]) -> str:
-    changed = [name for name in old | new if old.get(name) != new.get(name)]
-    return ", ".join(
-        f"`{name}` changed from {old.get(name, 'unset')[:60]} to {new.get(name, 'unset')[:60]}" for name in changed
-    )
-
-
-def first_difference(old_source: str, source: str) -> str:
-    """The two must differ."""
-    lines = zip_longest(old_source.splitlines(), source.splitlines(), fillvalue="")
-    number, old, new = next(((i, *pair) for i, pair in enumerate(lines, 1) if pair[0] != pair[1]), (0, "", ""))
-    return "source line {}: `{}` became `{}`".format(number, *where_they_differ(old, new))
-
-
-def where_they_differ(old: str, new: str) -> tuple[str, str]:
-    """At most 60 characters of each."""
-    shared = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
-    start = max(shared - 25, 0) if max(len(old), len(new)) > 60 else 0
-    return old[start : start + 60].strip(), new[start : start + 60].strip()
 
 
 def cells_of(function: Any) -> dict[str, Any]:

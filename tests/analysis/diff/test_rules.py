@@ -87,8 +87,9 @@ def test_a_build_that_grew_says_why():
     [(10, 12, 0.1, True), (10, 12, 0.25, False), (10, 11.4, 0.1, False), (0.01, 0.1, 0.1, False), (0, 1, 0.1, True)],
 )
 def test_total_build_time(old_s, new_s, threshold, fails):
-    old = run(builds=[build("f", old_s)] * bool(old_s))
-    assert failures(old, run(builds=[build("f", new_s)]), threshold) == ["total build time"] * fails
+    old = run(builds=[build("f", old_s)] if old_s else [])
+    expected = ["total build time"] if fails else []
+    assert failures(old, run(builds=[build("f", new_s)]), threshold) == expected
 
 
 def with_setup(setup_s, other_s, call_s, version="0.60"):
@@ -203,7 +204,7 @@ def test_other_clocks_are_not_compared(clock):
 @pytest.mark.parametrize(("status", "fails"), [("failed", True), ("wrong", True), ("skipped", False)])
 def test_a_case_that_no_longer_works(status, fails):
     old, new = run(cases=[case([1] * 9)]), run(cases=[case([0.1] * 9, status=status, message="why\nmore")])
-    assert failures(old, new) == ["sort"] * fails
+    assert failures(old, new) == (["sort"] if fails else [])
     assert f"ok > {status}, why" in text(old, new)
     assert failures(new, old) == failures(new, new) == []
 

@@ -26,11 +26,13 @@ def is_handle(value: Any) -> bool:
 
 
 def extent(array: Any) -> tuple[Hashable, int, int]:
-    """The whole allocation, whose size is unknown where another library owns it."""
+    """The memory to copy: the whole allocation, whose size is unknown where another library owns it."""
     memory, address = array.data.mem, array.data.ptr
     steps = [max(length - 1, 0) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
     start = address + sum(step for step in steps if step < 0)
-    end = address + sum(step for step in steps if step > 0) + array.itemsize * bool(array.size)
+    end = address + sum(step for step in steps if step > 0)
+    if array.size:
+        end += array.itemsize
     return ("cuda", array.device.id), min(start, memory.ptr), max(end, memory.ptr + memory.size)
 
 

@@ -84,9 +84,14 @@ class Device:
                 output.block_until_ready()
 
     def doubts(self, outputs: Sequence[Any]) -> list[str]:
-        """JAX can only wait for an array, so there is no waiting for one that has been thrown away."""
-        message = "The kernel returns no JAX array. JAX's work on a result that it throws away unawaited is not timed."
-        return [f"{message} Return the result."] * all(type(each) in (list, tuple, dict) for each in outputs)
+        """A note if the kernel returns no array. JAX cannot wait for one that has been thrown away."""
+        returns_no_array = all(type(each) in (list, tuple, dict) for each in outputs)
+        if not returns_no_array:
+            return []
+        return [
+            "The kernel returns no JAX array. JAX's work on a result that it throws away unawaited is not timed. "
+            "Return the result."
+        ]
 
     def evict(self) -> None:
         for device in self._accelerators:

@@ -21,8 +21,7 @@ from jitscope.model.causes import (
     several,
     statement,
 )
-from jitscope.recorder.changes import changed_values
-from jitscope.recorder.values import where_they_differ
+from jitscope.recorder.changes import changed_values, where_they_differ
 
 HOST_CALLBACK = statement("JAX's cache does not store a function with a host callback, such as jax.debug.print")
 COMPILER_OPTIONS = statement("it was compiled again with other compiler options")
