@@ -95,8 +95,8 @@ def _value_fault(parameter: Parameter, value: Any) -> str | None:
         magnitude = abs(value if isinstance(value, int) else float(value))
         too_large = float(np.finfo(wanted).max) < magnitude < np.inf
         return f"It is too large for {wanted}." if too_large else None
-    is_wanted_bool = wanted.kind == "b" and isinstance(value, np.bool_)
-    if not isinstance(value, numbers.Integral) and not is_wanted_bool:
+    whole_types: Any = (numbers.Integral, np.bool_) if wanted.kind == "b" else numbers.Integral
+    if not isinstance(value, whole_types):
         return "Pass an integer, or declare a double."
     low, high = (0, 1) if wanted.kind == "b" else (np.iinfo(wanted).min, np.iinfo(wanted).max)
     return None if low <= int(value) <= high else f"Pass a value from {low} to {high}, or declare a wider type."
