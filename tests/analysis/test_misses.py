@@ -8,7 +8,7 @@ from reports.captures import AWKWARD, build, kernel
 from jitscope.analysis.misses import Miss, misses
 from jitscope.analysis.summary import analyse
 from jitscope.model.records import Capture, Step
-from jitscope.reports import text
+from jitscope.reports import markdown, text
 
 
 def summary_lines(capture, monkeypatch, columns):
@@ -54,6 +54,13 @@ def test_causes_are_never_markup_or_escape_codes(monkeypatch):
     capture = Capture(builds=[build(AWKWARD[-1], cache="miss", cause=AWKWARD[-1])])
     (row,) = [line for line in summary_lines(capture, monkeypatch, 120) if line.startswith("miss")]
     assert row.count("\\x1b[31m[red]a") == 2
+
+
+def test_markdown_gives_the_costliest_causes_too():
+    builds = [build(f"f{index}", index, cache="miss", cause=f"`N{index}` changed <b>") for index in range(1, 8)]
+    report = markdown.render(analyse(Capture(builds=builds)))
+    assert "#### Cache\n\n- **miss** `f7`: `N7` changed &lt;b>\n" in report
+    assert "And 2 more causes." in report
 
 
 @pytest.mark.parametrize("columns", [80, 100, 120])

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from jitscope.analysis.misses import Miss, misses
 from jitscope.analysis.overview import overview
 from jitscope.model.recording import Recording
 from jitscope.model.records import Finding
-from jitscope.model.wording import clipped, duration, plural
+from jitscope.model.wording import clipped, duration, names, plural
 from jitscope.reports import tables
 from jitscope.reports.tables import Table
 from jitscope.reports.terminal import location
@@ -42,6 +43,11 @@ def _blocks(recording: Recording) -> Iterator[str]:
     for table in tables.summary(recording, ROWS, CASES):
         yield _table(table)
         yield from map(_prose, table.notes)
+    if missed := misses(recording.builds):
+        yield "#### Cache"
+        yield "\n".join(f"- {_miss(each)}" for each in missed[:MESSAGES])
+        if unlisted := missed[MESSAGES:]:
+            yield f"And {plural(len(unlisted), 'more cause')}."
     if recording.warnings:
         yield "#### Warnings"
         yield "\n".join(f"- {_code(each.id)}: {_prose(each.message)}" for each in recording.warnings[:MESSAGES])
@@ -53,6 +59,11 @@ def _finding(finding: Finding) -> str:
     place = location(finding.file, finding.line)
     where = f" at {_code(place)}" if place else ""
     return f"**{duration(finding.cost_s)}**{where}: {_prose(finding.message)} ({_code(finding.id)})"
+
+
+def _miss(miss: Miss) -> str:
+    functions = names((clipped(name, _NAME) for name in miss.names), most=2)
+    return f"**{miss.outcome}** {_prose(functions)}: {_prose(miss.why)}"
 
 
 def _table(table: Table) -> str:
