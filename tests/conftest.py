@@ -1,5 +1,6 @@
 import compileall
 import os
+import signal
 import sys
 
 import pytest
@@ -17,6 +18,9 @@ for name in ("COLUMNS", "PYTEST_XDIST_WORKER"):
 
 # The environment's own programs, such as mpiexec, cmake and what scripts/prepare_tests.py links there.
 os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+
+# A shell starts a background job with Ctrl-C ignored, and the programs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
