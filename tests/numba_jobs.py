@@ -4,6 +4,7 @@ As a script it reads a list of jobs, and prints one outcome for each. A program 
 `run()` gives the result. The outcome has the `cache` and `cause` of the last build of the function named `kernel`.
 """
 
+import gc
 import json
 import os
 import sys
@@ -48,9 +49,14 @@ if __name__ == "__main__":
     import numba
 
     import jitscope.api.caching
-    import jitscope.api.live  # noqa: F401
+    import jitscope.api.live
+    import jitscope.frameworks.numba.adapter
+    import jitscope.frameworks.numba.caching.compiles  # noqa: F401
+    from jitscope.frameworks.numba.caching import environment
 
-    numba.njit(lambda x: x + 1)(1)
+    numba.njit(lambda x: x + 1)(1)  # which leaves no helper behind
+    environment.Environment().read()  # for the digests of the packages
+    gc.freeze()
     for job in json.load(sys.stdin):
         if os.fork() == 0:
             try:

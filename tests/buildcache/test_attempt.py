@@ -15,10 +15,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import jitscope
+from jitscope.buildcache import reporting
+from jitscope.buildcache.attempt import Attempt
 from jitscope.buildcache.request import UnusableEntryError
 from jitscope.buildcache.runtime import Runtime
 from jitscope.buildcache.states import Failed, Hit, Refused, Stored
 from jitscope.model.causes import statement
+from jitscope.recorder import session
 from jitscope.recorder.hooks import Hooks
 
 
@@ -120,6 +123,28 @@ def test_verifying_builds_afresh_and_removes_an_entry_that_differs(cache, monkey
     monkeypatch.setenv("TOY_BIAS", "1")
     assert recorded(verifying, "b") == (6, "miss", None, ["cache-mismatch"])
     assert files(".entry") == []
+
+
+def test_an_entry_whose_input_is_gone_does_not_stand_in_the_way(cache):
+    write(header="10 deeper", deeper="100")
+    assert recorded(cache)[:2] == (113, "miss")
+    write(header="10")
+    Path("deeper").unlink()
+    assert [recorded(cache)[:2] for _ in range(2)] == [(13, "miss"), (13, "hit")]
+
+
+def test_a_build_that_loads_one_part_and_compiles_another_is_no_hit(cache):
+    toy.build(cache, "a")
+    with jitscope.record() as recording:
+        builds = session.active.builds
+        finish = builds.enter(builds.new("toy", "a", "a", 1))
+        with Attempt(cache) as attempt:
+            assert attempt.look_up(lambda: toy.ToyRequest("a"))
+        reporting.compiled()
+        finish(None, None)
+    assert [(build.cache, build.cause) for build in recording.builds] == [
+        ("miss", "only a part of it was in the cache")
+    ]
 
 
 # Faults

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from jitscope.buildcache import leases
 from jitscope.buildcache.manifest import UNNAMED, Input, digest, explain_miss
+from jitscope.buildcache.request import Key
 from jitscope.buildcache.store import Artifact, DamagedEntryError, Store
 
 SLOT = digest("slot")
@@ -26,8 +27,8 @@ def store(tmp_path):
 
 
 def publish(store, number):
-    store.publish(SLOT, "f", "test", manifest(n=number), Artifact(b"pay\nload" * 100, {"n": number}))
-    return store.path_for(SLOT, manifest(n=number))
+    store.publish(Key("test", "f", SLOT, manifest(n=number)), {}, Artifact(b"pay\nload" * 100, {"n": number}))
+    return store.path_for(SLOT, manifest(n=number), {})
 
 
 def test_a_miss_is_explained_by_the_nearest_manifest():
@@ -57,9 +58,16 @@ def test_any_damage_to_an_entry_is_noticed(tmp_path_factory, data):
 
 
 def test_an_entry_under_another_manifests_name_is_not_believed(store):
-    publish(store, 1).rename(store.path_for(SLOT, manifest(n=2)))
+    publish(store, 1).rename(store.path_for(SLOT, manifest(n=2), {}))
     with pytest.raises(DamagedEntryError):
-        store.read(store.path_for(SLOT, manifest(n=2)))
+        store.read(store.path_for(SLOT, manifest(n=2), {}))
+
+
+def test_a_look_up_opens_only_the_entries_that_agree_with_what_is_known(store):
+    for known, discovered in [(1, 1), (1, 2), (2, 1)]:
+        store.publish(Key("test", "f", SLOT, manifest(n=known)), manifest(header=discovered), Artifact(b"", {}))
+    expected = {store.path_for(SLOT, manifest(n=1), manifest(header=header)) for header in (1, 2)}
+    assert set(store.candidates(SLOT, manifest(n=1))) == expected
 
 
 def test_the_least_recently_used_go_first(store):
@@ -75,7 +83,7 @@ def test_the_least_recently_used_go_first(store):
 
 def test_a_lease_from_another_host_expires_unless_it_is_renewed(store, monkeypatch):
     monkeypatch.setattr(leases, "EXPIRE_S", 0.3)
-    path = store.path_for(SLOT, {})
+    path = store.path_for(SLOT, {}, {})
     path.with_suffix(".lease").mkdir(parents=True)
     (path.with_suffix(".lease") / "elsewhere-0-1").touch()
     start = time.monotonic()
@@ -88,7 +96,7 @@ def test_a_lease_from_another_host_expires_unless_it_is_renewed(store, monkeypat
 
 def test_a_holder_of_a_lease_never_waits_for_another(store):
     first, second = leases.Leases(store), leases.Leases(store)
-    a, b = (store.path_for(SLOT, manifest(n=n)) for n in (1, 2))
+    a, b = (store.path_for(SLOT, manifest(n=n), {}) for n in (1, 2))
     releases = [first.take(a), second.take(b), first.take(b), second.take(a)]
     assert len(os.listdir(a.parent)) == 2
     for release in releases:

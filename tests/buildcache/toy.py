@@ -27,11 +27,11 @@ class ToyRequest(Request):
     def __init__(self, name):
         if "clock" in Path(name).read_text():
             raise UntrackableError("it reads the clock")
-        self.key = Key("toy", name, digest(name), {name: file_input(name)}, discovered=self.discovered)
+        self.key = Key("toy", name, digest(name), {name: file_input(name)})
         self.included = []
 
-    def discovered(self, details):
-        return {name: file_input(name) for name in details["included"]}
+    def discovered(self, artifact):
+        return {name: file_input(name) for name in artifact.details["included"]}
 
     def pack(self, result):
         return Artifact(str(result).encode(), {"included": self.included})

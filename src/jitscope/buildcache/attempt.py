@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self
 
 from jitscope.buildcache import garbage, reporting
-from jitscope.buildcache.manifest import Manifest, UntrackableError, explain_miss, includes
+from jitscope.buildcache.manifest import Manifest, UntrackableError, explain_miss
 from jitscope.buildcache.request import Key, UnusableEntryError
 from jitscope.buildcache.states import AnyRequest, Failed, Hit, Miss, Refused, Started, State, Stored, Verifying
 from jitscope.buildcache.store import Artifact, DamagedEntryError, remove
@@ -43,12 +43,15 @@ class Attempt(Generic[AnyRequest]):
     No method raises, except to pass on an interruption of the program's. Whatever goes wrong refuses this one build.
     """
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, quiet: bool = False) -> None:
+        """A `quiet` attempt is for a part of a recorded build, whose outcome is not its to report."""
         self.state: State[AnyRequest] = Started()
         self._runtime = runtime
+        self._report = reporting.Outcome(quiet)
         self._at_end = ExitStack()
         self._has_ended = False
         self._met_damage = False
+        self._tried: set[Path] = set()  # entries that turned out to have other inputs
         self._at_end.enter_context(runtime.faults_going_to(self._fail))
 
     def __enter__(self) -> Self:
@@ -73,12 +76,12 @@ class Attempt(Generic[AnyRequest]):
                 if isinstance(self.state, Started):  # or a hook has failed meanwhile
                     self.state = state
         if isinstance(self.state, Hit):
-            reporting.hit()
+            self._report.hit()
             return self.state
         if isinstance(self.state, Refused):
-            reporting.refused(self.state.reason)
+            self._report.refused(self.state.reason)
         else:
-            reporting.miss()
+            self._report.miss()
         return None
 
     def observe(self, note: Callable[[AnyRequest], object]) -> None:
@@ -102,7 +105,7 @@ class Attempt(Generic[AnyRequest]):
             with self._guard("writing the cache"):
                 self._store(state, result)
         if isinstance(self.state, Refused):
-            reporting.refused(self.state.reason)
+            self._report.refused(self.state.reason)
 
     def end(self) -> None:
         """Let other processes go on, whether or not anything was stored. It may be called more than once."""
@@ -112,11 +115,10 @@ class Attempt(Generic[AnyRequest]):
     # Looking up
 
     def _look_up(self, request: AnyRequest) -> State[AnyRequest]:
-        key = request.key
-        found = self._find(key)
+        found = self._find(request)
         if found is None:
-            self._take_lease(key)
-            found = self._find(key)  # the lease's last holder may have stored it
+            self._take_lease(request.key)
+            found = self._find(request)  # the lease's last holder may have stored it
         if found is None:
             return Miss(request, statement("its cache entry was damaged") if self._met_damage else None)
         self._runtime.store.mark_used(found.path)
@@ -125,34 +127,41 @@ class Attempt(Generic[AnyRequest]):
         with reporting.step("reading the cache"):
             return self._load(request, found)
 
-    def _find(self, key: Key) -> _Found | None:
-        for path in self._candidates(key):
+    def _find(self, request: AnyRequest) -> _Found | None:
+        key, store = request.key, self._runtime.store
+        for path in store.candidates(key.slot, key.manifest):
+            if path in self._tried:
+                continue
             try:
-                artifact = self._runtime.store.read(path)
+                artifact = store.read(path)
             except DamagedEntryError:
                 self._discard_damaged(key, path)
                 continue
             if artifact is None:
                 continue
-            if path == self._runtime.store.path_for(key.slot, key.whole_manifest(artifact.details)):
+            if self._is_current(request, path, artifact):
                 return _Found(path, artifact)
+            self._tried.add(path)
         return None
+
+    def _is_current(self, request: AnyRequest, path: Path, artifact: Artifact) -> bool:
+        """Whether the inputs that an entry's build discovered are still the same."""
+        try:
+            discovered = request.discovered(artifact)
+        except OSError as error:  # one of them is gone
+            if is_interruption(error):
+                raise
+            return False
+        return path == self._runtime.store.path_for(request.key.slot, request.key.manifest, discovered)
 
     def _discard_damaged(self, key: Key, path: Path) -> None:
         self._met_damage = True
         remove(path)
         self._runtime.warn("cache-damaged", f"The cache entry of `{key.name}` was damaged, so it was built again.")
 
-    def _candidates(self, key: Key) -> list[Path]:
-        """The entries that agree with what is known before the build."""
-        store = self._runtime.store
-        if key.discovered is None:
-            return [store.path_for(key.slot, key.manifest)]
-        return [entry.path for entry in store.variants(key.slot) if includes(entry.manifest, key.manifest)]
-
     def _take_lease(self, key: Key) -> None:
         with reporting.step("waiting for another process's build"):
-            release = self._runtime.leases.take(self._runtime.store.path_for(key.slot, key.manifest))
+            release = self._runtime.leases.take(self._runtime.store.path_for(key.slot, key.manifest, {}))
             self._at_end.callback(release)
 
     def _load(self, request: AnyRequest, found: _Found) -> State[AnyRequest]:
@@ -175,18 +184,18 @@ class Attempt(Generic[AnyRequest]):
     def _store(self, miss: Miss[AnyRequest], result: Any) -> None:
         key = miss.request.key
         artifact = miss.request.pack(result)
-        manifest = key.whole_manifest(artifact.details)
+        discovered = miss.request.built_with(artifact)
         if self.state is not miss:  # a hook has failed meanwhile
             return
         if isinstance(miss, Verifying):
             self._compare(miss, artifact)
         else:
-            reporting.miss(miss.cause or self._explain(key, manifest))
-            self._runtime.publish(key, manifest, artifact)
+            self._report.miss(miss.cause or self._explain(key, discovered | key.manifest))
+            self._runtime.publish(key, discovered, artifact)
         self.state = Stored()
 
     def _explain(self, key: Key, manifest: Manifest) -> Cause | None:
-        if not reporting.is_recorded():
+        if not self._report.is_wanted:
             return None
         stored = []
         for slot in (key.slot, *key.related_slots):
@@ -195,7 +204,7 @@ class Attempt(Generic[AnyRequest]):
 
     def _compare(self, state: Verifying[AnyRequest], fresh: Artifact) -> None:
         if state.request.is_same(state.expected, fresh):
-            reporting.hit(statement("verified against a fresh build"))
+            self._report.hit(statement("verified against a fresh build"))
             return
         remove(state.path)
         message = f"`{state.request.key.name}` built differently from its cache entry, which was removed."

@@ -48,11 +48,6 @@ def digest_of(manifest: Manifest) -> str:
     return digest(*parts)
 
 
-def includes(manifest: Manifest, part: Manifest) -> bool:
-    """Whether the manifest has every input of `part`, unchanged."""
-    return all(label in manifest and manifest[label].digest == each.digest for label, each in part.items())
-
-
 def changes(old: Manifest, new: Manifest) -> list[Cause]:
     """The named inputs that differ. Changed values come first, since the rest usually follows from them."""
     with_values, without_values, added = [], [], []

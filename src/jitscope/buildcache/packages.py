@@ -10,15 +10,38 @@ from typing import Any
 from jitscope.recorder.timer import timer
 from jitscope.recorder.values import without_locals
 
+_IMMUTABLE_TYPE = 1 << 8  # a flag that no `class` statement sets
+
 
 def top_level(module: str) -> str:
     return module.partition(".")[0]
 
 
-def package_of(thing: Any) -> str:
-    """The package in its `__module__`, or "" if it has none."""
+def module_of(thing: Any) -> str:
+    """The module in its `__module__`, or "" if it has none, or only seems to be from the standard library."""
     module = getattr(thing, "__module__", None)
-    return top_level(module) if isinstance(module, str) else ""
+    if not isinstance(module, str):
+        return ""
+    if isinstance(thing, type) and is_standard(top_level(module)) and not _is_defined_in(thing, module):
+        return ""  # a class statement under `exec` says "builtins", and a call of `ABCMeta` says "abc"
+    return module
+
+
+def _is_defined_in(cls: type, module: str) -> bool:
+    is_written_in_c = cls.__flags__ & _IMMUTABLE_TYPE
+    return bool(is_written_in_c) or named(module, cls.__qualname__) is cls
+
+
+def named(module: str, qualified_name: str) -> Any:
+    """What has that name in an imported module, or None. None of the program's code is run."""
+    found: Any = sys.modules.get(module)
+    for name in qualified_name.split("."):
+        found = getattr(found, "__dict__", {}).get(name)
+    return found
+
+
+def package_of(thing: Any) -> str:
+    return top_level(module_of(thing))
 
 
 def package_of_code(function: Any) -> str:
@@ -43,7 +66,8 @@ def shortened(name: str) -> str:
 
 def full_name(thing: Any) -> str:
     """The name of a function or a class, with its module."""
-    return f"{thing.__module__}.{thing.__qualname__}"
+    module = thing.__module__
+    return f"{module}.{thing.__qualname__}" if isinstance(module, str) else str(thing.__qualname__)
 
 
 def without_hooks(value: Any) -> Any:

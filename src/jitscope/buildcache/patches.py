@@ -1,27 +1,28 @@
-"""Finds the functions and classes of the program's own that it has put into a framework's modules and classes."""
+"""Finds the functions and classes from elsewhere that have been put into a framework's modules and classes."""
 
 from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from itertools import chain
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
-from jitscope.buildcache.packages import is_standard, package_of, package_of_code, without_hooks
+from jitscope.buildcache.packages import is_standard, module_of, top_level, without_hooks
 from jitscope.recorder.timer import timer
 
-_WRAPPERS = {staticmethod, classmethod, property, functools.partial, functools.partialmethod}
+_WRAPPERS = {staticmethod, classmethod, property, functools.partial, functools.partialmethod, MethodType}
 _FUNCTION_LIKE = {FunctionType, timer.Hook, *_WRAPPERS}
 
 
-class _Scan(NamedTuple):
-    """The patches in a module and in the classes that it defines, and what those namespaces held at the time."""
+class Scan(NamedTuple):
+    """What a module and the classes that it defines held at one moment, and the patches among that."""
 
+    contents: list[tuple[Any, dict[str, Any]]]  # the module and each class, with a copy of its namespace
     views: list[Iterable[Any]]  # of the namespaces' values, which follow later changes
     values: list[Any]
-    patches: dict[str, Any]
+    patches: dict[str, Any]  # by their labels
 
     def is_current(self) -> bool:
         try:
@@ -30,73 +31,83 @@ class _Scan(NamedTuple):
             return False
 
 
-class Patches:
-    """The patches to some packages. Those that an installed package makes cannot be told from ordinary imports."""
+@functools.cache
+def is_programs(module: str) -> bool:
+    """Whether a module is a part of the program, and not of an installed package."""
+    package = top_level(module)
+    if package == "__main__":
+        return True
+    if package == "jitscope" or is_standard(package):
+        return False
+    imported = sys.modules.get(package)
+    place = getattr(imported, "__file__", None) or next(iter(getattr(imported, "__path__", ())), None)
+    return bool(place and "-packages" not in place)
 
-    def __init__(self, packages: frozenset[str]) -> None:
-        self._packages = packages
-        self._prefixes = tuple(f"{package}." for package in packages)
-        self._scans: dict[str, _Scan] = {}
+
+class Patches:
+    """The patches to the modules that `is_scanned` picks.
+
+    `is_patcher` picks the modules whose code is a patch when it is found there, and not an ordinary import.
+    """
+
+    def __init__(self, is_scanned: Callable[[str], bool], is_patcher: Callable[[str], bool]) -> None:
+        self._is_scanned = functools.cache(is_scanned)
+        self._is_patcher = functools.cache(is_patcher)
+        self._scans: dict[str, Scan] = {}
         self._modules: list[str] = []
         self._imported_count = 0  # the size of `sys.modules` when those were listed
 
     def find(self) -> dict[str, Any]:
         """The patches as they are now, by their labels."""
-        found: dict[str, Any] = {}
+        return patches_in(self.scans().values())
+
+    def scans(self) -> dict[str, Scan]:
+        """The scan of each module as it is now. That of an unchanged module is the same object as before."""
         for module in self._current_modules():
             if module not in self._scans or not self._scans[module].is_current():
                 self._scans[module] = self._scan(module)
-            found |= self._scans[module].patches
-        return dict(sorted(found.items()))
+        return {module: self._scans[module] for module in self._modules}
 
     def _current_modules(self) -> list[str]:
         if self._imported_count != len(sys.modules):
             imported = list(sys.modules)
-            self._modules = [name for name in imported if f"{name}.".startswith(self._prefixes)]
+            self._modules = list(filter(self._is_scanned, imported))
             self._imported_count = len(imported)
         return self._modules
 
-    def _scan(self, module: str) -> _Scan:
-        scan = _Scan([], [], {})
-        namespace = getattr(sys.modules.get(module), "__dict__", {})
-        self._scan_namespace(scan, module, namespace)
-        for name, value in list(namespace.items()):
-            if issubclass(type(value), type) and value.__module__ == module:
-                self._scan_namespace(scan, f"{module}.{name}", vars(value))
+    def _scan(self, name: str) -> Scan:
+        scan = Scan([], [], [], {})
+        module = sys.modules.get(name)
+        if module is None:
+            return scan
+        self._scan_namespace(scan, name, module)
+        for attribute, value in list(vars(module).items()):
+            if issubclass(type(value), type) and value.__module__ == name:
+                self._scan_namespace(scan, f"{name}.{attribute}", value)
         return scan
 
-    def _scan_namespace(self, scan: _Scan, home: str, namespace: Mapping[str, Any]) -> None:
-        scan.views.append(namespace.values())
-        scan.values.extend(namespace.values())
-        for name, value in list(namespace.items()):
-            kind = type(value)
-            if kind is FunctionType and str(value.__globals__.get("__name__")).startswith(self._prefixes):
-                continue  # nearly all of them, and this is the quickest way to tell
-            if kind in _FUNCTION_LIKE or issubclass(kind, type):
-                bare = without_hooks(value)
-                if self._is_patch(bare):
-                    scan.patches[f"the patch to {home}.{name}"] = bare
+    def _scan_namespace(self, scan: Scan, home: str, holder: Any) -> None:
+        content = dict(vars(holder))
+        scan.contents.append((holder, content))
+        scan.views.append(vars(holder).values())
+        scan.values.extend(content.values())
+        for name, value in content.items():
+            if self.is_patch(value):
+                scan.patches[f"the patch to {home}.{name}"] = without_hooks(value)
 
-    def _is_patch(self, value: Any) -> bool:
-        kind = type(value)
-        if kind is FunctionType:
-            package = package_of_code(value)
-        elif issubclass(kind, type):
-            package = package_of(value)
-        elif kind in _WRAPPERS:
-            return any(self._is_patch(getattr(value, name, None)) for name in ("__func__", "fget", "func"))
-        else:
-            return False
-        return package not in self._packages and _is_programs(package)
+    def is_patch(self, value: Any) -> bool:
+        if issubclass(type(value), type):
+            return self._is_patcher(module_of(value))
+        if type(value) not in _FUNCTION_LIKE:
+            return callable(value) and self._is_patcher(module_of(type(value)))
+        bare = without_hooks(value)
+        if type(bare) is FunctionType:
+            return self._is_patcher(str(bare.__globals__.get("__name__")))
+        return any(self.is_patch(getattr(bare, name, None)) for name in ("__func__", "fget", "func"))
 
 
-@functools.cache
-def _is_programs(package: str) -> bool:
-    """Whether a package is a part of the program, and not an installed one."""
-    if package == "__main__":
-        return True
-    if package == "jitscope" or is_standard(package):
-        return False
-    module = sys.modules.get(package)
-    place = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
-    return bool(place and "-packages" not in place)
+def patches_in(scans: Iterable[Scan]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for scan in scans:
+        found |= scan.patches
+    return dict(sorted(found.items()))

@@ -10,7 +10,7 @@ _PURE_MODULES |= {"textwrap", "types", "typing", "warnings"}
 _IMPURE = {"open", "eval", "exec", "compile", "globals", "vars", "locals", "input", "__import__", "id", "hash", "dir"}
 _IMPURE |= {"breakpoint", "load", "loadtxt", "genfromtxt", "fromfile", "memmap", "fromregex", "datetime64"}
 # Ways into the state of this process, such as its addresses. These are told by name, whatever they are looked up on.
-_STATEFUL = {"ctypes", "addressof", "__array_interface__", "binding", "get_cython_function_address"}
+_STATEFUL = {"ctypes", "addressof", "__array_interface__", "binding", "get_cython_function_address", "__subclasses__"}
 _STATEFUL |= {"get_num_threads", "get_thread_id", "get_parallel_chunksize", "threading_layer"}
 _STATEFUL_MODULES = ("numpy.random", "numpy.ctypeslib", "llvmlite.binding")
 _ATTRIBUTE_READERS = {"getattr", "hasattr", "attrgetter", "methodcaller"}
@@ -27,10 +27,13 @@ def is_pure(module: str, name: str, compilers: frozenset[str]) -> bool:
     return package in _PURE_MODULES or package in compilers
 
 
-def stateful_names(names: frozenset[str], has_imports: bool) -> list[str]:
-    """Those of a function's attribute names that may lead to the state of the process."""
+def stateful_names(names: frozenset[str], has_unknown_modules: bool) -> list[str]:
+    """Those of some attribute names that may lead to the state of the process.
+
+    Modules are unknown if a function imports them itself, or is given them as values.
+    """
     suspects = _STATEFUL
-    if has_imports:  # what a function imports cannot be resolved beforehand
+    if has_unknown_modules:
         suspects = _STATEFUL | _IMPURE | {"random"}
     return sorted(names & suspects)
 

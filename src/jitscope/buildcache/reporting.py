@@ -4,28 +4,55 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from jitscope.model.causes import REFUSED, Cause
+from jitscope.model.causes import REFUSED, Cause, statement
 from jitscope.recorder import session
 
-
-def is_recorded() -> bool:
-    return session.active is not None
-
-
-def hit(cause: Cause | None = None) -> None:
-    _report("hit", cause)
+if TYPE_CHECKING:
+    from jitscope.recorder.builds import Build
 
 
-def miss(cause: Cause | None = None) -> None:
-    _report("miss", cause)
+def current_build() -> Build | None:
+    return session.active.builds.current if session.active else None
 
 
-def refused(reason: str) -> None:
-    """Report a refusal, whose reason completes "not cached, because". A build keeps its first."""
-    build = session.active.builds.current if session.active else None
-    if build and not (build.ours and build.cache == "refused"):
-        _report("refused", Cause(REFUSED, reason))
+class Outcome:
+    """Reports how an attempt ended, unless it is `quiet`."""
+
+    def __init__(self, quiet: bool = False) -> None:
+        self._quiet = quiet
+
+    @property
+    def is_wanted(self) -> bool:
+        return session.active is not None and not self._quiet
+
+    def hit(self, cause: Cause | None = None) -> None:
+        self._report("hit", cause)
+
+    def miss(self, cause: Cause | None = None) -> None:
+        self._report("miss", cause)
+
+    def refused(self, reason: str) -> None:
+        """Report a refusal, whose reason completes "not cached, because". A build keeps its first."""
+        if not _has_outcome("refused"):
+            self._report("refused", Cause(REFUSED, reason))
+
+    def _report(self, outcome: str, cause: Cause | None) -> None:
+        build = current_build()
+        if build is None or self._quiet:
+            return
+        build.cache = outcome
+        build.ours = True
+        build.discarded = False
+        if cause:
+            build.explain(cause)
+
+
+def compiled() -> None:
+    """Say that machine code is being made. A build that needs that is no hit, whatever else it has loaded."""
+    if _has_outcome("hit"):
+        Outcome().miss(statement("only a part of it was in the cache"))
 
 
 @contextmanager
@@ -39,12 +66,6 @@ def step(name: str) -> Iterator[None]:
             finish(None, None)
 
 
-def _report(outcome: str, cause: Cause | None) -> None:
-    build = session.active.builds.current if session.active else None
-    if build is None:
-        return
-    build.cache = outcome
-    build.ours = True
-    build.discarded = False
-    if cause:
-        build.explain(cause)
+def _has_outcome(outcome: str) -> bool:
+    build = current_build()
+    return build is not None and build.ours and build.cache == outcome

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from jitscope.buildcache.manifest import Manifest
-from jitscope.buildcache.store import Artifact, Details
+from jitscope.buildcache.store import Artifact
 from jitscope.model.causes import Cause
 
 
@@ -20,19 +20,7 @@ class Key:
     name: str  # of the function, for people
     slot: str  # a digest. The entries in one slot are the variants of one function.
     manifest: Manifest  # the inputs that are known before the build
-
-    # Some inputs, such as included headers, are only discovered by building. The entry's details then name them, and
-    # this function says what they are now.
-    discovered: Callable[[Details], Manifest] | None = None
-
-    # Other slots whose entries may explain a miss.
-    related_slots: Sequence[str] = ()
-
-    def whole_manifest(self, details: Details) -> Manifest:
-        """All the inputs, as they are now, of a build with these details."""
-        if self.discovered is None:
-            return self.manifest
-        return self.manifest | self.discovered(details)
+    related_slots: Sequence[str] = ()  # whose entries may explain a miss too
 
 
 class UnusableEntryError(Exception):
@@ -50,6 +38,14 @@ class Request(ABC):
     """
 
     key: Key
+
+    def discovered(self, artifact: Artifact) -> Manifest:
+        """The inputs that only building reveals, such as included headers, as they are now. The artifact names them."""
+        return {}
+
+    def built_with(self, artifact: Artifact) -> Manifest:
+        """The same inputs, as the build that has just been packed found them."""
+        return self.discovered(artifact)
 
     @abstractmethod
     def pack(self, result: Any) -> Artifact:

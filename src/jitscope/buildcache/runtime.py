@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from jitscope.buildcache import folder
+from jitscope.buildcache import folder, start
 from jitscope.buildcache.leases import Leases
 from jitscope.buildcache.states import Failed
 from jitscope.buildcache.store import Artifact, Store
@@ -45,6 +45,7 @@ class Runtime:
         self.imports = ImportWatcher(self._failed_to_install)
         self.backends: dict[str, Backend] = {}
         self.rules: dict[str, list[Rule]] = defaultdict(list)  # for each backend
+        self.fault_listeners: list[Callable[[], None]] = []  # called at each fault in a hook, on its thread
         self._thread = _Thread()
         self._size_limit = 0
         self._has_grown = False
@@ -65,12 +66,13 @@ class Runtime:
             __import__(name)
             sys.modules[name].install(self, Hooks(self, framework.title))
 
+        start.watch_dependency(self, framework)
         self.imports.when_imported(framework.module, install)
 
-    def publish(self, key: Key, manifest: Manifest, artifact: Artifact) -> None:
+    def publish(self, key: Key, discovered: Manifest, artifact: Artifact) -> None:
         """Add an entry, or warn that the folder cannot take it."""
         try:
-            self.store.publish(key.slot, key.name, key.framework, manifest, artifact)
+            self.store.publish(key, discovered, artifact)
         except OSError as error:
             if is_interruption(error):
                 raise
@@ -97,6 +99,8 @@ class Runtime:
         """Deal with an exception from one of our hooks. It costs the build that this thread is in, and no other."""
         if self._thread.fault_handlers:
             self._thread.fault_handlers[-1]()
+        for listener in self.fault_listeners:
+            listener()
         self.warn_of_fault(error)
 
     @contextmanager

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import sys
+
 from jitscope.recorder import session
+from jitscope.recorder.hooks import Hooks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from jitscope.recorder.adapters import Framework
+    from jitscope.recorder.hooks import Host
 
 
 def when_needed(frameworks: Sequence[Framework], verifying: bool) -> None:
@@ -21,4 +25,17 @@ def when_needed(frameworks: Sequence[Framework], verifying: bool) -> None:
 
     for framework in frameworks:
         if framework.cached and session.active:
+            watch_dependency(session.active, framework)
             session.active.imports.when_imported(framework.module, start)
+
+
+def watch_dependency(host: Host, framework: Framework) -> None:
+    """Call the framework's `caching.watch_dependency` at the import of a library that may be set up before it."""
+
+    def place_hooks(_: object) -> None:
+        name = f"jitscope.frameworks.{framework.module}.caching"
+        __import__(name)
+        sys.modules[name].watch_dependency(Hooks(host, framework.title))
+
+    if framework.dependency:
+        host.imports.when_imported(framework.dependency, place_hooks)

@@ -2,7 +2,8 @@
 
     FOLDER/entries-1/SLOT/VARIANT.entry     a checksum line, a JSON header line, and the payload
 
-A slot is one function with one signature. Its variants are named by the digests of their manifests.
+A slot is one function with one signature. The first half of a variant's name is a digest of the inputs that are known
+before a build, so a look-up need not open the others. The second half is one of its whole manifest.
 """
 
 from __future__ import annotations
@@ -16,14 +17,18 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jitscope.buildcache import folder
 from jitscope.buildcache.manifest import Input, Manifest, digest, digest_of
 
+if TYPE_CHECKING:
+    from jitscope.buildcache.request import Key
+
 MAX_VARIANTS = 256  # in one slot
 
 _LAYOUT = "entries-1"
+_HALF = 20  # of a name
 _OUR_NAMES = re.compile(r"[0-9a-f]{40}(\.entry|\.lease|\.[0-9a-f]{16}\.partial)?")
 _MAX_CHECKSUM = 64
 _MAX_HEADER = 1 << 26
@@ -72,8 +77,16 @@ class Store:
 
     # Reading
 
-    def path_for(self, slot: str, manifest: Manifest) -> Path:
-        return self._entries / slot / f"{digest_of(manifest)}.entry"
+    def path_for(self, slot: str, known: Manifest, discovered: Manifest) -> Path:
+        """The entry of a build with these inputs: those known before it, and those that it discovered."""
+        name = digest_of(known)[:_HALF] + digest_of(discovered | known)[:_HALF]
+        return self._entries / slot / f"{name}.entry"
+
+    def candidates(self, slot: str, known: Manifest) -> list[Path]:
+        """The entries that agree with what is known before a build, the most recently used first."""
+        start = digest_of(known)[:_HALF]
+        paths = [path for path in self._files(slot, ".entry") if path.name.startswith(start)]
+        return sorted(paths, key=_used, reverse=True)
 
     def slots(self) -> list[str]:
         return [path.name for path in _listing(self._entries) if _OUR_NAMES.fullmatch(path.name)]
@@ -96,7 +109,7 @@ class Store:
             entry = _parse_header(path, header)
         except _BAD_HEADER:
             raise DamagedEntryError(path) from None
-        if digest_of(entry.manifest) != path.stem:
+        if digest_of(entry.manifest)[:_HALF] != path.stem[_HALF:]:
             raise DamagedEntryError(path)
         return Artifact(payload, entry.details)
 
@@ -114,12 +127,13 @@ class Store:
         with contextlib.suppress(OSError):  # a read-only cache still serves
             os.utime(path)
 
-    def publish(self, slot: str, name: str, framework: str, manifest: Manifest, artifact: Artifact) -> None:
-        """Add an entry, or replace the one with that manifest."""
-        fields = {"name": name, "framework": framework, "manifest": manifest, "details": artifact.details}
+    def publish(self, key: Key, discovered: Manifest, artifact: Artifact) -> None:
+        """Add an entry, or replace the one with those inputs."""
+        manifest = discovered | key.manifest
+        fields = {"name": key.name, "framework": key.framework, "manifest": manifest, "details": artifact.details}
         header = json.dumps(fields).encode()
         checksum = digest(header, artifact.payload).encode()
-        path = self.path_for(slot, manifest)
+        path = self.path_for(key.slot, key.manifest, discovered)
         self.make_folder(path.parent)
         partial = path.with_suffix(f".{os.urandom(8).hex()}.partial")
         try:
@@ -128,7 +142,7 @@ class Store:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-        newest_first = sorted(self._files(slot, ".entry"), key=_used, reverse=True)
+        newest_first = sorted(self._files(key.slot, ".entry"), key=_used, reverse=True)
         for old in newest_first[MAX_VARIANTS:]:
             remove(old)
 

@@ -74,5 +74,5 @@ def _files(root: Path) -> Iterator[str]:
 def _own_digest() -> str:
     """The code that makes manifests and entries. Another version of it may have missed something."""
     root = Path(__file__).parents[1]
-    files = [root / "recorder/values.py", *root.glob("buildcache/*.py"), *root.glob("frameworks/*/caching/*.py")]
+    files = [root / "recorder/values.py", *root.glob("buildcache/*.py"), *root.glob("frameworks/*/caching/**/*.py")]
     return digest(*map(file_digest, sorted(files)))

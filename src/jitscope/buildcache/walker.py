@@ -24,7 +24,15 @@ from typing import Any
 
 from jitscope.buildcache import bytecode, classes, purity
 from jitscope.buildcache.manifest import Input, Manifest, digest
-from jitscope.buildcache.packages import full_name, is_standard, package_of, shortened, top_level, without_hooks
+from jitscope.buildcache.packages import (
+    full_name,
+    is_standard,
+    module_of,
+    package_of,
+    shortened,
+    top_level,
+    without_hooks,
+)
 from jitscope.recorder.values import cells_of, describe_value
 
 ABSENT = object()  # the value of a name that does not exist
@@ -54,6 +62,7 @@ class Walker:
         self._queue: deque[tuple[Any, bool]] = deque()
         self._open_containers: list[int] = []  # the identities of those whose tokens are being made
         self._passed_modules: dict[tuple[ModuleType, bool], set[str]] = {}  # with the names looked up so far
+        self._is_numpy_passed = False  # to running code
         self._attribute_names: set[str] = set()
         self._reads_any_attribute = False
         self._has_running_code = False
@@ -65,7 +74,7 @@ class Walker:
         """Add a value to the manifest, and return its token."""
         with self.mode(running, label):
             token = self.token(value)
-        added = Input(digest(token), _text_of(value))
+        added = Input(digest(token), text_of(value))
         known = self.manifest.setdefault(label, added)
         if known.digest != added.digest:  # two namespaces with one name
             self.manifest[label] = Input(digest(known.digest, token))
@@ -90,6 +99,7 @@ class Walker:
             while self._has_running_code and self._data_classes:
                 with self.mode(running=True):
                     self.token(self._data_classes.pop())
+        self._check_passed_numpy()
 
     def refuse(self, why: str) -> str:
         """Keep the first reason, and return a stand-in token. The walk goes on, to find all that can be reached."""
@@ -109,9 +119,10 @@ class Walker:
 
     def is_library(self, thing: Any) -> bool:
         """Whether a function or a class is known by its name, because its package's contents are accounted for."""
-        return self._is_known(package_of(thing))
+        return self.is_library_module(module_of(thing))
 
-    def _is_known(self, package: str) -> bool:
+    def is_library_module(self, module: str) -> bool:
+        package = top_level(module)
         return package in self.compilers or is_standard(package)
 
     # Values
@@ -191,7 +202,7 @@ class Walker:
         numpy = sys.modules["numpy"]
         if isinstance(value, numpy.dtype):
             return f"dtype {value!r} {value.str} {value.isalignedstruct} {self.token(value.metadata)}"
-        is_array_or_scalar = type(value) is numpy.ndarray or isinstance(value, numpy.generic)
+        is_array_or_scalar = type(value) in (numpy.ndarray, numpy.recarray) or isinstance(value, numpy.generic)
         if not is_array_or_scalar or value.dtype.hasobject:
             return self.refuse(f"holds a {type(value).__name__} whose contents cannot be read")
         layout = value.shape, value.strides, value.flags.writeable, value.flags.aligned
@@ -203,7 +214,7 @@ class Walker:
         if not isinstance(name, str):
             return None
         module, bound_to = _origin(value, name)
-        if not self._is_known(top_level(module)):
+        if not self.is_library_module(module):
             return None
         if not isinstance(value, type) and not self.is_library(type(value)):
             return None
@@ -270,9 +281,8 @@ class Walker:
         defaults = (*(function.__defaults__ or ()), *keyword_defaults.items())
         if defaults:
             tokens.append(self.add(f"the defaults of {label}", defaults, self.running))
-        attributes = {name: value for name, value in vars(function).items() if name != "__wrapped__"}
-        if self.running and attributes:
-            tokens.append(self.add(f"the attributes of {label}", attributes, running=True))
+        if self.running and vars(function):
+            tokens.append(self.add(f"the attributes of {label}", vars(function), running=True))
         return tokens
 
     def _add_named(self, function: FunctionType, label: str, summary: bytecode.Summary) -> list[str]:
@@ -286,12 +296,8 @@ class Walker:
             else:
                 value = function.__globals__.get(name, vars(builtins).get(name, ABSENT))
                 global_label = f"{module}.{name}".removeprefix("__main__.")
-                tokens.append(self.follow_global(function, global_label, value, attributes))
+                tokens.append(self._follow(global_label, value, attributes))
         return tokens
-
-    def follow_global(self, function: FunctionType, label: str, value: Any, attributes: tuple[str, ...]) -> str:
-        """Add a global that the function reads, and return its token."""
-        return self._follow(label, value, attributes)
 
     def _follow(self, label: str, value: Any, attributes: tuple[str, ...]) -> str:
         """Resolve `module.attribute` as the compiler will, so that a module's other contents do not count."""
@@ -316,10 +322,13 @@ class Walker:
 
     def _passed_module_token(self, module: ModuleType) -> str:
         name = module.__name__
-        package = top_level(name)
-        if self.running and self._is_known(package) and not purity.is_pure(name, "", self.compilers):
+        is_library = self.is_library_module(name)
+        if self.running and is_library and not purity.is_pure(name, "", self.compilers):
             return self.refuse(f"is the module {name}, which the compiler would use and we cannot see into")
-        if package not in self.compilers or name.endswith(".config"):
+        is_compilers = is_library and top_level(name) in self.compilers and not name.endswith(".config")
+        if is_compilers and self.running and top_level(name) == "numpy":
+            self._is_numpy_passed = True
+        if not is_compilers:
             if "__getattr__" in vars(module) or type(module) is not ModuleType:
                 return self.refuse(f"is the module {name}, which computes its attributes")
             self._passed_modules.setdefault((module, self.running), set())
@@ -333,16 +342,19 @@ class Walker:
             for (module, running), searched in list(self._passed_modules.items()):
                 names = (self._attribute_names & vars(module).keys()) - searched - {"__file__", "__doc__"}
                 for name in sorted(names):
-                    self.add_module_attribute(module, name, running)
+                    self.add(f"{module.__name__}.{name}", vars(module)[name], running)
                     searched.add(name)
                     has_found_more = True
                 if self._reads_any_attribute and not is_standard(module.__name__):
                     with self.mode(running, module.__name__):
                         self.refuse("is a module that may be read with getattr")
 
-    def add_module_attribute(self, module: ModuleType, name: str, running: bool) -> str:
-        """Add an attribute of a module that is passed around, and return its token."""
-        return self.add(f"{module.__name__}.{name}", vars(module)[name], running)
+    def _check_passed_numpy(self) -> None:
+        """Its contents are accounted for, but some of its functions read files and the like."""
+        stateful = purity.stateful_names(frozenset(self._attribute_names), has_unknown_modules=True)
+        if self._is_numpy_passed and stateful:
+            with self.mode(running=True, where="numpy"):
+                self.refuse(f"is passed around, and its `{stateful[0]}` may be run, which we cannot see into")
 
 
 def _simple_token(value: Any) -> str | None:
@@ -359,7 +371,7 @@ def _simple_token(value: Any) -> str | None:
     return None
 
 
-def _text_of(value: Any) -> str:
+def text_of(value: Any) -> str:
     """A value in a few words, if it is of a kind that has some."""
     if value is ABSENT:
         return "undefined"
@@ -378,9 +390,8 @@ def _origin(value: Any, name: str) -> tuple[str, Any]:
         return ("numpy" if is_numpys else "?"), None
     bound_to = None if isinstance(value, type) else getattr(value, "__self__", None)
     if bound_to is None or isinstance(bound_to, ModuleType):
-        definer = getattr(value, "__objclass__", value)
-        return str(getattr(definer, "__module__", None)), None
-    return str(getattr(type(bound_to), "__module__", None)), bound_to
+        return module_of(getattr(value, "__objclass__", value)), None
+    return module_of(type(bound_to)), bound_to
 
 
 def _numbered(label: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ goes into one.
 from jitscope.recorder.adapters import Framework
 
 FRAMEWORKS = (
-    Framework("numba", "Numba", tested=("0.60", "0.68"), cached=True),
+    Framework("numba", "Numba", tested=("0.60", "0.68"), cached=True, dependency="llvmlite"),
     Framework("pyopencl", "PyOpenCL", tested=("2025.1", "2026.1")),
     Framework("loopy", "Loopy", tested=("2025.2", "2025.2")),
     Framework("dace", "DaCe", tested=("1.0", "2.0"), cached=True),

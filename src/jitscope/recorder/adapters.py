@@ -20,11 +20,14 @@ class Framework:
     release series that the hooks have run on.
     """
 
-    def __init__(self, module: str, title: str, tested: tuple[str, str], cached: bool = False) -> None:
+    def __init__(
+        self, module: str, title: str, tested: tuple[str, str], cached: bool = False, dependency: str | None = None
+    ) -> None:
         self.module = module
         self.title = title
         self.tested = tested
         self.cached = cached  # whether its folder has a `caching` package
+        self.dependency = dependency  # a module whose settings that package has to watch from its import on
 
     def is_tested(self, version: str) -> bool:
         """Whether a version is in one of the tested series."""

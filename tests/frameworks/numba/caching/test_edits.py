@@ -83,6 +83,13 @@ def f(x): pass
 extending.type_callable(f)(lambda context: lambda x: types.int64)
 extending.lower_builtin(f, types.Integer)(lambda context, *_: context.get_constant(types.int64, <<1|2>>))
 """
+SUBROUTINE = """
+def f(x): pass
+extending.type_callable(f)(lambda context: lambda x: types.int64)
+@extending.lower_builtin(f, types.Integer)
+def _(context, builder, signature, args):
+    return context.compile_internal(builder, lambda x: %s, signature, args)
+"""
 
 EDITS = {
     # The function itself
@@ -131,14 +138,12 @@ EDITS = {
         ),
     ),
     "a structref": Edit("return lib.S(x).v + <<1|2>>", STRUCT),
+    "a structref made from Python": Edit("return x.v + <<1|2>>", STRUCT, call="kernel(lib.S(3))"),
     "an unused jitclass": Edit(
         "return x", "@nb.experimental.jitclass\nclass C:\n    def __init__(self): <<1|2>>", "hit", alters=False
     ),
     "an intrinsic that holds an address": Edit(
         CALLS, "A = np.ones(<<1|2>>)" + INTRINSIC % ("add", "A.size + 0 * A.ctypes.data"), "refused", "ctypes"
-    ),
-    "an overload that counts threads": Edit(
-        CALLS, overload("k = nb.get_num_threads() * 0 + <<1|2>>\nreturn lambda x: k"), "refused", "get_num_threads"
     ),
     "a module in a module": Edit("return lib.maths.<<pi|e>>", "import math as maths"),
     "a patched library constant": Edit("return math.tau", above="math.tau = <<1.0|2.0>>"),
@@ -151,6 +156,9 @@ EDITS = {
     "a dtype": Edit("return lib.D(x / 7)", "D = np.<<float32|float64>>"),
     "a Numba type": Edit("return lib.D(x / 7)", "D = nb.<<float32|float64>>"),
     "an enum's value": Edit("return lib.E.A.value", "class E(enum.Enum):\n    A = <<1|2>>"),
+    "an enum made by exec": Edit(
+        "return lib.E.A.value", "d = {}\nexec('import enum\\nclass E(enum.Enum): A = <<1|2>>', d)\nE = d['E']"
+    ),
     "a named tuple's fields": Edit(
         "return lib.P(1, 2).a", "import collections\nP = collections.namedtuple('P', '<<a b|b a>>')"
     ),
@@ -161,6 +169,15 @@ EDITS = {
     "a callee's global": Edit(CALLS, "G = <<1|2>>\n" + jitted("return G")),
     "a callee's callee": Edit(CALLS, "g = nb.njit(lambda x: <<1|2>>)\n" + jitted("return g(x)")),
     "a callee's default": Edit(CALLS, jitted("return k", parameters="x, k=<<1|2>>")),
+    "a default that a callee takes from the function it wraps": Edit(
+        CALLS,
+        "import functools\ndef model(x, k=<<2|3>>): pass\n"
+        + jitted("return x * k", "nb.njit\n@functools.wraps(model)", "x, k=1"),
+    ),
+    "a callee that recurses into another signature": Edit(
+        "return lib.f(5)", jitted("return <<1|2>> if x < 2 else x * f(x - 1)")
+    ),
+    "a callee made by exec": Edit(CALLS, "d = {}\nexec('def f(x): return <<1|2>>', d)\nf = nb.njit(d['f'])"),
     "a callee's option": Edit(CALLS, jitted("return x / 0", "nb.njit(error_model='<<python|numpy>>')")),
     "a callee's signature": Edit(CALLS, jitted("return x / 7", "nb.njit('<<f4(f4)|f8(f8)>>')")),
     "an inlined callee": Edit(CALLS, jitted("return <<1|2>>", "nb.njit(inline='always')")),
@@ -199,6 +216,76 @@ EDITS = {
     "an overload that did not exist": Edit(
         "return x * 1.5", "<<|extending.overload(operator.mul)(lambda a, b: lambda a, b: 0.0)>>", alters=False
     ),
+    "an overload that reads the environment": Edit(
+        CALLS,
+        overload("k = int(os.environ['G'])\nreturn lambda x: k"),
+        cause="changed from 1 to 2",
+        env=("G", "1", "2"),
+    ),
+    "an overload that reads a file": Edit(
+        CALLS, overload("k = len(open(__file__).read())\nreturn lambda x: k", "# <<|longer>>")
+    ),
+    "an overload that keeps count": Edit(
+        "return lib.f(x), lib.f(1.0)", overload("T.append(1)\nk = len(T)\nreturn lambda x: k", "T = [<<|0>>]")
+    ),
+    "an overload that reads what is set on a jitted function": Edit(
+        "return lib.f(lib.g)",
+        overload("k = x.dispatcher.radius\nreturn lambda x: k", "g = nb.njit(lambda: 0)\ng.radius = <<1|2>>"),
+    ),
+    "an intrinsic that reads the same": Edit(
+        "return lib.f(lib.g)",
+        "g = nb.njit(lambda: 0)\ng.radius = <<1|2>>\n@extending.intrinsic\ndef f(_, x):\n    return types.int64(x), "
+        "lambda context, builder, sig, args: context.get_constant(types.int64, sig.args[0].dispatcher.radius)",
+    ),
+    "the order of two overloads": Edit(
+        "return math.fsum(x)",
+        "one, two = (lambda x: lambda x: 1), (lambda x: lambda x: 2)\n"
+        "for each in <<one, two|two, one>>: extending.overload(math.fsum)(each)",
+    ),
+    "an overload that starts to accept a type": Edit(
+        CALLS,
+        overload("return (lambda x: 1) if <<False|True>> else None") + "extending.overload(f)(lambda x: lambda x: 2)",
+    ),
+    "an inlined overload": Edit(CALLS, overload("return lambda x: G", "G = <<1|2>>", "f, inline='always'")),
+    "an overload that wants a literal": Edit(
+        "return lib.f(7)",
+        overload(
+            "if not isinstance(x, types.Literal): raise nb.errors.TypingError('no')\n"
+            "k = x.literal_value + <<1|2>>\nreturn lambda x: k"
+        ),
+    ),
+    "an overload that takes an inner function": Edit(
+        "return lib.f(lambda: 3)", overload("k = G\nreturn lambda x: x() + k", "G = <<1|2>>")
+    ),
+    "an overload within one of Numba's helpers": Edit(
+        "return (x,) == (x,)",
+        BOX + "extending.overload(operator.eq)(lambda a, b: (lambda a, b: <<True|False>>) if a == BoxType() else None)",
+        call="kernel(lib.Box())",
+    ),
+    "a lowering that is put straight into the context": Edit(
+        "return math.erf(x)",
+        "nb.core.registry.cpu_target.target_context.insert_func_defn([(\n"
+        "    lambda context, *_: context.get_constant(types.float64, <<1|2>>), math.erf, (types.float64,))])",
+        call="kernel(3.0)",
+    ),
+    "a lowering that is a partial": Edit(
+        CALLS,
+        "import functools\ndef f(x): pass\nextending.type_callable(f)(lambda context: lambda x: types.int64)\n"
+        "def constant(k, context, *_): return context.get_constant(types.int64, k)\n"
+        "extending.lower_builtin(f, types.Integer)(functools.partial(constant, <<1|2>>))",
+    ),
+    "the signature that an overload returns": Edit(
+        CALLS,
+        overload("t = types.<<float32|float64>>\nreturn t(t), lambda x: x * x", target="f, inline='always'"),
+        call="kernel(0.1)",
+    ),
+    "an attribute wrapper on one of Numba's types": Edit(
+        "return x.n", "extending.make_attribute_wrapper(types.Array, '<<nitems|itemsize>>', 'n')", call=ARRAY
+    ),
+    "a lowering's helper": Edit(CALLS, SUBROUTINE % "x + <<1|2>>"),
+    "one of Numba's tables": Edit(
+        "return x + 1", "nb.core.utils.BINOPS_TO_OPERATORS['+'] = operator.<<sub|mul>>", cause="Numba's constants"
+    ),
     "a method": Edit(
         "return x.twice()",
         overload("return lambda x: <<1|2>>", "", "types.Integer, 'twice'", how="extending.overload_method"),
@@ -215,24 +302,49 @@ EDITS = {
     "a model of the user's": Edit("return x.size", MODEL, call="kernel(lib.Box())"),
     # Edits that change nothing
     "an unused type": Edit("return x", MODEL + "BoxType.where = os.environ", "hit", alters=False),
+    "a string that is passed on": Edit(
+        "return lib.f('ab') + len('ab')", jitted("return len(x)<<|  # why>>"), "hit", alters=False
+    ),
+    "a lazy attribute in a dead branch": Edit(
+        "return lib.fast if HAVE else x",
+        "def __getattr__(name): raise (ImportError if name == 'fast' else AttributeError)<<|  # why>>",
+        "hit",
+        above="HAVE = False",
+        alters=False,
+    ),
     "a comment": Edit("return x<<|  # why>>", outcome="hit", alters=False),
     "moved lines": Edit(CALLS, "<<|\n\n>>" + jitted("return x"), "hit", above="<<|\n\n>>", alters=False),
     "an unused global": Edit("return lib.A", "A, B = 1, <<1|2>>", "hit", alters=False),
     "an unused function": Edit(CALLS, jitted("return x") + "g = nb.njit(lambda: <<1|2>>)", "hit", alters=False),
+    "an overload of a builtin that is not used": Edit(
+        "return x", overload("return lambda x: <<1|2>>", "import random", "len"), "hit", alters=False
+    ),
+    "an overload's helper that gives the same": Edit(
+        CALLS, overload("k = h()\nreturn lambda x: k", "def h(): return <<2|1 + int(1)>>"), "hit", alters=False
+    ),
     "an unused overload": Edit("return x", overload("return lambda x: <<1|2>>"), "hit", alters=False),
     "the order of a set": Edit(
         "return x", decorator="nb.njit(fastmath={<<'nsz', 'nnan'|'nnan', 'nsz'>>})", outcome="hit", alters=False
     ),
     "an argument's value": Edit("return x", call="kernel(<<1|2>>)", outcome="hit"),
     # What cannot be tracked
-    "an overload that reads the environment": Edit(
-        CALLS, overload("k = int(os.environ['G'])\nreturn lambda x: k"), "refused", "os.environ", env=("G", "1", "2")
+    "an intrinsic that reads the environment": Edit(
+        CALLS, INTRINSIC % ("add", "int(os.environ['G'])"), "refused", "os.environ", env=("G", "1", "2")
     ),
-    "an overload that reads a file": Edit(
-        CALLS, overload("k = len(open(__file__).read())\nreturn lambda x: k", "# <<|longer>>"), "refused", "open"
+    "an intrinsic that keeps count": Edit(
+        CALLS, "T = [<<1|2>>]" + INTRINSIC % ("add", "T.append(1) or T[0]"), "refused", "during the build"
     ),
-    "an overload that keeps count": Edit(
-        CALLS, overload("T.append(1)\nk = T[0]\nreturn lambda x: k", "T = [<<1|2>>]"), "refused", "during the build"
+    "an intrinsic that is handed NumPy": Edit(
+        CALLS,
+        "def size(xp): return xp.fromfile(__file__, 'u1').size  # <<|longer>>" + INTRINSIC % ("add", "size(np)"),
+        "refused",
+        "fromfile",
+    ),
+    "a lowering whose shared helper reads a global": Edit(
+        CALLS, "G = <<1|2>>" + SUBROUTINE % "x + G", "refused", "reads `G`"
+    ),
+    "mutual recursion": Edit(
+        CALLS, "g = nb.njit(lambda x: f(x - 1))\n" + jitted("return g(x) if x else <<1|2>>"), "refused", "recursive"
     ),
     "object mode": Edit(
         "\n    with nb.objmode(y='i8'):\n        y = lib.G\n    return y", "G = <<1|2>>", "refused", "object-mode"
@@ -244,12 +356,29 @@ EDITS = {
         "refused",
         "jitclass",
     ),
+    # The history of the process
     "a global that changes after a callee is compiled": Edit(
-        CALLS,
-        "G = <<1|2>>\n" + jitted("return G"),
-        "refused",
-        "has changed",
-        call="(lib.f(3), setattr(lib, 'G', 9), kernel(3))",
+        CALLS, "G = <<1|2>>\n" + jitted("return G"), call="(lib.f(3), setattr(lib, 'G', 9), kernel(3))"
+    ),
+    "a fastmath function that compiles a shared helper first": Edit(
+        "return x / x",
+        jitted("return x / x", "nb.njit(fastmath=True)"),
+        cause="a helper that is shared",
+        call="(<<lib.f(1.1 + 0.3j)|0>>, kernel(1.1 + 0.3j))[1]",
+    ),
+    "a setting that changes after a helper is compiled": Edit(
+        "return np.median(x)",
+        jitted("return np.median(x)"),
+        cause="earlier settings",
+        call="(<<lib.f(np.ones(2))|0>>, setattr(nb.config, 'BOUNDSCHECK', 1), kernel(np.ones(2)))[2]",
+        alters=False,
+    ),
+    "an option of LLVM's": Edit(
+        "\n    s = np.float32(0)\n    for i in range(len(x)): s += x[i]\n    return s",
+        above="import llvmlite.binding\nllvmlite.binding.set_option('', '--force-vector-width=<<1|8>>')",
+        cause="LLVM's options",
+        decorator="nb.njit(fastmath=True)",
+        call="kernel(np.random.default_rng(0).random(100001, dtype='f4'))",
     ),
     "a global that changes after a hit": Edit(
         CALLS, "G = 1\n" + jitted("return G"), "hit", call="(kernel(3), <<0|setattr(lib, 'G', 9) or lib.f(3)>>)"

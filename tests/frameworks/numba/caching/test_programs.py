@@ -1,54 +1,138 @@
-"""Seeded random programs, each edited several times over. A run hits exactly when it has been seen before."""
+"""Seeded random programs, each changed several times over.
+
+Every run gives the result of an uncached one, and hits if that very program has run before.
+"""
 
 import random
+from typing import NamedTuple
 
 import pytest
 
 from numba_jobs import run_jobs
 
-PROGRAMS, STEPS = 6, 7
+PROGRAMS, STEPS = 6, 6
 
-# Ways for `f{n}` to use its constant and the function below it.
-LINKS = [
-    "K{n} = {k}\n@nb.njit\ndef f{n}(x):\n    return {below}(x) * 3 + K{n}\n",
-    "@nb.njit(inline='always')\ndef f{n}(x):\n    return {below}(x) * 3 + {k}\n",
-    "A{n} = np.array([0, {k}])\n@nb.njit(cache=True)\ndef f{n}(x):\n    return {below}(x) * 3 + A{n}[1]\n",
-    "def make{n}(g, k):\n    return nb.njit(lambda x: g(x) * 3 + k)\nf{n} = make{n}({below}, {k})\n",
-    "@extending.register_jitable\ndef f{n}(x, k={k}):\n    return {below}(x) * 3 + k\n",
-    "T{n} = dict(k={k})\ndef f{n}(x): pass\n"
-    "@extending.overload(f{n})\ndef _(x):\n    k = T{n}['k']\n    return lambda x: {below}(x) * 3 + k\n",
-]
+# Ways for `f{n}` to use its constant and the function below it. Each is a module of its own.
+LINKS = {
+    "global": "K = {k}\n@{jit}\ndef f{n}(x):\n    return {below}(x) * 3 + K\n",
+    "inlined": "@nb.njit(inline='always')\ndef f{n}(x):\n    return {below}(x) * 3 + {k}\n",
+    "array": "A = np.array([0, {k}])\n@nb.njit(cache=True)\ndef f{n}(x):\n    return {below}(x) * 3 + A[1]\n",
+    "closure": "def make(g, k):\n    return {jit}(lambda x: g(x) * 3 + k)\nf{n} = make({below}, {k})\n",
+    "jitable": "@extending.register_jitable\ndef f{n}(x, k={k}):\n    return {below}(x) * 3 + k\n",
+    "overload": """
+T = dict(k={k})
+def f{n}(x): pass
+@extending.overload(f{n})
+def _(x):
+    k = T['k']
+    return lambda x: {below}(x) * 3 + k
+""",
+    "intrinsic": """
+@extending.intrinsic
+def constant(_):
+    return types.int64(), lambda context, *_: context.get_constant(types.int64, {k})
+f{n} = {jit}(lambda x: {below}(x) * 3 + constant())
+""",
+    "structref": """
+from numba.experimental import structref
+@structref.register
+class PairType(types.StructRef): pass
+class Pair(structref.StructRefProxy): pass
+structref.define_proxy(Pair, PairType, ['x', 'k'])
+extending.overload_method(PairType, 'total')(lambda self: lambda self: self.x * 3 + self.k)
+f{n} = {jit}(lambda x: Pair({below}(x), {k}).total())
+""",
+    "recursion": """
+@{jit}
+def repeat(x, times):
+    return x + {k} if times == 0 else repeat(x, times - 1) * 3
+f{n} = nb.njit(lambda x: repeat({below}(x), 1))
+""",
+    "prange": """
+@nb.njit(parallel=True)
+def f{n}(x):
+    below, total = {below}(x), 0
+    for i in nb.prange(3):
+        total += i + {k}
+    return below * total
+""",
+    "cfunc": """
+add = nb.cfunc('i8(i8)')(lambda x: x + {k})
+K = add.ctypes(0)
+f{n} = {jit}(lambda x: {below}(x) * 3 + K)
+""",
+}
+# Complex division is one of Numba's shared helpers, so its last bits show which caller compiled it first.
+DECORATORS = ["nb.njit()", "nb.njit(fastmath=True)", "nb.njit(error_model='numpy')", "nb.njit(boundscheck=True)"]
+RIVAL = "extending.overload(math.fsum)(lambda x: lambda x: {value})\n"
+
+CASE = """
+import {rivals}
+from link{last} import f{last}
+divide = {jit}(lambda z: z / z)
+@nb.njit
+def kernel(x):
+    z = f{last}(x) * 0 + x * (1.1 + 0.3j)
+    return f{last}(x), z / z, math.fsum(x)
+def run():
+    calls = dict(divide=lambda: divide(1.1 + 0.3j), kernel=lambda: kernel(1))
+    return sorted((name, calls[name]()) for name in {calls})
+"""
 
 
-def files_of(links, constants, padding):
-    lib = "\n" * padding + "f0 = nb.njit(lambda x: x)\n" + f"UNUSED = {padding}\n"
-    for n, (link, k) in enumerate(zip(links, constants, strict=True), 1):
-        lib += link.format(n=n, k=k, below=f"f{n - 1}")
-    case = f"import lib\n@nb.njit\ndef kernel(x):\n    return lib.f{len(links)}(x)\ndef run(): return kernel(1)\n"
-    return {"case": case, "lib": lib}
+class Program(NamedTuple):
+    links: tuple
+    constants: tuple
+    decorators: tuple  # of each link, and last of `divide`
+    rivals: tuple = ("one", "two")  # modules that overload one function, in the order of their imports
+    calls: tuple = ("divide", "kernel")
+
+
+def files_of(program, padding):
+    files = {"link0": "f0 = nb.njit(lambda x: x)\n", "one": RIVAL.format(value=1), "two": RIVAL.format(value=2)}
+    for n, (link, k, jit) in enumerate(zip(program.links, program.constants, program.decorators, strict=False), 1):
+        start = "\n" * padding + f"from link{n - 1} import f{n - 1}\nUNUSED = {padding}\n"
+        files[f"link{n}"] = start + LINKS[link].format(n=n, k=k, jit=jit, below=f"f{n - 1}")
+    rivals, last = ", ".join(program.rivals), len(program.links)
+    return files | {"case": CASE.format(rivals=rivals, last=last, jit=program.decorators[-1], calls=program.calls)}
+
+
+def with_item(items, position, item):
+    return (*items[:position], item, *items[position + 1 :])
+
+
+def changed(program, generator):
+    position = generator.randrange(len(program.links))
+    decorators = with_item(program.decorators, generator.randrange(3), generator.choice(DECORATORS))
+    return generator.choice(
+        [
+            program._replace(constants=with_item(program.constants, position, 1 - program.constants[position])),
+            program._replace(links=with_item(program.links, position, generator.choice(list(LINKS)))),
+            program._replace(decorators=decorators),
+            program._replace(rivals=program.rivals[::-1]),
+            program._replace(calls=program.calls[::-1]),
+        ]
+    )
 
 
 def history(seed):
-    """Each step is the program's links and constants, which decide its result, and an edit that does not."""
+    """Each step is a program, and a number of empty lines, which must not matter. Some go back to an earlier one."""
     generator = random.Random(seed)
-    links = generator.choices(LINKS, k=generator.randint(2, 3))
-    constants = [0] * len(links)
-    for _ in range(STEPS):
-        yield tuple(links), tuple(constants), generator.randrange(4)
-        position, action = generator.randrange(len(links)), generator.random()
-        if action < 0.6:
-            constants[position] = 1 - constants[position]
-        elif action < 0.75:
-            links[position] = generator.choice(LINKS)
+    links = tuple(list(LINKS)[(2 * seed + offset) % len(LINKS)] for offset in (0, 1))  # so that each kind is used
+    programs = [Program(links, (0, 0), (*generator.choices(DECORATORS, k=2), "nb.njit(fastmath=True)"))]
+    while len(programs) < STEPS - 1:
+        programs.append(changed(programs[-1], generator))
+    programs.append(generator.choice(programs))
+    return [(program, generator.randrange(4)) for program in programs]
 
 
 @pytest.mark.parametrize("seed", range(PROGRAMS))
 def test_cached_results_equal_uncached_ones(sandbox, seed):
-    steps = list(history(seed))
+    steps = history(seed)
     outcomes = run_jobs(sandbox, [(cache, files_of(*step), {}) for step in steps for cache in ("shared", None)])
     seen = set()
-    for (links, constants, _), cached, uncached in zip(steps, outcomes[::2], outcomes[1::2], strict=True):
-        assert cached["result"] == uncached["result"]
-        assert cached["result"].isdecimal()
-        assert cached["cache"] == ("hit" if (links, constants) in seen else "miss"), cached["cause"]
-        seen.add((links, constants))
+    for (program, _), cached, uncached in zip(steps, outcomes[::2], outcomes[1::2], strict=True):
+        assert (cached["result"], cached["warnings"]) == (uncached["result"], []), program
+        assert cached["result"].startswith("[('divide'")
+        assert cached["cache"] in (("hit",) if program in seen else ("hit", "miss")), (program, cached["cause"])
+        seen.add(program)

@@ -173,11 +173,12 @@ def test_a_damaged_entry_is_rebuilt_and_verify_finds_it(sandbox):
 
 
 def test_verify_catches_an_entry_that_differs_from_a_fresh_build(sandbox):
-    # A change to one of Numba's own tables is not tracked, which is the kind of thing that verify is for.
+    # Numba's own lowerings, swapped for each other in its private state, are the kind of thing that verify is for.
     source = """
-        import os, numba as nb
-        import operator
-        nb.core.utils.BINOPS_TO_OPERATORS["+"] = {"1": operator.sub, "2": operator.mul}[os.environ["N"]]
+        import operator, os, numba as nb
+        context = nb.core.registry.cpu_target.target_context
+        context.refresh()
+        context._defns[operator.add] = context._defns[{"1": operator.sub, "2": operator.mul}[os.environ["N"]]]
         print(nb.njit(lambda x: x + 1)(2))
     """
     assert cached(sandbox, source, N="1").stdout == "1\n"
@@ -187,49 +188,40 @@ def test_verify_catches_an_entry_that_differs_from_a_fresh_build(sandbox):
 
 FAULTY = """
     import os
-    import jitscope, numba as nb
-    from numba.extending import register_jitable
-    from jitscope.frameworks.numba.caching.objects import NumbaWalker
+    import numba as nb, numpy as np
+    from jitscope.frameworks.numba.caching.questions import Attribute
 
-    def fail_once(*_):
-        NumbaWalker.visit = usual
-        raise ZeroDivisionError
+    def ask(question):
+        if question.name == os.environ["FAULT"]:
+            os.environ["FAULT"] = ""
+            raise ZeroDivisionError
+        return usual(question)
 
-    usual = NumbaWalker.visit
-    if os.environ.get("FAULT"):
-        NumbaWalker.visit = fail_once
-    G = 1
-
-    @register_jitable
-    def helper():
-        return G
+    usual, Attribute.ask = Attribute.ask, ask
 
     @nb.njit
     def first():
-        return helper()
+        return np.zeros_like(1.0)  # whose helper reads `np.empty_like`
 
     @nb.njit
     def second():
-        return helper()
+        return np.zeros_like(1.0)
 
     @nb.njit
     def unrelated():
         return 7
 
-    if os.environ.get("FAULT"):
-        first()
-    G = 2
-    print(second(), unrelated())
+    print(first(), second(), unrelated())
 """
 
 
 def test_a_fault_of_ours_costs_its_build_and_those_that_reuse_its_helpers(sandbox):
     sandbox.write(FAULTY)
-    done = sandbox.cli("run", "-q", "--cache", "-o", "run.db", "app.py", FAULT="1")
+    done = sandbox.cli("run", "-q", "--cache", "-o", "run.db", "app.py", FAULT="empty_like")
     outcomes = [only(sandbox.load().builds, name).cache for name in ("first", "second", "unrelated")]
-    assert (done.stdout, outcomes) == ("1 7\n", ["refused", "refused", "miss"])
-    later = cached(sandbox)
-    assert (later.stdout, only(later.builds, "unrelated").cache) == ("2 7\n", "hit")
+    assert (done.stdout, outcomes) == ("0.0 0.0 7\n", ["refused", "refused", "miss"])
+    later = cached(sandbox, FAULT="")
+    assert [only(later.builds, name).cache for name in ("first", "second", "unrelated")] == ["miss", "miss", "hit"]
 
 
 def test_clear_removes_only_our_entries(sandbox):

@@ -31,4 +31,5 @@ def install(runtime: Runtime, hooks: Hooks) -> None:
 
 
 def _refuse_version(*_: object, **__: object) -> None:
-    reporting.refused(f"the cache has been tested with DaCe 2.0 and the branch that NDSL pins, not {dace.__version__}")
+    reason = f"the cache has been tested with DaCe 2.0 and the branch that NDSL pins, not {dace.__version__}"
+    reporting.Outcome().refused(reason)

@@ -204,7 +204,7 @@ class Cache:
             lock = self._thread.compile.lock if self._thread.compile else None
             attempt.observe(lambda request: request.compiling(lock))
         else:
-            reporting.refused("its SDFG is compiled by hand, outside a `jitscope.cached_build` function")
+            reporting.Outcome().refused("its SDFG is compiled by hand, outside a `jitscope.cached_build` function")
 
     def _loaded(self, compiled: Any, *_: object) -> None:
         attempt = self._thread.attempt

@@ -15,7 +15,7 @@ from dace.codegen.compiled_sdfg import CompiledSDFG
 
 from jitscope.buildcache.attempt import Attempt
 from jitscope.buildcache.manifest import Input, Manifest, UntrackableError, digest
-from jitscope.buildcache.store import Artifact, Details
+from jitscope.buildcache.store import Artifact
 from jitscope.frameworks.dace.caching import settings
 from jitscope.frameworks.dace.caching.request import DaceRequest
 from jitscope.frameworks.dace.caching.sources import Sources
@@ -84,16 +84,16 @@ class PipelineRequest(DaceRequest):
         self._recipes: list[str] = []
         self._built: weakref.WeakKeyDictionary[Any, Artifact] = weakref.WeakKeyDictionary()
 
-    def discovered(self, details: Details) -> Manifest:
+    def discovered(self, artifact: Artifact) -> Manifest:
         sources = Sources(self._rules)
         sources.know_words(self._walker.words)
-        for recipe in details["parses"]:
+        for recipe in artifact.details["parses"]:
             self._replay(recipe, sources)
         parsed = {}
         for label, each in sources.manifest().items():
             distinct_label = f"{label} as parsed" if label in self.key.manifest else label
             parsed[distinct_label] = each
-        return parsed | super().discovered(details)
+        return parsed | super().discovered(artifact)
 
     def _recipe(self, parse: Parse) -> str:
         """A literal from which the parse can be repeated: the program's number, and its compile-time arguments."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
 from jitscope.buildcache.request import Key, Request
-from jitscope.buildcache.store import Artifact, Details
+from jitscope.buildcache.store import Artifact
 from jitscope.frameworks.dace.caching import folders, headers, libraries, nodes
 from jitscope.frameworks.dace.caching.values import name_of
 
@@ -36,15 +36,15 @@ class DaceRequest(Request):
         name = name_of(function)
         slots = [digest("dace", str(function.__module__), name, str(number)) for number in range(_SLOTS)]
         slot = slots.pop(int(digest(signature), 16) % _SLOTS)
-        self.key = Key("dace", name, slot, manifest, discovered=self.discovered, related_slots=slots)
+        self.key = Key("dace", name, slot, manifest, related_slots=slots)
         self._leases = leases
         self._usual_root = folders.root()
         self._nodes: set[str] = set()
         self._generated: list[Any] = []  # DaCe's `CodeObject`s
         self._compiling: _Compiling | None = None
 
-    def discovered(self, details: Details) -> Manifest:
-        return headers.manifest(details["headers"]) | nodes.manifest(details["nodes"])
+    def discovered(self, artifact: Artifact) -> Manifest:
+        return headers.manifest(artifact.details["headers"]) | nodes.manifest(artifact.details["nodes"])
 
     def load(self, artifact: Artifact) -> libraries.Loaded:
         return libraries.unpack(artifact.payload, self._leases)

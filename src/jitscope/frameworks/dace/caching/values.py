@@ -18,8 +18,8 @@ from dace.symbolic import sympy
 
 from jitscope.buildcache import bytecode, classes
 from jitscope.buildcache.manifest import digest
-from jitscope.buildcache.packages import package_of, shortened
-from jitscope.buildcache.patches import Patches
+from jitscope.buildcache.packages import package_of, shortened, top_level
+from jitscope.buildcache.patches import Patches, is_programs
 from jitscope.buildcache.walker import Walker
 
 if TYPE_CHECKING:
@@ -29,7 +29,13 @@ if TYPE_CHECKING:
 _FILE_READERS = {"from_file", "load_sdfg", "load_precompiled_sdfg", "get_latest_report", "get_program_handle"}
 _FILE_READERS |= {"fromfile", "loadtxt"}
 
-_patches = Patches(frozenset({"dace", "gt4py", "ndsl"}))
+
+def _is_compiler(module: str) -> bool:
+    return top_level(module) in ("dace", "gt4py", "ndsl")
+
+
+# What an installed package patches in cannot be told from the many things that these three import.
+_patches = Patches(_is_compiler, lambda module: is_programs(module) and not _is_compiler(module))
 
 
 def is_convertible(value: Any) -> bool:

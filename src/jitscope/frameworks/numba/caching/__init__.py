@@ -1,43 +1,39 @@
-"""The build cache for Numba. docs/cache.md says what is tracked and what is refused.
+"""The build cache for Numba. docs/architecture.md explains the design, and docs/cache.md its limits.
 
-A *helper* is a function that Numba compiles for its own purposes during a build, such as an overload's implementation.
-It has no entry of its own, and is stored inside its caller's code.
+Nothing is predicted. A compile leaves a *trace*: the *questions* that it put to the program, such as what a global
+holds or what an overload returns for some types, each with its *answer*. A look-up asks them again, in order.
+
+    compiles, request, subjects         the look-up and the store: start here
+    answers, questions, registries      what can be asked
+    observers/, traces, origins         how a compile's questions are noticed, and whose they are
+    descriptions, walks, tokens         how an answer is put into words
+    environment, switches, tables       what all builds share
+    subroutines, skipped                what earlier builds and hits leave to later ones
+    libraries, results, pickling        what is stored
+    embedded, notices                   the exceptions and warnings of a hit
+    wrappers                            the loops around ufuncs
+
+*Own* code is that of Numba, llvmlite, NumPy and Python, which the key holds as a whole. All other code is *foreign*.
+A *helper* is a function that Numba compiles for its own purposes, and that is stored only inside its callers' code.
 """
 
 from __future__ import annotations
 
-import itertools
-import os
 from typing import TYPE_CHECKING
 
-import numba
-from numba.core.bytecode import FunctionIdentity
-
-from jitscope.frameworks import FRAMEWORKS
-from jitscope.frameworks.numba.caching.compiles import Compiles
+from jitscope.frameworks.numba.caching import switches
 
 if TYPE_CHECKING:
     from jitscope.buildcache.runtime import Runtime
     from jitscope.recorder.hooks import Hooks
 
 
+def watch_dependency(hooks: Hooks) -> None:
+    """Called at the import of llvmlite, which may come before Numba's or in the middle of it."""
+    switches.watch_llvm(hooks)
+
+
 def install(runtime: Runtime, hooks: Hooks) -> None:
-    _number_functions_uniquely()
-    os.register_at_fork(after_in_child=_number_functions_uniquely)
-    Compiles(runtime, _version_refusal()).install(hooks)
+    from jitscope.frameworks.numba.caching.compiles import Compiles  # which imports Numba
 
-
-def _version_refusal() -> str | None:
-    (framework,) = (each for each in FRAMEWORKS if each.module == "numba")
-    if framework.is_tested(numba.__version__):
-        return None
-    return f"Numba {numba.__version__} has not been tested"
-
-
-def _number_functions_uniquely() -> None:
-    """Have this process number its functions from a random start.
-
-    A symbol holds that number, which counts from 1 in each process, and the linker merges symbols of equal name. Code
-    from two processes could then call each other's closures of the same name.
-    """
-    FunctionIdentity._unique_ids = itertools.count(10**17 + int.from_bytes(os.urandom(7)))
+    Compiles(runtime).install(hooks)

@@ -1,124 +1,134 @@
-"""Makes up for the helpers that a hit did not compile.
+"""Does the compiles that hits have skipped, when their by-products turn out to be needed after all.
 
-Numba compiles an overload or a `register_jitable` function once, and later callers get that version even if its
-globals have changed since. After a hit there is no such version. So when a build finds that one of those values has
-changed, the old ones are put back while the skipped compile is done after all, for the helpers that it leaves behind.
+One is what `inspect_types` and `parallel_diagnostics` show. The other is Numba's helpers: if a setting or a value
+changes, plain Numba goes on using those that it has compiled. So they are made the old way, before anything else is.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import chain
-from types import FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple
+import warnings
+import weakref
+from collections.abc import Iterable
+from contextlib import ExitStack, nullcontext, suppress
+from typing import TYPE_CHECKING, Any
 
-from numba.core import compiler
-from numba.core.targetconfig import ConfigStack
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 
-from jitscope.buildcache import snapshots
+from jitscope.buildcache import reporting
 from jitscope.buildcache.store import remove
-from jitscope.frameworks.numba.caching import inputs
+from jitscope.frameworks.numba.caching import ownership
+from jitscope.frameworks.numba.caching.answers import Question, Walk
+from jitscope.frameworks.numba.caching.questions import Attribute, Read
+from jitscope.frameworks.numba.caching.registries import AttributeTemplates
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from jitscope.buildcache.runtime import Runtime
-    from jitscope.frameworks.numba.caching.history import History
-    from jitscope.frameworks.numba.caching.inputs import Subject
-    from jitscope.frameworks.numba.caching.objects import NumbaWalker
+    from jitscope.frameworks.numba.caching.environment import Environment
+    from jitscope.frameworks.numba.caching.subjects import Subject
+    from jitscope.frameworks.numba.caching.traces import Observation, Scopes
 
 
-class _SkippedCompile(NamedTuple):
-    """A hit, with all that it takes to do its compile later."""
+class SkippedCompile:
+    """A hit, with all that it takes to do its compile later. Calling it gives the result of that."""
 
-    subject: Subject
-    flags: Any  # of its caller
-    helpers: set[int]  # the identities of the functions, classes and modules whose change makes it due
-    snapshots: list[list[snapshots.Snapshot]]
-    entry: Path
+    def __init__(
+        self, subject: Subject, flags: Any, seen: list[Observation], environment: Environment, scopes: Scopes
+    ) -> None:
+        self._era = environment.era
+        self._subject = subject._replace(owner=None)  # a dispatcher is never freed if one of its results holds it
+        self._compiling = getattr(subject.owner, "_compiling_counter", nullcontext())  # which recursion looks for
+        self._flags = flags
+        self._values = [(question, value) for question, value, _, _ in seen if isinstance(question, Read)]
+        self._helpers_values = [(each.question, each.value) for each in seen if _is_read_by_helper(each)]
+        self._environment = environment
+        self._scopes = scopes
+        self._result: Any = None
+
+    def is_due(self) -> bool:
+        """Whether a compile would now make Numba's helpers otherwise than this one would have."""
+        has_value_changed = any(question.ask() is not old for question, old in self._helpers_values)
+        return has_value_changed or self._era is not self._environment.era
+
+    def __call__(self) -> Any:
+        with global_compiler_lock:
+            if self._result is None:
+                self._result = self._compile()
+        return self._result
+
+    def _compile(self) -> Any:
+        """Other threads can see the old values meanwhile."""
+        with ExitStack() as undo:
+            for question, old in self._values:
+                current = question.ask()
+                if current is not old:
+                    undo.callback(question.bind, current)
+                    question.bind(old)
+            undo.enter_context(self._environment.as_in(self._era))
+            undo.enter_context(self._scopes.apart())
+            undo.enter_context(warnings.catch_warnings(action="ignore"))  # the hit has shown them
+            undo.enter_context(self._compiling)
+            result = self._subject.compile(self._flags)
+        if result.entry_point:
+            cpu_target.target_context.remove_user_function(result.entry_point)
+        return result
 
 
 class Skipped:
-    """The hits of this process that would have compiled helpers of the program's."""
+    """The hits of this process."""
 
-    def __init__(self, runtime: Runtime, history: History) -> None:
+    def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._history = history
-        self._compiles: list[_SkippedCompile] = []
-        # Taken once for each function or class, since no build hits after its values have changed.
-        self._snapshots: dict[int, tuple[Any, list[snapshots.Snapshot]]] = {}
+        # Oldest first. Each lives for as long as its result.
+        self._compiles: weakref.WeakKeyDictionary[SkippedCompile, None] = weakref.WeakKeyDictionary()
+        # For the questions within Numba's helpers: the first token, and the entry if it came from a hit.
+        self._first_answers: dict[Question, tuple[str, Path | None]] = {}
 
-    def add(self, subject: Subject, walker: NumbaWalker, entry: Path) -> None:
-        """Keep the values that a hit's helpers would have been compiled with."""
-        helpers = walker.helpers()
-        if not any(type(each) is FunctionType for each in helpers):
-            return
-        kept = [self._snapshots_of(each, walker) for each in walker.subjects.values()]
-        kept.append([snapshots.of_name(vars(module), name) for module, name in walker.module_attributes])
-        kept.append([snapshots.of_container(each) for each in walker.containers_of(None)])
-        changeable = {id(each) for each in helpers} | {id(module) for module, _ in walker.module_attributes}
-        self._compiles.append(_SkippedCompile(subject, ConfigStack.top_or_none(), changeable, kept, entry))
-
-    def _snapshots_of(self, subject: Any, walker: NumbaWalker) -> list[snapshots.Snapshot]:
-        if id(subject) not in self._snapshots:
-            taken = list(snapshots.of_subject(subject))
-            taken += map(snapshots.of_container, walker.containers_of(subject))
-            self._snapshots[id(subject)] = subject, taken
-        return self._snapshots[id(subject)][1]
+    def add(self, skipped: SkippedCompile) -> None:
+        self._compiles[skipped] = None
 
     def catch_up(self) -> None:
-        """Do the compiles whose helpers have been found to have changed."""
-        changed = {id(each) for each in self._history.changed}
-        self._history.changed = []
-        due = [each for each in self._compiles if each.helpers & changed]
-        self._compiles = [each for each in self._compiles if not each.helpers & changed]
-        for skipped in due:
-            if not self._compile_with_old_values(skipped):
-                self._give_up_on(skipped)
+        """Do the compiles that are due."""
+        for skipped in [each for each in self._compiles if each.is_due()]:
+            self._compiles.pop(skipped, None)
+            # If the program has changed too much for it, the hit stands all the same.
+            with reporting.step("compiling what a hit skipped"), suppress(Exception):
+                skipped()
 
-    def _compile_with_old_values(self, skipped: _SkippedCompile) -> bool:
-        """Return False if the values cannot be put back."""
-        try:
-            with snapshots.put_back(chain.from_iterable(skipped.snapshots)), _inheriting(skipped.flags):
-                _, walker = inputs.walk(skipped.subject, self._history)
-                if walker.has_met_change:
-                    return False
-                _compile(skipped.subject)
-        except Exception:  # such as an array that has been made read-only
+    # What Numba's helpers keep
+
+    def differs_from_helper(self, observation: Observation) -> bool:
+        """Whether an earlier build has put another answer to its question into a helper."""
+        if not _is_kept_by_helper(observation) or observation.question not in self._first_answers:
             return False
-        return True
+        first, _ = self._first_answers[observation.question]
+        return first != observation.answer.token
 
-    def _give_up_on(self, skipped: _SkippedCompile) -> None:
-        remove(skipped.entry)
-        self._runtime.warn(
-            "cache-changed-late",
-            f"A value that an overload or a register_jitable function uses changed after `{skipped.subject.name}` "
-            "was loaded from the cache, in a way that cannot be undone. Builds from here on see the new value, "
-            "where plain Numba may have kept the old one. The entry is removed, so the next run is exact.",
-        )
-
-
-def _compile(subject: Subject) -> None:
-    """Run Numba's pipeline, and drop its result."""
-    owner = subject.owner
-    if subject.kind == "ufunc":
-        contexts = subject.typing_context, subject.target_context
-        signature = subject.arguments, subject.return_type
-        compiler.compile_extra(*contexts, owner.py_func, *signature, subject.flags, owner.locals)
-    elif subject.kind == "jit":
-        owner._compiler.compile(subject.arguments, subject.return_type)
-    else:
-        owner.compile(subject.arguments, subject.return_type)
+    def note_helpers(self, observations: Iterable[Observation], entry: Path | None) -> None:
+        """Take the observations of a compile, or those of a hit on `entry`. Warn of changes that came too late."""
+        for observation in filter(_is_kept_by_helper, observations):
+            question, answer = observation.question, observation.answer
+            _, first_entry = self._first_answers.setdefault(question, (answer.token, entry))
+            if first_entry and self.differs_from_helper(observation):
+                remove(first_entry)
+                self._runtime.warn(
+                    "cache-changed-late",
+                    f"One of Numba's helpers uses {question.label}, which has changed since a build with that helper "
+                    "was loaded from the cache. Builds from here on see the change, where plain Numba may not. The "
+                    "entry is removed, so the next run is exact.",
+                )
 
 
-@contextmanager
-def _inheriting(flags: Any) -> Iterator[None]:
-    """Have compiles inherit these flags, or none, and not those of the compile under way."""
-    stack = ConfigStack()._stk._stack
-    outer = list(stack)
-    stack[:] = [] if flags is None else [flags]
-    try:
-        yield
-    finally:
-        stack[:] = outer
+def _is_read_by_helper(observation: Observation) -> bool:
+    """Whether it is one of the program's values, as `getattr` of a module gives to a helper."""
+    question = observation.question
+    if not observation.is_in_helper or not isinstance(question, Attribute):
+        return False
+    return not ownership.is_own_module(question.module.__name__)
+
+
+def _is_kept_by_helper(observation: Observation) -> bool:
+    """Templates and lowerings are left out: programs add those all the time, for types that no helper has met."""
+    return observation.is_in_helper and isinstance(observation.question, (Read, Walk, AttributeTemplates))

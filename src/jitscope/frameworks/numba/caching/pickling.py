@@ -1,0 +1,93 @@
+"""Pickles in which the program's functions, classes and modules are numbers, so that they load as themselves."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import pickle
+from types import FunctionType, ModuleType
+from typing import Any
+
+from numba.core import types
+from numba.core.dispatcher import Dispatcher
+from numba.core.extending import _Intrinsic
+from numba.core.registry import cpu_target
+
+from jitscope.buildcache.manifest import UntrackableError
+from jitscope.buildcache.packages import module_of, named, without_hooks
+from jitscope.frameworks.numba.caching import ownership
+from jitscope.recorder.faults import is_interruption
+
+# What means something only as that very object.
+IDENTITIES = (type, FunctionType, ModuleType, Dispatcher, _Intrinsic)
+
+
+class Table:
+    """The objects that a trace's answers have named so far. Equal traces give equal numbers, in any process."""
+
+    def __init__(self) -> None:
+        self.objects: list[Any] = []
+        self.numbers: dict[int, int] = {}  # by the object's identity
+
+    def add(self, thing: Any) -> int:
+        if id(thing) not in self.numbers:
+            self.numbers[id(thing)] = len(self.objects)
+            self.objects.append(thing)
+        return self.numbers[id(thing)]
+
+    def dumps(self, value: Any) -> bytes:
+        file = io.BytesIO()
+        Pickler(file, self).dump(value)
+        return file.getvalue()
+
+    def loads(self, data: bytes) -> Any:
+        return Unpickler(io.BytesIO(data), self).load()
+
+
+class Pickler(pickle.Pickler):
+    """Raises `UntrackableError` for what another process could not find."""
+
+    def __init__(self, file: io.BytesIO, table: Table) -> None:
+        super().__init__(file, protocol=4)
+        self._numbers = table.numbers
+
+    def dump(self, value: Any) -> None:
+        try:
+            super().dump(value)
+        except (pickle.PicklingError, TypeError, AttributeError, ReferenceError) as error:
+            if is_interruption(error):
+                raise
+            raise UntrackableError(f"one of its types cannot be stored ({error})") from None
+
+    def persistent_id(self, value: Any) -> Any:
+        if id(value) in self._numbers:
+            return self._numbers[id(value)]
+        if isinstance(value, ModuleType) and ownership.is_own_module(value.__name__):
+            return value.__name__, None
+        return ownership.address_of(value) if callable(value) else None
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is types.Function:  # whose templates are classes without a name
+            return _function_type, (value.typing_key,)
+        is_ours_or_pythons = module_of(value).startswith(("jitscope.", "builtins"))
+        if isinstance(value, IDENTITIES) and not is_ours_or_pythons:
+            name = getattr(value, "__qualname__", value.__name__)
+            raise UntrackableError(f"it reaches `{name}` in a way that cannot be followed")
+        return NotImplemented
+
+
+class Unpickler(pickle.Unpickler):
+    def __init__(self, file: io.BytesIO, table: Table) -> None:
+        super().__init__(file)
+        self._table = table
+
+    def persistent_load(self, reference: Any) -> Any:
+        if isinstance(reference, int):
+            return self._table.objects[reference]
+        module, name = reference
+        imported = importlib.import_module(module)
+        return imported if name is None else without_hooks(named(module, name))
+
+
+def _function_type(key: Any) -> Any:
+    return cpu_target.typing_context.resolve_value_type(key)

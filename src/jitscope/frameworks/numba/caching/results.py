@@ -1,0 +1,110 @@
+"""Stores what a compile result has besides its code, and makes a result from that again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from numba.core.compiler import CompileResult
+from numba.core.environment import Environment, lookup_environment
+from numba.core.funcdesc import FunctionDescriptor, PythonFunctionDescriptor
+from numba.core.registry import cpu_target
+
+from jitscope.frameworks.numba.caching.libraries import Code
+from jitscope.frameworks.numba.caching.notices import Notice
+
+
+class Parts(NamedTuple):
+    """The Python objects of a compile result."""
+
+    descriptor: dict[str, Any]
+    signature: Any
+    constants: dict[str, list[Any]]  # of the environment of each function in its code, by that environment's name
+    pickles: dict[bytes, Any]  # see `embedded`
+    notices: list[Notice]
+
+
+def descriptor_of(result: Any) -> dict[str, Any]:
+    """The fields of its function's descriptor, without those that only a compile can give."""
+    fields = set(FunctionDescriptor.__slots__) - {"typemap", "calltypes", "global_dict"}
+    return {name: getattr(result.fndesc, name) for name in sorted(fields)}
+
+
+def constants_of(code: Code) -> dict[str, list[Any]]:
+    environments = {name: lookup_environment(name) for name in code.environments}
+    return {name: list(each.consts) for name, each in environments.items() if each is not None}
+
+
+class _LoadedDescriptor(PythonFunctionDescriptor):  # type: ignore[misc]
+    """Describes a loaded function. What only a compile leaves behind is compiled when it is first asked for."""
+
+    compile_again: Callable[[], Any] | None = None  # set once Numba has done with the look-up
+
+    def __init__(self, fields: dict[str, Any], function: Any) -> None:
+        for name, value in fields.items():
+            setattr(self, name, value)
+        self.global_dict = function.__globals__ if function.__module__ is None else None
+
+    @property
+    def typemap(self) -> Any:
+        return self.compile_again().fndesc.typemap if self.compile_again else None
+
+    @property
+    def calltypes(self) -> Any:
+        return self.compile_again().fndesc.calltypes if self.compile_again else None
+
+
+class LoadedResult(CompileResult):  # type: ignore[misc]
+    """A result from the cache, which compiles on demand as its descriptor does."""
+
+    __slots__ = ()
+
+    @property
+    def type_annotation(self) -> Any:
+        compile_again = self.fndesc.compile_again
+        return compile_again().type_annotation if compile_again else None
+
+    @property
+    def metadata(self) -> Any:
+        timers = super().metadata  # Numba has put the time of the look-up here
+        if self.fndesc.compile_again is None:
+            return timers
+        metadata = self.fndesc.compile_again().metadata
+        metadata.update(timers)
+        return metadata
+
+
+def rebuild(parts: Parts, library: Any, function: Any) -> LoadedResult:
+    """The result of compiling `function`, around its loaded library."""
+    context, descriptor = cpu_target.target_context, _LoadedDescriptor(parts.descriptor, function)
+    own = _environment(descriptor.env_name, parts, function)
+    library._environments = [_environment(name, parts, function) for name in parts.constants]
+    for environment in library._environments:
+        library.codegen.set_env(environment.env_name, environment)
+    return LoadedResult(
+        typing_context=context.typing_context,
+        target_context=context,
+        entry_point=context.get_executable(library, descriptor, own),
+        typing_error=None,
+        type_annotation=None,
+        signature=parts.signature,
+        objectmode=False,
+        lifted=(),
+        fndesc=descriptor,
+        library=library,
+        call_helper=None,
+        environment=own,
+        metadata={},
+        reload_init=[],
+        referenced_envs=library._environments,
+    )
+
+
+def _environment(name: str, parts: Parts, function: Any) -> Any:
+    """The objects that a function's code reads as it runs. Only object mode would read the globals."""
+    environment = lookup_environment(name)
+    if environment is None:
+        environment = Environment._memo[name] = Environment(function.__globals__)
+        environment.env_name = name
+        environment.consts[:] = parts.constants.get(name, ())
+    return environment
