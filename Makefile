@@ -9,7 +9,7 @@ POCL ?= auto
 WORKERS ?= 2
 PYTEST := pytest -n $(WORKERS) --dist loadfile
 
-.PHONY: demo quick test lint dist bench bench-all test-gpu test-ndsl test-matrix clean
+.PHONY: demo quick test lint dist bench bench-all test-numba test-gpu test-ndsl test-matrix clean
 
 demo: $(VENV)/.demo
 	$(BIN)/jitscope demo
@@ -40,6 +40,10 @@ bench: $(VENV)/.bench
 
 bench-all: bench
 	for each in $(BENCHMARKS); do PATH="$(BIN):$$PATH" python benchmarks/$$each.py || exit; done
+
+# Numba's own tests, plain and through the cache. `make test` runs a few of them.
+test-numba: $(VENV)/.dev
+	$(BIN)/python scripts/numba_suite/compare.py --workers $(WORKERS)
 
 # In the active environment, which needs jitscope and the GPU builds of the frameworks; see docs/cuda.md.
 test-gpu:
