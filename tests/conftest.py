@@ -16,6 +16,10 @@ from support import Sandbox, has_gpu  # noqa: E402
 for name in ("COLUMNS", "PYTEST_XDIST_WORKER"):
     os.environ.pop(name, None)
 
+# Tests give the cache a folder of their own, and must not use the developer's.
+for name in ("JITSCOPE_CACHE_DIR", "JITSCOPE_CACHE_SIZE"):
+    os.environ.pop(name, None)
+
 # The environment's own programs, such as mpiexec, cmake and what scripts/prepare_tests.py links there.
 os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
 

@@ -12,7 +12,6 @@ import jitscope
 
 JITSCOPE = [sys.executable, "-m", "jitscope"]
 CACHE_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUPY_CACHE_DIR")
-NOT_INHERITED = ("COLUMNS", "FORCE_COLOR", "JITSCOPE_CACHE_DIR", "JITSCOPE_CACHE_SIZE")
 
 
 @dataclass
@@ -23,7 +22,7 @@ class Sandbox:
     pure_python: bool = False
 
     def env(self, **extra):
-        inherited = {name: value for name, value in os.environ.items() if name not in NOT_INHERITED}
+        inherited = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "FORCE_COLOR")}
         caches = {name: str(self.folder / "cache" / name) for name in CACHE_VARIABLES}
         settings = {
             "XDG_CACHE_HOME": str(self.folder / "cache"),
