@@ -141,7 +141,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("modules", nargs="*", help="such as numba.tests.test_recursion; by default, all")
     parser.add_argument("--tests", type=int, default=2000, help="the least number to run, if there are that many")
-    parser.add_argument("--seconds", type=float, default=5, help="for each module in each round")
+    parser.add_argument("--seconds", type=float, default=4, help="for each module in each round")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--folder", type=Path, help="keep the output here, and reuse the plain runs that it holds")
     options = parser.parse_args()
