@@ -63,12 +63,13 @@ class Patches:
 
     def scans(self) -> dict[str, Scan]:
         """The scan of each module as it is now. That of an unchanged module is the same object as before."""
-        for module in self._current_modules():
+        for module in self.modules():
             if module not in self._scans or not self._scans[module].is_current():
                 self._scans[module] = self._scan(module)
         return {module: self._scans[module] for module in self._modules}
 
-    def _current_modules(self) -> list[str]:
+    def modules(self) -> list[str]:
+        """The names of those that are scanned, and loaded now."""
         if self._imported_count != len(sys.modules):
             imported = list(sys.modules)
             self._modules = list(filter(self._is_scanned, imported))

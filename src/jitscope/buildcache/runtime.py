@@ -62,9 +62,7 @@ class Runtime:
         """Have the framework's `caching.install` place its hooks, once the program has imported the framework."""
 
         def install(_: ModuleType) -> None:
-            name = f"jitscope.frameworks.{framework.module}.caching"
-            __import__(name)
-            sys.modules[name].install(self, Hooks(self, framework.title))
+            start.caching_package(framework).install(self, Hooks(self, framework.title))
 
         start.watch_dependency(self, framework)
         self.imports.when_imported(framework.module, install)

@@ -10,6 +10,7 @@ from jitscope.recorder.hooks import Hooks
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from types import ModuleType
 
     from jitscope.recorder.adapters import Framework
     from jitscope.recorder.hooks import Host
@@ -29,13 +30,17 @@ def when_needed(frameworks: Sequence[Framework], verifying: bool) -> None:
             session.active.imports.when_imported(framework.module, start)
 
 
+def caching_package(framework: Framework) -> ModuleType:
+    name = f"jitscope.frameworks.{framework.module}.caching"
+    __import__(name)
+    return sys.modules[name]
+
+
 def watch_dependency(host: Host, framework: Framework) -> None:
     """Call the framework's `caching.watch_dependency` at the import of a library that may be set up before it."""
 
     def place_hooks(_: object) -> None:
-        name = f"jitscope.frameworks.{framework.module}.caching"
-        __import__(name)
-        sys.modules[name].watch_dependency(Hooks(host, framework.title))
+        caching_package(framework).watch_dependency(Hooks(host, framework.title))
 
     if framework.dependency:
         host.imports.when_imported(framework.dependency, place_hooks)

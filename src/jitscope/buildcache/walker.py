@@ -229,9 +229,6 @@ class Walker:
 
     # Functions and classes
 
-    def label_of(self, subject: Any) -> str | None:
-        return self._labels.get(id(subject))
-
     def reach(self, subject: Any, name: str) -> str:
         """Have `visit` called for a subject, which may refer back to itself. Returns its label."""
         if id(subject) not in self._labels:

@@ -122,7 +122,7 @@ class Environment:
     def modules(self) -> list[str]:
         """Those that are loaded now, and have constants. Extension modules have none that could be changed."""
         loaded = [
-            name for name in self._patches.scans() if str(vars(sys.modules[name]).get("__file__")).endswith(".py")
+            name for name in self._patches.modules() if str(vars(sys.modules[name]).get("__file__")).endswith(".py")
         ]
         return sorted(filter(self._constants_of, loaded))
 
@@ -146,7 +146,7 @@ def _assign(holder: Any, name: str, value: Any) -> None:
 def _constants_in(module: ModuleType) -> str:
     if module is config:
         return ""
-    names = [name for name in vars(module) if name.isupper() or name == _SWITCH]
+    names = [name for name in vars(module) if _is_constant(module, name)]
     return "".join(f"{name}={_constant_text(vars(module)[name])};" for name in sorted(names))
 
 

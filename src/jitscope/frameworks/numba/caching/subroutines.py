@@ -86,8 +86,10 @@ class SubroutineObserver:
         """Returns the arguments to compile with instead, if the claim is another caller's."""
         trace = self._scopes.trace
         is_jit = context.codegen() is cpu_target.target_context.codegen()
-        name = _name_of(context, impl, sig) if is_jit and kwargs.get("caching", True) else None
-        if trace is None or name is None:
+        if trace is None or not is_jit or not kwargs.get("caching", True):
+            return None
+        name = _name_of(context, impl, sig)
+        if name is None:
             return None
         own = _options_of(context)
         claimed = trace.ask(Subroutine(name, own))
