@@ -107,6 +107,11 @@ class Attempt(Generic[AnyRequest]):
         if isinstance(self.state, Refused):
             self._report.refused(self.state.reason)
 
+    def report_fallback(self, cache: str, outcome: str) -> None:
+        """Say that a framework's own cache, which `cache` names, has had a "hit" or a "miss" on this refused build."""
+        if isinstance(self.state, Refused):
+            self._report.left_to(cache, outcome, self.state.reason)
+
     def end(self) -> None:
         """Let other processes go on, whether or not anything was stored. It may be called more than once."""
         self._has_ended = True
@@ -116,7 +121,7 @@ class Attempt(Generic[AnyRequest]):
 
     def _look_up(self, request: AnyRequest) -> State[AnyRequest]:
         found = self._find(request)
-        if found is None:
+        if found is None and request.takes_lease:
             self._take_lease(request.key)
             found = self._find(request)  # the lease's last holder may have stored it
         if found is None:

@@ -12,6 +12,7 @@ from jitscope.buildcache.manifest import digest
 
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _SCOPES = {"LOAD_GLOBAL": "global", "LOAD_NAME": "global", "LOAD_DEREF": "cell", "LOAD_CLASSDEREF": "cell"}
+_PLAIN_OPERANDS = ("LOAD_", "BUILD_TUPLE", "BINARY_SUBSCR")
 _CO_OPTIMIZED = 1
 
 
@@ -28,8 +29,9 @@ class Summary(NamedTuple):
 
     digest: str
     references: tuple[Reference, ...]
+    only_tested: frozenset[Reference]  # those that are never anything but a class for `isinstance`
     names: frozenset[str]  # every attribute name, and every string that could be one
-    imports: tuple[str, ...]
+    imports: tuple[str, ...]  # a relative one starts with dots
     nested: tuple[CodeType, ...]  # with the code object itself
 
 
@@ -39,44 +41,83 @@ def summarize(code: CodeType) -> Summary:
 
 @lru_cache(maxsize=4096)
 def _summarize(code: CodeType, _identity: int) -> Summary:
-    instructions = list(dis.get_instructions(code))
-    references = _references(instructions)
+    instructions = _instructions(code)
+    by_position = _references(instructions)
+    references = list(by_position.values())
+    tested = _classes_in_tests(instructions, by_position)
+    used = {reference for position, reference in by_position.items() if position not in tested}
     names = set(_identifiers(code.co_consts))
     imports = []
-    for instruction in instructions:
+    for position, instruction in enumerate(instructions):
         if instruction.opname in (*_ATTRIBUTE_LOADS, "IMPORT_FROM"):
             names.add(instruction.argval)
         elif instruction.opname == "IMPORT_NAME":
-            imports.append(instruction.argval)
+            level = instructions[position - 2].argval
+            imports.append("." * level + instruction.argval)
 
     nested = [code]
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             inner = summarize(constant)
             references += inner.references
+            used |= set(inner.references) - inner.only_tested
             names |= inner.names
             imports += inner.imports
             nested += inner.nested
 
     from_outside = [each for each in references if each.scope == "global" or each.name in code.co_freevars]
-    return Summary(_digest(code), tuple(dict.fromkeys(from_outside)), frozenset(names), tuple(imports), tuple(nested))
+    return Summary(
+        digest=_digest(code),
+        references=tuple(dict.fromkeys(from_outside)),
+        only_tested=frozenset(from_outside) - used,
+        names=frozenset(names),
+        imports=tuple(imports),
+        nested=tuple(nested),
+    )
 
 
-def _references(instructions: list[dis.Instruction]) -> list[Reference]:
-    references: list[Reference] = []
-    is_on_top = False  # whether the last reference's value is on top of the stack
-    for instruction in instructions:
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    """Without the prefixes that only widen an argument, unless a jump goes there."""
+    instructions = dis.get_instructions(code)
+    return [each for each in instructions if each.opname != "EXTENDED_ARG" or each.is_jump_target]
+
+
+def _references(instructions: list[dis.Instruction]) -> dict[int, Reference]:
+    """Each by the position of its first instruction."""
+    references: dict[int, Reference] = {}
+    on_top = None  # the position of the reference whose value is on top of the stack
+    for position, instruction in enumerate(instructions):
         if instruction.is_jump_target:  # as in `(a if c else b).x`, where the attribute may be either object's
-            is_on_top = False
+            on_top = None
         if instruction.opname in _SCOPES:
-            references.append(Reference(_SCOPES[instruction.opname], instruction.argval, ()))
-            is_on_top = True
-        elif is_on_top and instruction.opname in _ATTRIBUTE_LOADS:
-            scope, name, attributes = references.pop()
-            references.append(Reference(scope, name, (*attributes, instruction.argval)))
-        elif instruction.opname != "EXTENDED_ARG":
-            is_on_top = False
+            references[position] = Reference(_SCOPES[instruction.opname], instruction.argval, ())
+            on_top = position
+        elif on_top is not None and instruction.opname in _ATTRIBUTE_LOADS:
+            scope, name, attributes = references[on_top]
+            references[on_top] = Reference(scope, name, (*attributes, instruction.argval))
+        else:
+            on_top = None
     return references
+
+
+def _classes_in_tests(instructions: list[dis.Instruction], references: dict[int, Reference]) -> set[int]:
+    """The positions of the classes in calls as plain as `isinstance(x.y, a.B)` or `isinstance(x, (A, B))`."""
+    found: set[int] = set()
+    for start, reference in references.items():
+        if reference != Reference("global", "isinstance", ()):
+            continue
+        end, depth = start + 1, 0
+        while instructions[end].opname.startswith(_PLAIN_OPERANDS) and not instructions[end].is_jump_target:
+            depth += dis.stack_effect(instructions[end].opcode, instructions[end].arg)
+            end += 1
+        is_call_of_it = instructions[end].opname in ("PRECALL", "CALL") and instructions[end].arg == depth == 2
+        position = end - 1
+        while is_call_of_it and instructions[position].opname in (*_SCOPES, "LOAD_ATTR", "BUILD_TUPLE"):
+            if position == start:
+                break
+            found.add(position)
+            position -= 1
+    return found
 
 
 def _identifiers(constants: tuple[object, ...]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from jitscope.buildcache.packages import top_level
 
 _PURE_MODULES = {"abc", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "decimal", "enum"}
 _PURE_MODULES |= {"fractions", "functools", "itertools", "math", "numbers", "operator", "re", "string", "struct"}
-_PURE_MODULES |= {"textwrap", "types", "typing", "warnings"}
+_PURE_MODULES |= {"bisect", "heapq", "json", "textwrap", "types", "typing", "warnings"}
 _IMPURE = {"open", "eval", "exec", "compile", "globals", "vars", "locals", "input", "__import__", "id", "hash", "dir"}
 _IMPURE |= {"breakpoint", "load", "loadtxt", "genfromtxt", "fromfile", "memmap", "fromregex", "datetime64"}
 # Ways into the state of this process, such as its addresses. These are told by name, whatever they are looked up on.

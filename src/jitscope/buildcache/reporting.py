@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from jitscope.model.causes import REFUSED, Cause, statement
+from jitscope.model.causes import LEFT_TO, REFUSED, Cause, statement
 from jitscope.recorder import session
 
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ class Outcome:
 
     def __init__(self, quiet: bool = False) -> None:
         self._quiet = quiet
+        build = current_build()
+        self._first_cause = build.cause if build else None  # from before the cache had a say
 
     @property
     def is_wanted(self) -> bool:
@@ -37,6 +39,15 @@ class Outcome:
         """Report a refusal, whose reason completes "not cached, because". A build keeps its first."""
         if not _has_outcome("refused"):
             self._report("refused", Cause(REFUSED, reason))
+
+    def left_to(self, cache: str, outcome: str, reason: str) -> None:
+        """Report what another cache has made of a refused build, in place of the refusal."""
+        build = current_build()
+        if build is None or self._quiet:
+            return
+        build.cause = self._first_cause
+        self._report(outcome, Cause(LEFT_TO, reason, new=cache))
+        build.ours = False
 
     def _report(self, outcome: str, cause: Cause | None) -> None:
         build = current_build()

@@ -38,6 +38,7 @@ class Request(ABC):
     """
 
     key: Key
+    takes_lease = True  # so that other processes wait for this build, and do not repeat it
 
     def discovered(self, artifact: Artifact) -> Manifest:
         """The inputs that only building reveals, such as included headers, as they are now. The artifact names them."""

@@ -52,6 +52,7 @@ TRAIT_BECAME = Kind("{subject} {old} became {new}")  # a trait of a value, such 
 
 EVERY_CALL = Kind("{subject} is compiled on every call")
 REFUSED = Kind("not cached, because {subject}")
+LEFT_TO = Kind("left to {new}, because {subject}")  # a refused build, which a framework's own cache takes
 
 
 class Cause(NamedTuple):
@@ -119,7 +120,7 @@ class StoredCause(NamedTuple):
 
 
 # The kinds that can be told from their words, in the order in which they are tried.
-RECOGNISED = (REFUSED, ARGUMENT, EVERY_CALL, CHANGED_FROM, CHANGED, NEW, GONE)
+RECOGNISED = (REFUSED, LEFT_TO, ARGUMENT, EVERY_CALL, CHANGED_FROM, CHANGED, NEW, GONE)
 
 
 def read(text: str) -> StoredCause:

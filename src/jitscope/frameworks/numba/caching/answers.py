@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
@@ -38,6 +38,11 @@ class Question(ABC):
     def label(self) -> str:
         """What it is about, for messages."""
         return "an input"
+
+    @property
+    def key(self) -> Hashable:
+        """What its repeats within one process are known by."""
+        return self
 
     @abstractmethod
     def ask(self) -> Any:

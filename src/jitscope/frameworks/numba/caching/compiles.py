@@ -1,76 +1,82 @@
-"""Puts our cache in the place of Numba's for each compile."""
+"""Finds where each of Numba's compiles starts and ends, and puts our cache in the place of Numba's."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 import weakref
+from _thread import _local
 from typing import TYPE_CHECKING, Any
 
-import numba
-from numba.core import config, entrypoints, sigutils
+from numba.core import sigutils
 from numba.core.bytecode import FunctionIdentity
+from numba.core.caching import NullCache
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
-from numba.core.target_extension import current_target
 from numba.core.targetconfig import ConfigStack
 
-from jitscope.buildcache import garbage, reporting
-from jitscope.buildcache.attempt import Attempt
-from jitscope.buildcache.manifest import UntrackableError, digest
-from jitscope.buildcache.states import Failed, Hit, Refused
-from jitscope.frameworks import FRAMEWORKS
-from jitscope.frameworks.numba import definitions
-from jitscope.frameworks.numba.caching import origins, ownership, questions, switches, wrappers
+from jitscope.buildcache import reporting
+from jitscope.buildcache.states import Failed
+from jitscope.frameworks.numba.caching import fallback, origins, ownership, questions, subjects, switches, wrappers
+from jitscope.frameworks.numba.caching.builds import IS_TESTED_VERSION, Build, Compile, Helper
 from jitscope.frameworks.numba.caching.embedded import PickleObserver
 from jitscope.frameworks.numba.caching.environment import Environment
-from jitscope.frameworks.numba.caching.notices import NoticeObserver, Notices
+from jitscope.frameworks.numba.caching.notices import NoticeObserver
+from jitscope.frameworks.numba.caching.observers.addresses import AddressObserver
+from jitscope.frameworks.numba.caching.observers.callees import CalleeObserver
 from jitscope.frameworks.numba.caching.observers.lowering import LoweringObserver, note_use
 from jitscope.frameworks.numba.caching.observers.reading import ReadObserver
 from jitscope.frameworks.numba.caching.observers.templates import TypingObserver
-from jitscope.frameworks.numba.caching.request import NumbaRequest, Process
-from jitscope.frameworks.numba.caching.skipped import Skipped, SkippedCompile
+from jitscope.frameworks.numba.caching.request import Process
+from jitscope.frameworks.numba.caching.skipped import Skipped
 from jitscope.frameworks.numba.caching.subjects import Subject
 from jitscope.frameworks.numba.caching.subroutines import SubroutineObserver
 from jitscope.frameworks.numba.caching.switches import MEASURES
-from jitscope.frameworks.numba.caching.traces import Scope, Scopes, Trace
+from jitscope.frameworks.numba.caching.traces import Scopes, Trace
 
 if TYPE_CHECKING:
     from jitscope.buildcache.runtime import Runtime
     from jitscope.recorder.builds import Finish
     from jitscope.recorder.hooks import Hooks
 
-_OBSERVERS = (ReadObserver, TypingObserver, LoweringObserver, SubroutineObserver, NoticeObserver, PickleObserver)
-
-
-class _Build(Scope):
-    """The compile of a function that has entries of its own."""
-
-    trace: Trace
-    version: origins.Version
-    notices: Notices
-
-    def __init__(self, subject: Subject) -> None:
-        super().__init__(Trace(), origins.Version(subject.owner, subject.arguments), Notices())
-        self.subject = subject
-        self.attempt: Attempt[NumbaRequest] | None = None  # there is none if another thread has compiled it meanwhile
-        self.is_looking_up = False
-
-
-class _ReentryError(Exception):
-    """A look-up has led back to its own function. Its entry is then out of date, since such builds are not stored."""
+_OBSERVERS = (
+    ReadObserver,
+    TypingObserver,
+    LoweringObserver,
+    CalleeObserver,
+    SubroutineObserver,
+    AddressObserver,
+    NoticeObserver,
+    PickleObserver,
+)
 
 
 class _CacheProxy:
-    """Stands where Numba expects its own cache, which is then never read: it would hand out stale code."""
+    """Stands where Numba expects its own cache, which would hand out stale code."""
 
-    def __init__(self, compiles: Compiles, original: Any) -> None:
+    def __init__(self, scopes: Scopes, original: Any) -> None:
+        self._scopes = scopes
         self._original = original
-        self.load_overload = compiles.load_overload
-        self.save_overload = compiles.save_overload
+
+    def load_overload(self, signature: Any, _target_context: object) -> Any:
+        current = self._current()
+        return current.load(self._original, signature) if current else None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if current := self._current():
+            current.save(self._original, signature, result)
+
+    def _current(self) -> Compile[Any] | None:
+        """The compile that is asking. There is none after a fault in the hook on its start."""
+        stack = self._scopes.stack
+        return stack[-1] if stack and isinstance(stack[-1], Compile) else None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._original, name)
+
+
+class _Thread(_local):
+    stencil_call: tuple[Any, bool] | None = None  # the stencil that Python is calling, and whether with `out`
 
 
 class Compiles:
@@ -79,9 +85,8 @@ class Compiles:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._scopes = Scopes()
-        self._environment = Environment()
-        self._skipped = Skipped(runtime)
-        self._is_tested = _is_tested_version()
+        self._process = Process(self._scopes, Environment(), Skipped(runtime))
+        self._thread = _Thread()
         # The traces of helpers that failed to compile, which Numba does not try twice.
         self._helper_failures: weakref.WeakKeyDictionary[Any, dict[Any, Trace]] = weakref.WeakKeyDictionary()
         self._failed: list[Subject] = []  # within the outermost compile that is under way
@@ -91,8 +96,11 @@ class Compiles:
         hooks.wrap("numba.np.ufunc.ufuncbuilder:UFuncDispatcher._compile_core", MEASURES, self._begin_ufunc)
         hooks.wrap("numba.core.ccallback:CFunc.compile", MEASURES, self._begin_cfunc)
         wrappers.install(self._runtime, hooks)
-        if not self._is_tested:
+        if not IS_TESTED_VERSION:
             return
+        hooks.wrap("numba.stencils.stencil:StencilFunc._stencil_wrapper", MEASURES, self._generating_stencil)
+        hooks.at("numba.core.compiler:compile_ir", MEASURES, functools.partial(self._place_stencil_cache, hooks))
+        fallback.allow_missing_folders(self._runtime, hooks)
         _number_functions_uniquely()
         os.register_at_fork(after_in_child=_number_functions_uniquely)
         for observer in _OBSERVERS:
@@ -110,14 +118,14 @@ class Compiles:
 
     def _before_lasting_change(self) -> None:
         with global_compiler_lock:
-            self._environment.end_era()
-            self._skipped.catch_up()
+            self._process.environment.end_era()
+            self._process.skipped.catch_up()
 
-    # The start and end of a compile
+    # Jitted functions, ufuncs and cfuncs
 
     def _begin_jit(self, dispatcher: Any, sig: Any) -> Finish | None:
         arguments, return_type = sigutils.normalize_signature(sig)
-        subject = Subject("jit", dispatcher, tuple(arguments), return_type, dispatcher._compiler)
+        subject = subjects.Function("jit", dispatcher, tuple(arguments), return_type, dispatcher._compiler)
         if subject.arguments in dispatcher.overloads:
             self._note_call(subject, None)
             return None
@@ -127,49 +135,53 @@ class Compiles:
     def _begin_ufunc(self, dispatcher: Any, sig: Any, flags: Any, declared: Any) -> Finish:
         arguments, return_type = sigutils.normalize_signature(sig)
         self._replace_cache(dispatcher, "cache")
-        return self._begin(Subject("ufunc", dispatcher, tuple(arguments), return_type, dispatcher, flags, declared))
+        given = dispatcher.py_func, dispatcher.targetdescr, flags, declared
+        return self._begin(subjects.Kernel("ufunc", dispatcher, tuple(arguments), return_type, *given))
 
     def _begin_cfunc(self, cfunc: Any) -> Finish:
         self._replace_cache(cfunc, "_cache")
-        return self._begin(Subject("cfunc", cfunc, cfunc._sig.args, cfunc._sig.return_type, cfunc._compiler))
+        return self._begin(subjects.Function("cfunc", cfunc, cfunc._sig.args, cfunc._sig.return_type, cfunc._compiler))
 
     def _replace_cache(self, holder: Any, attribute: str) -> None:
         cache = getattr(holder, attribute)
         if not isinstance(cache, _CacheProxy):
-            setattr(holder, attribute, _CacheProxy(self, cache))
+            setattr(holder, attribute, _CacheProxy(self._scopes, cache))
 
     def _is_helper(self, subject: Subject) -> bool:
         """Whether a look-up of its caller could not ask for it: Numba has just made it, or one of its arguments."""
-        if self._scopes.trace is None:
-            return False
-        if not self._is_tested:
-            return ownership.is_own_function(subject.function)
-        if not self._scopes.can_ask_about(subject.owner):
+        scopes, is_numbas = self._scopes, ownership.is_own_function(subject.function)
+        if scopes.trace is None:
+            return bool(scopes.stack) and is_numbas and not ownership.address_of(subject.owner)
+        if not IS_TESTED_VERSION:
+            return is_numbas
+        if fallback.is_enabled(subject.owner._cache._original) and any(each.refusal for each in scopes.traces()):
+            return False  # its caller will have no look-up
+        if not scopes.can_ask_about(subject.owner):
             return True
-        return not all(map(self._scopes.knows, questions.objects_in(subject.arguments)))
+        return not all(map(scopes.knows, questions.objects_in(subject.arguments)))
 
     def _begin_helper(self, subject: Subject) -> Finish:
         failed = self._helper_failures.get(subject.owner, {}).get(subject.arguments)
         trace = failed or Trace(is_reused=ownership.is_own_function(subject.function))
-        scope = Scope(trace)
-        self._scopes.open(scope)
+        helper = Helper(subject, trace, self._runtime, self._process)
+        self._scopes.open(helper)
 
         def finish(_: object, error: BaseException | None) -> None:
-            self._scopes.close(scope)
+            self._scopes.close(helper)
+            helper.end()
             if subject.owner._compiler._failed_cache:
                 self._helper_failures.setdefault(subject.owner, {})[subject.arguments] = trace
 
         return finish
 
     def _begin(self, subject: Subject) -> Finish:
-        build = _Build(subject)
+        build = Build(subject, self._runtime, self._process)
+        build.is_bound_to_fail = any(map(subject.is_same, self._failed))
         self._scopes.open(build)
 
         def finish(_: object, error: BaseException | None) -> None:
             self._scopes.close(build)
-            if build.attempt:
-                build.attempt.end()
-                self._conclude(build, build.attempt)
+            build.end()
             if not self._scopes.stack:
                 self._failed = []
             elif error:
@@ -178,21 +190,6 @@ class Compiles:
                 self._note_call(subject, error)
 
         return finish
-
-    def _conclude(self, build: _Build, attempt: Attempt[NumbaRequest]) -> None:
-        state, version = attempt.state, build.version
-        if isinstance(state, Refused):
-            version.refusal = state.reason
-        if isinstance(state, Hit):
-            seen = state.request.observations
-            skipped = SkippedCompile(build.subject, state.request.flags, seen, self._environment, self._scopes)
-            state.result.fndesc.compile_again = skipped
-            self._skipped.add(skipped)
-            self._skipped.note_helpers(seen, state.path)
-        else:
-            self._skipped.note_helpers(build.trace.observations.values(), None)
-        tokens = (each.answer.token for each in build.trace.observations.values())
-        self._environment.era.builds.add(version.identity or digest(*filter(None, tokens)))
 
     def _note_call(self, callee: Subject, error: BaseException | None) -> None:
         """Note that the compile under way, if there is one, has asked for this version of a function."""
@@ -204,81 +201,43 @@ class Compiles:
             note_use(self._scopes, origin, callee.return_type)
             return
         question = questions.Callee(callee.owner, callee.arguments, callee.return_type, ConfigStack.top_or_none())
-        trace.note(question, questions.raised(error) if error else None, (callee.owner, callee.arguments))
+        trace.note(question, questions.raised(error) if error else None)
 
-    # Numba's cache interface
+    # Stencils that are called from Python, for which Numba has no cache to replace
 
-    def _current_build(self) -> _Build | None:
-        """The compile that is asking, unless it is a helper's."""
-        stack = self._scopes.stack
-        return stack[-1] if stack and isinstance(stack[-1], _Build) else None
-
-    def load_overload(self, _signature: object, _target_context: object) -> Any:
-        """The compile result on a hit, and None otherwise."""
-        build = self._current_build()
-        if build is None:
+    def _generating_stencil(self, stencil: Any, output: Any, *_: object) -> Finish | None:
+        if self._scopes.stack:
             return None
-        for outer in self._scopes.stack:
-            if isinstance(outer, _Build) and outer.is_looking_up and outer.subject.is_same(build.subject):
-                raise _ReentryError
-        with self._scopes.unobserved(), garbage.collected_rarely():
-            _prepare()
-        build.attempt = Attempt(self._runtime, quiet=_is_part_of_recorded_build(build.subject))
-        build.notices.start()
-        build.is_looking_up = True
-        try:
-            hit = build.attempt.look_up(lambda: self._make_request(build))
-        finally:
-            build.is_looking_up = False
-        if hit is None:
-            self._skipped.catch_up()
-            return None
-        for notice in hit.request.notices_to_show:
-            notice.show()
-        return hit.result
+        self._thread.stencil_call = stencil, output is not None
+        return lambda *_: setattr(self._thread, "stencil_call", None)
 
-    def save_overload(self, _signature: object, result: Any) -> None:
-        build = self._current_build()
-        if build and build.attempt:
-            build.attempt.store(result)
+    def _place_stencil_cache(self, hooks: Hooks, module: Any, name: str) -> None:
+        compile_ir = getattr(module, name)
 
-    def _make_request(self, build: _Build) -> NumbaRequest:
-        if not self._is_tested:
-            raise UntrackableError(f"Numba {numba.__version__} has not been tested")
-        is_outermost = not any(isinstance(each, _Build) for each in self._scopes.stack[:-1])
-        if is_outermost:
-            self._environment.read()
-        process = Process(self._scopes, self._environment, self._skipped)
-        request = NumbaRequest(build.subject, build.trace, build.version, build.notices, process)
-        request.is_bound_to_fail = any(map(build.subject.is_same, self._failed))
-        refusal = self._environment.refusal or _target_refusal(build.subject) or build.trace.refusal
-        if refusal:
-            raise UntrackableError(refusal)
-        return request
+        @functools.wraps(compile_ir)
+        def compile_or_load(*args: Any, **kwargs: Any) -> Any:
+            call, self._thread.stencil_call = self._thread.stencil_call, None
+            if call is None:
+                return compile_ir(*args, **kwargs)
+            stencil, has_output = call
+            compile_loops = functools.partial(compile_ir, *args, **kwargs)
+            subject = subjects.Stencil("stencil", stencil, tuple(args[3]), None, stencil, has_output, compile_loops)
+            return self._compile_stencil(subject)
 
+        hooks.set(module, name, compile_or_load)
 
-def _prepare() -> None:
-    """Do what a compile does before it reads anything. An error here is one that the compile would raise."""
-    config.reload_config()
-    entrypoints.init_all()
-    cpu_target.target_context.refresh()
-
-
-def _target_refusal(subject: Subject) -> str | None:
-    is_for_cpu = subject.target.target_context is cpu_target.target_context and current_target() == "cpu"
-    return None if is_for_cpu else "it is compiled for a target of the program's own"
-
-
-def _is_part_of_recorded_build(subject: Subject) -> bool:
-    """Whether the recording counts this compile toward another build, as it does with Numba's own functions."""
-    recorded = reporting.current_build()
-    is_recorded_itself = recorded is not None and recorded.state is subject.function
-    return definitions.is_numbas_own(subject.function) and not is_recorded_itself
-
-
-def _is_tested_version() -> bool:
-    (framework,) = (each for each in FRAMEWORKS if each.module == "numba")
-    return framework.is_tested(numba.__version__)
+    def _compile_stencil(self, subject: subjects.Stencil) -> Any:
+        cache = _CacheProxy(self._scopes, NullCache())
+        with global_compiler_lock:
+            finish = self._begin(subject)
+            try:
+                result = cache.load_overload(subject.arguments, None)
+                if result is None:
+                    result = subject.compile_loops()
+                    cache.save_overload(subject.arguments, result)
+            finally:
+                finish(None, None)
+        return result
 
 
 def _number_functions_uniquely() -> None:

@@ -11,21 +11,21 @@ import inspect
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-import numpy
 from numba.core import types, utils
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 from numba.core.registry import cpu_target
 from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
+from numba.stencils.stencil import StencilFunc
 
 from jitscope.buildcache import classes
+from jitscope.buildcache.manifest import digest
 from jitscope.buildcache.packages import full_name, shortened
-from jitscope.frameworks.numba.caching import ownership, tables
+from jitscope.frameworks.numba.caching import ownership, pointers, stencils, tables
 from jitscope.frameworks.numba.caching.tokens import NumbaTokens
 from jitscope.recorder.values import cells_of
 
-_MAX_CONSTANT_BYTES = 10**6  # past this, Numba puts an array's address into the code
 _PLAIN_CALLABLES = (FunctionType, MethodType, functools.partial)
 
 _plain_types: dict[int, str] = {}  # the tokens of types that name no object, by the number that Numba gives each
@@ -35,8 +35,7 @@ class Description(NumbaTokens):
     """Gives tokens, and collects the objects that they only name. `label` is what a refusal would blame."""
 
     def __init__(self, label: str) -> None:
-        super().__init__()
-        self._where = label
+        super().__init__(label)
         self.objects: list[Any] = []  # in the order in which they were met
         self.to_walk: list[Any] = []  # those whose code the compiler may run, in ways that cannot be repeated
         self.typed_functions: list[Any] = []  # those that came as a type, which holds their templates
@@ -45,15 +44,16 @@ class Description(NumbaTokens):
         self.objects.append(subject)
         return shortened(name)
 
+    def module_token(self, module: ModuleType) -> str:
+        token = f"module {module.__name__}"
+        return token if ownership.is_own_module(module.__name__) else self.reach(module, token)
+
     def special(self, value: Any) -> str | None:
         token = super().special(value)
         if token:
             return token
-        if isinstance(value, numpy.ndarray) and value.nbytes > _MAX_CONSTANT_BYTES:
-            return self.refuse("is a large global array, whose address differs from run to run")
         if isinstance(value, ModuleType):
-            is_own = ownership.is_own_module(value.__name__)
-            return f"module {value.__name__}" if is_own else self.reach(value, f"module {value.__name__}")
+            return self.module_token(value)
         if callable(value) and (address := ownership.address_of(value)):
             return ".".join(address)
         if isinstance(value, type):
@@ -66,7 +66,13 @@ class Description(NumbaTokens):
             return self._ufunc_token(value)
         if isinstance(value, _Intrinsic):
             return self.reach(value, "intrinsic ") + self.token(value._defn)
-        return self._instance_token(value)
+        if isinstance(value, StencilFunc):
+            return self.reach(value, "stencil ") + self.token(stencils.content_of(value))
+        return self._pointer_token(value) or self._instance_token(value)
+
+    def jitclass_token(self, cls: Any) -> str:
+        self.objects.append(cls)
+        return super().jitclass_token(cls)
 
     def type_token(self, numba_type: Any) -> str:
         code = vars(numba_type).get("_code")
@@ -75,6 +81,8 @@ class Description(NumbaTokens):
         named_before = len(self.objects) + len(self.typed_functions)
         if type(numba_type) is types.Function:
             self.typed_functions.append(numba_type.typing_key)
+        if type(numba_type) in (types.ClassType, types.DeferredType):  # each of which is one of a kind
+            self.objects.append(numba_type)
         if not ownership.is_own_class(type(numba_type)):  # whose methods and boxing may call what it holds
             self.to_walk += [each for each in vars(numba_type).values() if type(each) in _PLAIN_CALLABLES]
         token = super().type_token(numba_type)
@@ -91,8 +99,9 @@ class Description(NumbaTokens):
     def _function_token(self, function: FunctionType) -> str:
         token = self.reach(function, full_name(function))
         if ownership.is_own_function(function):  # whose reads are not observed, so its closure counts here
-            token += f"@{function.__code__.co_firstlineno}"
-            return token + self.tokens(function.__defaults__, *cells_of(function).values())
+            code, defaults = function.__code__, (function.__defaults__, function.__kwdefaults__)
+            token += f"@{code.co_firstlineno} {digest(code.co_linetable)}"
+            return token + self.tokens(defaults, *cells_of(function).values(), ownership.overloads_of(function))
         if "_numba_type_" in vars(function):
             self.to_walk.append(function)
         return token
@@ -122,14 +131,25 @@ class Description(NumbaTokens):
             self.to_walk.append(inline)
         declared = None if dispatcher._can_compile else dispatcher.nopython_signatures
         token = self.reach(dispatcher, "jitted ") + self.tokens(dispatcher.py_func, inline, declared)
+        if ownership.is_own_function(dispatcher.py_func):  # whose compile may be a helper's, and not a `Callee`
+            token += self.token(dispatcher.targetoptions)
         return token + self.parameters_token(dispatcher._compiler.pysig)
 
     def _ufunc_token(self, ufunc: Any) -> str:
-        if not ufunc._frozen:
-            return self.refuse("is a ufunc without declared signatures, which gains loops as it is used")
         kernels = ufunc._dispatcher
         token = self.reach(ufunc, "ufunc ") + self.reach(kernels, full_name(kernels.py_func))
-        return token + self.tokens(list(kernels.overloads), ufunc.ufunc.identity, ufunc.ufunc.signature)
+        declared = list(kernels.overloads) if ufunc._frozen else None
+        return token + self.tokens(declared, ufunc.ufunc.nin, ufunc.ufunc.identity, ufunc.ufunc.signature)
+
+    def _pointer_token(self, value: Any) -> str | None:
+        """The token of something that compiled code only has the address of. See `observers.addresses`."""
+        if pointers.is_shared_array(value) and ownership.is_own_class(type(value)):
+            layout = value.shape, value.strides, value.flags.writeable, value.flags.aligned
+            return self.reach(value, f"a shared {type(value).__name__} ") + self.tokens(value.dtype, layout)
+        if pointers.is_ffi(value):
+            return "ffi"
+        kind = pointers.type_of_c_function(value) or pointers.signature_of_callback(value)
+        return None if kind is None else self.reach(value, "a C function ") + self.token(kind)
 
     def _instance_token(self, value: Any) -> str | None:
         """The token of an object that the compiler can only use through an extension."""

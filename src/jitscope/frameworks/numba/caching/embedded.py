@@ -19,7 +19,7 @@ from numba.core import serialize
 
 from jitscope.buildcache import bytecode
 from jitscope.buildcache.packages import module_of, named
-from jitscope.frameworks.numba.caching import ownership
+from jitscope.frameworks.numba.caching import ownership, pointers
 from jitscope.frameworks.numba.caching.pickling import IDENTITIES, Table
 from jitscope.frameworks.numba.caching.switches import MEASURES
 
@@ -93,11 +93,14 @@ def _is_programs_raise(value: Any) -> bool:
 
 
 class _CopyFinder(cloudpickle.Pickler):  # type: ignore[misc]
-    """Finds whether a pickle would hold a copy of a foreign function or class, and not just its name."""
+    """Finds whether a pickle would hold a copy of a shared array, or of a foreign function or class."""
 
     has_found = False
 
     def persistent_id(self, value: Any) -> int | None:
+        if pointers.is_shared_array(value):
+            self.has_found = True
+            return 0
         if not isinstance(value, IDENTITIES):
             return None
         module = module_of(value)

@@ -20,10 +20,12 @@ from jitscope.buildcache import toolchain
 from jitscope.buildcache.manifest import Input, Manifest, digest
 from jitscope.buildcache.packages import top_level
 from jitscope.buildcache.patches import Patches, Scan, patches_in
-from jitscope.buildcache.walker import ABSENT
+from jitscope.buildcache.tokens import ABSENT
 from jitscope.frameworks.numba.caching import ownership, switches
+from jitscope.frameworks.numba.caching.answers import Walk
 from jitscope.frameworks.numba.caching.tables import GeneralRows
 from jitscope.frameworks.numba.caching.tokens import option_text
+from jitscope.frameworks.numba.caching.traces import Trace
 
 _NO_EFFECT = ("CACHE_", "DEBUG_CACHE", "CUDA_", "COLOR_SCHEME", "THREADING_LAYER")
 # With these set, the user wants to watch the compile itself.
@@ -67,7 +69,7 @@ class Environment:
     def __init__(self) -> None:
         self.era = Era({}, "")
         self.manifest: Manifest = {}
-        self.extensions: list[tuple[Any, Any]] = []  # each patch or general row, with where it is; to be walked
+        self.extensions = Trace()  # the walks of the patches and of the general rows
         self.refusal: str | None = None
         self._patches = Patches(_is_compilers, _is_patcher)
         self._general_rows = GeneralRows()
@@ -78,8 +80,9 @@ class Environment:
         if any(self._differences(self.era.scans, scans)):
             self.end_era()
         self.era.scans = scans
-        placed = [*patches_in(scans.values()).items(), *self._general_rows.find()]
-        self.extensions = [(extension, place) for place, extension in placed]
+        self.extensions = Trace()
+        for place, extension in [*patches_in(scans.values()).items(), *self._general_rows.find()]:
+            self.extensions.ask_once(Walk((extension, place)))
         self._constants = {}
         self.refusal = _diagnostics_refusal()
         self.manifest = _settings() | _toolchain()

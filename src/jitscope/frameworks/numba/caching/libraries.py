@@ -13,6 +13,7 @@ from numba.core.registry import cpu_target
 
 from jitscope.buildcache.manifest import UntrackableError
 from jitscope.buildcache.request import UnusableEntryError
+from jitscope.frameworks.numba.caching import symbols
 from jitscope.model.causes import Cause, Kind, statement
 
 _NO_SYMBOL = Kind("the symbol `{subject}` has not been given to LLVM")
@@ -32,14 +33,16 @@ class Code(NamedTuple):
     imported: list[str]  # the symbols that it needs from the process
     recursive: list[str]  # the functions that it calls through a pointer, as other versions of itself are called
     environments: list[str]
+    addresses: list[str]  # the variables that `symbols` binds
 
 
 def pack(library: Any) -> Code:
     """Raises `UntrackableError` if the code can only run in this process."""
-    if library.has_dynamic_globals:
-        raise UntrackableError("its code holds an address: of a global array, a pointer or a function object")
+    addresses = library._dynamic_globals
+    if not all(each.startswith(symbols.PREFIX) for each in addresses):
+        raise UntrackableError("its code holds an address that cannot be traced to a global or a closure's variable")
     name, _, (machine_code, bitcode) = library.serialize_using_object_code()
-    code = Code(name, machine_code, bitcode, [], [], [], [])
+    code = Code(name, machine_code, bitcode, [], [], [], [], addresses)
     for function in library._final_module.functions:
         if function.is_declaration:
             code.imported.append(function.name)
@@ -50,7 +53,7 @@ def pack(library: Any) -> Code:
             code.recursive.append(variable.name.removeprefix(RuntimeLinker.PREFIX))
         elif variable.name.startswith(_ENVIRONMENT):
             code.environments.append(variable.name)
-        elif variable.is_declaration:
+        elif variable.is_declaration and variable.name not in addresses:
             code.imported.append(variable.name)
     if not library.codegen._rtlinker._defined.issuperset(code.recursive):
         raise UntrackableError("it is mutually recursive")
@@ -70,6 +73,8 @@ def load(code: Code) -> Any:
     for symbol in code.imported:
         if not _is_in_process(symbol):
             raise UnusableEntryError(Cause(_NO_SYMBOL, symbol))
+    if not all(map(symbols.give_to_llvm, code.addresses)):
+        raise UnusableEntryError(statement("it was built for another pointer or array"))
     if any(name not in linker._defined and name not in code.exported for name in code.recursive):
         raise UnusableEntryError(statement("the version of itself that it calls has been built anew"))
     if code.recursive:
@@ -98,6 +103,7 @@ class _LoadedLibrary(JITCodeLibrary):  # type: ignore[misc]
         library.__class__ = cls
         library._empty_module = vars(library).pop("_final_module")  # which stands for the machine code in the engine
         library._exported = code.exported
+        library._dynamic_globals = code.addresses
         library._compiled_object = code.machine_code
         library._disable_inspection = False
 
@@ -114,7 +120,7 @@ def normalized_ir(code: Code) -> list[str]:
     lines = []
     for line in str(llvm.parse_bitcode(code.bitcode)).splitlines():
         is_code_or_data = line.startswith((" ", "@"))
-        holds_names = "pickle" in line or "missing Environment" in line
+        holds_names = any(each in line for each in ("pickle", "missing Environment", symbols.PREFIX))
         if is_code_or_data and not holds_names:
             lines.append(_IR_NAME.sub("", line))
     return sorted(lines)

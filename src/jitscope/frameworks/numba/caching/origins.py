@@ -27,6 +27,7 @@ class Version:
         self.identity: str | None = None  # a digest of all that went into it, once that is known
         self.inputs: Manifest = {}  # those that have names
         self.refusal: str | None = None
+        self.is_in_numbas_cache = False
 
     def refusal_of_callers(self, name: str) -> str:
         """Why a caller cannot be cached, if this version has no identity."""

@@ -11,7 +11,9 @@ from typing import Any
 
 import numba
 from numba.core import types
+from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
+from numba.core.registry import cpu_target
 from numba.core.typing import templates
 
 from jitscope.buildcache.packages import is_standard, module_of, named, top_level, without_hooks
@@ -55,6 +57,15 @@ def is_own_function(function: Any) -> bool:
     return getattr(sys.modules.get(module), "__dict__", None) is function.__globals__
 
 
+def is_own_callable(value: Any) -> bool:
+    """Whether it is an own function, or a dispatcher or an intrinsic that is made of one."""
+    if isinstance(value, Dispatcher):
+        value = value.py_func
+    elif isinstance(value, _Intrinsic):
+        value = value._defn
+    return type(value) is FunctionType and is_own_function(value)
+
+
 def is_numbas_file(file: str) -> bool:
     return file.startswith(_NUMBAS_FOLDER) and "tests" not in file.removeprefix(_NUMBAS_FOLDER).split(os.sep)
 
@@ -85,6 +96,10 @@ def is_type(value: Any) -> bool:
     return types.Type in type(value).__mro__
 
 
+def is_jitclass(value: Any) -> bool:
+    return type(value).__name__ == "JitClassType"
+
+
 # Registrations
 
 
@@ -103,6 +118,14 @@ def is_overload(template: Any) -> bool:
     return hasattr(template, "_overload_func")
 
 
+def overloads_of(function: Any) -> list[Any]:
+    """The functions that are registered with `overload` for a function."""
+    function_type = cpu_target.typing_context._lookup_global(function)
+    if type(function_type) is not types.Function:
+        return []
+    return [template._overload_func for template in function_type.templates if is_overload(template)]
+
+
 def is_jitable(template: Any) -> bool:
     """Whether an overload comes from `register_jitable`, and so does nothing but return the function itself."""
     return _is_made_by(template._overload_func, "register_jitable")
@@ -119,7 +142,7 @@ def holds_foreign_code(value: Any, depth: int = _MAX_DEPTH) -> bool:
     if callable(value) and not isinstance(value, type) and not is_own_class(type(value)):
         return True
     if isinstance(value, type) and not is_own_class(value) and not _is_generated_template(value):
-        return type(value).__name__ != "JitClassType"  # which matters only to the builds that meet it
+        return not is_jitclass(value)  # which matters only to the builds that meet it
     return depth > 0 and any(holds_foreign_code(part, depth - 1) for part in _parts(value))
 
 

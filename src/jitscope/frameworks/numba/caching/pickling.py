@@ -6,7 +6,7 @@ import importlib
 import io
 import pickle
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba.core import types
 from numba.core.dispatcher import Dispatcher
@@ -16,10 +16,18 @@ from numba.core.registry import cpu_target
 from jitscope.buildcache.manifest import UntrackableError
 from jitscope.buildcache.packages import module_of, named, without_hooks
 from jitscope.frameworks.numba.caching import ownership
+from jitscope.frameworks.numba.caching.tokens import IDENTITY_IN_NAME
 from jitscope.recorder.faults import is_interruption
 
 # What means something only as that very object.
 IDENTITIES = (type, FunctionType, ModuleType, Dispatcher, _Intrinsic)
+_UNIQUE_TYPES = (types.ClassType, types.DeferredType, types.UndefinedFunctionType)
+
+
+class Itself(NamedTuple):
+    """Holds an object that must not be copied, such as an array whose address matters."""
+
+    value: Any
 
 
 class Table:
@@ -62,13 +70,37 @@ class Pickler(pickle.Pickler):
     def persistent_id(self, value: Any) -> Any:
         if id(value) in self._numbers:
             return self._numbers[id(value)]
+        if type(value) is str:
+            return self._template_of(value)
         if isinstance(value, ModuleType) and ownership.is_own_module(value.__name__):
             return value.__name__, None
         return ownership.address_of(value) if callable(value) else None
 
+    def _template_of(self, text: str) -> list[Any] | None:
+        """A type's name in parts, if it holds the identities of known objects. Types may be compared by their names."""
+        if "#" not in text and " at 0x" not in text:
+            return None
+        parts: list[Any] = IDENTITY_IN_NAME.split(text)
+        for position in range(1, len(parts), 2):
+            parts[position] = self._known_identity(parts[position]) or parts[position]
+        return parts if any(type(each) is tuple for each in parts) else None
+
+    def _known_identity(self, digits: str) -> tuple[int, str] | None:
+        """The number of the object whose identity this is, and the format in which it is written."""
+        if int(digits, 16) in self._numbers:
+            return self._numbers[int(digits, 16)], "x"
+        if digits.isdecimal() and int(digits) in self._numbers:
+            return self._numbers[int(digits)], "d"
+        return None
+
     def reducer_override(self, value: Any) -> Any:
-        if type(value) is types.Function:  # whose templates are classes without a name
+        kind = type(value)
+        if kind is types.Function:  # whose templates are classes without a name
             return _function_type, (value.typing_key,)
+        if kind is types.ExternalFunctionPointer:  # likewise
+            return kind, (value.sig, value.get_pointer, value.cconv)
+        if kind in _UNIQUE_TYPES or (kind is Itself and id(value.value) not in self._numbers):
+            raise UntrackableError("it reaches a class, a function or an array in a way that cannot be followed")
         is_ours_or_pythons = module_of(value).startswith(("jitscope.", "builtins"))
         if isinstance(value, IDENTITIES) and not is_ours_or_pythons:
             name = getattr(value, "__qualname__", value.__name__)
@@ -84,9 +116,17 @@ class Unpickler(pickle.Unpickler):
     def persistent_load(self, reference: Any) -> Any:
         if isinstance(reference, int):
             return self._table.objects[reference]
+        if isinstance(reference, list):
+            return "".join(map(self._text_of, reference))
         module, name = reference
         imported = importlib.import_module(module)
         return imported if name is None else without_hooks(named(module, name))
+
+    def _text_of(self, part: str | tuple[int, str]) -> str:
+        if isinstance(part, str):
+            return part
+        number, form = part
+        return format(id(self._table.objects[number]), form)
 
 
 def _function_type(key: Any) -> Any:

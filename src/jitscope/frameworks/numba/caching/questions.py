@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import builtins
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -16,7 +16,8 @@ from numba.core.targetconfig import ConfigStack
 from jitscope.buildcache import bytecode
 from jitscope.buildcache.manifest import Input, digest
 from jitscope.buildcache.packages import full_name, shortened
-from jitscope.buildcache.walker import ABSENT, text_of
+from jitscope.buildcache.tokens import ABSENT, text_of
+from jitscope.buildcache.walker import global_label, global_value
 from jitscope.frameworks.numba.caching import origins
 from jitscope.frameworks.numba.caching.answers import NOTHING, Answer, Question, Walk, described
 from jitscope.frameworks.numba.caching.descriptions import Description
@@ -91,11 +92,10 @@ class Global(Read):
 
     @property
     def label(self) -> str:
-        module = self.function.__globals__.get("__name__", "__main__")
-        return f"{module}.{self.name}".removeprefix("__main__.")
+        return global_label(self.function, self.name)
 
     def ask(self) -> Any:
-        return self.function.__globals__.get(self.name, vars(builtins).get(self.name, ABSENT))
+        return global_value(self.function, self.name)
 
     def bind(self, value: Any) -> None:
         _bind_in(self.function.__globals__, self.name, value)
@@ -156,10 +156,10 @@ def raised(error: BaseException) -> Raised:
     return Raised(f"raised {type(error).__name__} {wanted}")
 
 
-def _outcome(call: Callable[[], Any], flags: Any) -> Any:
+def outcome(call: Callable[[], Any], flags: Any) -> Any:
     """What a call gives in a compile with these flags."""
     try:
-        with ConfigStack().enter(flags):
+        with ConfigStack().enter(flags) if flags is not None else nullcontext():
             return call()
     except Exception as error:
         if is_interruption(error):
@@ -176,8 +176,12 @@ class Callee(Question):
     return_type: Any
     flags: Any  # of the caller, some of which a new version inherits
 
+    @property
+    def key(self) -> Hashable:
+        return self.owner, self.arguments
+
     def ask(self) -> Any:
-        return _outcome(self._version, self.flags)
+        return outcome(self._version, self.flags)
 
     def _version(self) -> Any:
         is_needed = origins.result_of(self.owner, self.arguments) is None
@@ -209,12 +213,19 @@ class TemplateCall(Question):
     kws: dict[str, Any]
     flags: Any
 
+    @property
+    def key(self) -> Hashable:
+        """Equal types may differ, as literals of 1 and of True do."""
+        description = Description("an argument")
+        token = description.tokens(self.args, self.kws)
+        return self.template, token, *map(id, description.objects), repr(self.flags)
+
     @abstractmethod
     def _call(self, template: Any) -> Any:
         """Put the question to an instance of the template."""
 
     def ask(self) -> Any:
-        return _outcome(lambda: self._call(self.template(cpu_target.typing_context)), self.flags)
+        return outcome(lambda: self._call(self.template(cpu_target.typing_context)), self.flags)
 
     def answer(self, value: Any) -> Answer:
         if isinstance(value, Raised):

@@ -60,15 +60,16 @@ def _cost_models(found: Iterable[Any]) -> list[Any]:
 class Templates(Question):
     """The foreign templates that type a call of a function or an operator, with their places among all."""
 
-    key: Any
+    function: Any
 
     def ask(self) -> Any:
         context = cpu_target.typing_context
-        global_type = context._lookup_global(self.key)
+        global_type = context._lookup_global(self.function)
         found = list(getattr(global_type, "templates", ()))
-        found += map(type, context._functions.get(self.key, ()))
+        found += map(type, context._functions.get(self.function, ()))
         foreign = [(position, template) for position, template in enumerate(found) if is_foreign(template)]
-        is_usual = global_type is None or type(global_type) is types.Function or _is_own_pair(self.key, global_type)
+        is_function = global_type is None or type(global_type) is types.Function
+        is_usual = is_function or _is_own_pair(self.function, global_type)
         return foreign, None if is_usual else global_type
 
     def answer(self, value: Any) -> Answer:
@@ -78,7 +79,7 @@ class Templates(Question):
         found = [template for _, template in foreign]
         unobserved = [template for template in found if not ownership.is_own_function(without_hooks(template.apply))]
         rows = [unusual_type, *(_row(*each) for each in foreign)]
-        return _listing(f"the overloads of {_key_name(self.key)}", rows, unobserved + _cost_models(found))
+        return _listing(f"the overloads of {_key_name(self.function)}", rows, unobserved + _cost_models(found))
 
 
 def _is_own_pair(key: Any, global_type: Any) -> bool:
@@ -123,13 +124,13 @@ class Lowerings(Question):
     """
 
     table: str  # an attribute of the target context
-    key: Any
+    name: Any  # a function or an attribute's name, where the table has such keys
     kinds: tuple[type, ...]
 
     def ask(self) -> Any:
         selector = getattr(cpu_target.target_context, self.table)
         if self.table in _TABLES_OF_SELECTORS:
-            selector = selector.get(self.key)
+            selector = selector.get(self.name)
         if selector is None:
             return []
         return [row for row in foreign_lowerings(selector) if self._may_match(row[0])]
@@ -141,7 +142,7 @@ class Lowerings(Question):
     def answer(self, value: Any) -> Answer:
         if not value:
             return NOTHING
-        what = _key_name(self.key) if self.key is not None else self.table.strip("_")
+        what = _key_name(self.name) if self.name is not None else self.table.strip("_")
         return _listing(f"the lowerings of {what}", value)
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import pickle
+from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from numba.core import compiler, types
+from numba.core import compiler
 
 from jitscope.buildcache.manifest import UNNAMED, Input, Manifest, UntrackableError, changes, digest, digest_of
 from jitscope.buildcache.request import Key, Request, UnusableEntryError
@@ -16,11 +16,10 @@ from jitscope.buildcache.store import Artifact
 from jitscope.frameworks.numba.caching import embedded, environment, libraries, origins, ownership, results
 from jitscope.frameworks.numba.caching.answers import Answer, Question, Walk, described
 from jitscope.frameworks.numba.caching.descriptions import Description
-from jitscope.frameworks.numba.caching.pickling import Pickler, Table, Unpickler
+from jitscope.frameworks.numba.caching.listing import Listing
 from jitscope.frameworks.numba.caching.questions import Lines, Raised, Source
 from jitscope.frameworks.numba.caching.traces import Observation, Trace
 from jitscope.model.causes import statement
-from jitscope.recorder.faults import is_interruption
 
 if TYPE_CHECKING:
     from jitscope.frameworks.numba.caching.notices import Notice, Notices
@@ -47,7 +46,7 @@ class _Payload(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Given(Question):
-    """What Numba is given to compile. Every trace starts with this."""
+    """What Numba is given to compile. Every entry starts with this."""
 
     subject: Subject
 
@@ -59,97 +58,66 @@ class _Given(Question):
         description = Description("an argument")
         description.objects.append(subject.owner)
         token = description.tokens(subject.function, subject.arguments, subject.return_type)
-        options = description.tokens(subject.locals, subject.pipeline)
+        definition = description.tokens(subject.definition, subject.pipeline)
         if subject.pipeline is not compiler.Compiler:
             description.to_walk.append(subject.pipeline)
-        return described(description, token, {f"the locals and the pipeline of {subject.name}": Input(digest(options))})
-
-
-class _Listing:
-    """A trace's answers in the form that is stored and compared, with their objects as numbers."""
-
-    def __init__(self, observations: list[Observation]) -> None:
-        self.table = Table()
-        self.observations: list[Observation] = []
-        self.digests: list[str] = []
-        self.inputs: Manifest = {}
-        for observation in observations:
-            self.add(observation)
-
-    def add(self, observation: Observation) -> str:
-        answer = observation.answer
-        numbers = [self.table.add(each) for each in answer.objects]
-        self.observations.append(observation)
-        self.digests.append(digest(answer.token, str(numbers)) if answer.token else "")
-        for label, each in answer.inputs.items():
-            self.inputs.setdefault(label, each)
-        return self.digests[-1]
-
-
-def _ask_next(questions: Unpickler) -> Observation | None:
-    """None if the question makes no sense in this process, as when one of the program's types no longer loads."""
-    try:
-        question, is_in_helper = questions.load()
-    except Exception as error:
-        if is_interruption(error):
-            raise
-        return None
-    value = question.ask()
-    return Observation(question, value, question.answer(value), is_in_helper)
+        return described(description, token, {f"the definition of {subject.name}": Input(digest(definition))})
 
 
 class NumbaRequest(Request):
-    """A compile of one signature, which fills `trace`. Its result is Numba's `CompileResult`."""
+    """A compile of one signature, which fills `trace`. Its result is Numba's `CompileResult`.
 
-    def __init__(
-        self, subject: Subject, trace: Trace, version: origins.Version, notices: Notices, process: Process
-    ) -> None:
+    `known` takes the questions that can be asked before anything is compiled.
+    """
+
+    def __init__(self, subject: Subject, trace: Trace, known: Trace, process: Process) -> None:
         self.flags = subject.flags()
-        self.notices_to_show: list[Notice] = []  # on a hit
         # Numba does not remember most failures. Asking again for each entry, at each depth of a call, would never end.
         self.is_bound_to_fail = False
         self._subject = subject
         self._trace = trace
-        self._version = version
-        self._notices = notices
         self._process = process
 
-        given = self._start_trace()
-        self._known = list(trace.observations.values())
-        self._listing = _Listing(self._known)  # of the latest look-up, or of the compile
+        known.ask(_Given(subject))
+        given = next(iter(known.observations.values())).answer
+        self._ask_first(known, given)
+        known.inherit(process.environment.extensions)
+        if self.flags.force_pyobject:
+            known.refuse("it uses object mode")
+        if known.refusal:
+            raise UntrackableError(known.refusal)
+
+        self._known = dict(known.observations)
+        self._listing = self._start_listing()  # of the latest look-up, or of the compile
         self._modules: list[str] = []
         flags = {name: value for name, value in self.flags.values().items() if name != "inline"}
         self._flags = environment.options("flag ", flags)
         manifest = self._listing.inputs | self._flags | process.environment.manifest
         self.key = Key("numba", subject.name, digest(subject.kind, given.token), manifest)
 
-    def _start_trace(self) -> Answer:
-        """Ask what can be asked before anything is compiled. Returns the answer about the function and its types."""
-        trace, function = self._trace, self._subject.function
-        trace.ask(_Given(self._subject))
-        if not ownership.is_own_function(function):
-            trace.read(function)
-        for extension in self._process.environment.extensions:
-            trace.ask(Walk(extension))
-        if self.flags.force_pyobject:
-            trace.refuse("it uses object mode")
-        return next(iter(trace.observations.values())).answer
+    @abstractmethod
+    def _ask_first(self, known: Trace, given: Answer) -> None:
+        """Add to what is known before the compile."""
+
+    @abstractmethod
+    def _notices_to_store(self) -> list[Notice]:
+        """The warnings that a hit is to show."""
+
+    @abstractmethod
+    def _take_in(self, library: Any, parts: results.Parts) -> None:
+        """Leave the callers of a loaded library what the compile would have left them."""
 
     @property
     def observations(self) -> list[Observation]:
         return self._listing.observations
 
+    def _start_listing(self) -> Listing:
+        return Listing(self._subject.arguments, self._known.values())
+
     def _manifest(self) -> Manifest:
         """What the listing adds to the key."""
         rest = Input(digest(*filter(None, self._listing.digests)), "a type, an extension or a callee")
         return self._listing.inputs | self._process.environment.constants(self._modules) | {UNNAMED: rest}
-
-    def _name_version(self, pickles: Iterable[bytes]) -> None:
-        """Tell the callers what they link. Builds that are otherwise equal may differ in their embedded pickles."""
-        answers = filter(None, self._listing.digests)
-        options = {f"the options of {self.key.name}": Input(digest_of(self._flags))}
-        self._version.identity = digest(self.key.slot, digest_of(self.key.manifest), *answers, *sorted(pickles))
-        self._version.inputs = self._listing.inputs | options
 
     # Looking up
 
@@ -162,21 +130,18 @@ class NumbaRequest(Request):
             return {}
         payload = pickle.loads(artifact.payload)
         self._modules = payload.modules
-        self._listing = listing = _Listing(self._known)
+        self._listing = listing = self._start_listing()
         if listing.digests != payload.answers[: len(self._known)]:
             return {}
         self._process.environment.constants(payload.modules)
-        questions = Unpickler(io.BytesIO(payload.questions), listing.table)
+        expected_answers = payload.answers[len(self._known) :]
         with self._process.scopes.unobserved():
-            for expected in payload.answers[len(self._known) :]:
-                observation = _ask_next(questions)
-                if observation is None:
-                    return {}
+            for expected, observation in zip(expected_answers, listing.ask_again(payload.questions), strict=False):
                 is_same = listing.add(observation) == expected and not observation.answer.refusal
                 if not is_same or self._process.skipped.differs_from_helper(observation):
                     self.is_bound_to_fail = isinstance(observation.value, Raised)
                     return {}
-        return self._manifest()
+        return self._manifest() if listing.digests == payload.answers else {}
 
     def load(self, artifact: Artifact) -> results.LoadedResult:
         payload = pickle.loads(artifact.payload)
@@ -184,12 +149,10 @@ class NumbaRequest(Request):
         if not embedded.can_bind(parts.pickles):
             raise UnusableEntryError(statement("its entry holds classes or lines of another build"))
         library = libraries.load(payload.code)
-        origins.mark(library, self._version)
         embedded.bind(parts.pickles)
         result = results.rebuild(parts, library, self._subject.function)
         self._subject.use_options_up()
-        self._name_version(parts.pickles)
-        self.notices_to_show = parts.notices
+        self._take_in(library, parts)
         return result
 
     # Storing
@@ -200,58 +163,106 @@ class NumbaRequest(Request):
             raise UntrackableError(trace.refusal)
         if result.objectmode or result.lifted:
             raise UntrackableError("it uses object mode")
-        self._check_walks()
-        if self._notices.given or self.flags.debuginfo:
-            self._add_lines()
-        questions = self._list_trace()
+        notices = self._notices_to_store()
+        _check_walks((self._known | trace.observations).values())
+
+        self._listing = listing = self._start_listing()
+        questions = listing.write(each for key, each in trace.observations.items() if key not in self._known)
         code = libraries.pack(result.library)
-
-        self._name_version(trace.pickles)
-        if isinstance(result.signature.return_type, types.Generator):  # whose callers can be stored
-            raise UntrackableError("it is a generator, which Numba cannot call from new code once it has been stored")
-
-        table = self._listing.table
-        parts = results.Parts(
-            descriptor=results.descriptor_of(result),
-            signature=result.signature,
-            constants=results.constants_of(code),
-            pickles=embedded.movable(trace.pickles, table),
-            notices=self._notices.to_store(trace.notices),
-        )
+        self._note_packed()
+        parts = results.parts_of(result, code, embedded.movable(trace.pickles, listing.table), notices)
         self._modules = self._process.environment.modules()
-        payload = _Payload(self._modules, self._listing.digests, questions, code, table.dumps(parts))
+        payload = _Payload(self._modules, listing.digests, questions, code, listing.table.dumps(parts))
         signature = ", ".join(map(str, self._subject.arguments))
         return Artifact(pickle.dumps(payload), {"signature": f"({signature})"})
+
+    def _note_packed(self) -> None:
+        """Called once the code and the trace are fit to be stored, with a caller if not by themselves."""
 
     def built_with(self, artifact: Artifact) -> Manifest:
         return self._manifest()
 
-    def _check_walks(self) -> None:
-        """Code that has changed what it can reach, such as by keeping count, would not do so on a hit."""
-        for question, value, answer, _ in self._trace.observations.values():
-            if not isinstance(question, Walk):
-                continue
-            now = question.answer(value)
-            if now.token != answer.token:
-                changed = changes(dict(answer.inputs), dict(now.inputs))
-                what = changed[0] if changed else f"{question.label} changed"
-                raise UntrackableError(f"{what} during the build, or since a helper was compiled with it")
+    def is_same(self, stored: Artifact, fresh: Artifact) -> bool:
+        first, second = (libraries.normalized_ir(pickle.loads(each.payload).code) for each in (stored, fresh))
+        return first == second
+
+
+def _check_walks(observations: Iterable[Observation]) -> None:
+    """Code that has changed what it can reach, such as by keeping count, would not do so on a hit."""
+    for question, value, answer, _ in observations:
+        if not isinstance(question, Walk):
+            continue
+        now = question.answer(value)
+        if now.token != answer.token:
+            changed = changes(dict(answer.inputs), dict(now.inputs))
+            what = changed[0] if changed else f"{question.label} changed"
+            raise UntrackableError(f"{what} during the build, or since a helper was compiled with it")
+
+
+class FunctionRequest(NumbaRequest):
+    """A function that its callers know by its version's identity."""
+
+    def __init__(
+        self, subject: Subject, trace: Trace, version: origins.Version, notices: Notices, process: Process
+    ) -> None:
+        self.notices_to_show: list[Notice] = []  # on a hit
+        self._version = version
+        self._notices = notices
+        super().__init__(subject, trace, trace, process)
+
+    def _ask_first(self, known: Trace, given: Answer) -> None:
+        is_read_now = self._subject.kind != "stencil"  # whose kernel was read when it was defined
+        if is_read_now and not ownership.is_own_function(self._subject.function):
+            known.read(self._subject.function)
+
+    def _notices_to_store(self) -> list[Notice]:
+        if self._notices.given or self.flags.debuginfo:
+            self._add_lines()
+        return self._notices.to_store(self._trace.notices)
 
     def _add_lines(self) -> None:
         for question, *_ in list(self._trace.observations.values()):
             if isinstance(question, Source):
                 self._trace.ask_once(Lines(question.function))
 
-    def _list_trace(self) -> bytes:
-        """List the compile's answers, and return its questions. Each may only name objects from before it."""
-        self._listing = listing = _Listing(self._known)
-        file = io.BytesIO()
-        pickler = Pickler(file, listing.table)
-        for observation in list(self._trace.observations.values())[len(self._known) :]:
-            pickler.dump((observation.question, observation.is_in_helper))
-            listing.add(observation)
-        return file.getvalue()
+    def _note_packed(self) -> None:
+        self._name_version(self._trace.pickles)
 
-    def is_same(self, stored: Artifact, fresh: Artifact) -> bool:
-        first, second = (libraries.normalized_ir(pickle.loads(each.payload).code) for each in (stored, fresh))
-        return first == second
+    def _take_in(self, library: Any, parts: results.Parts) -> None:
+        origins.mark(library, self._version)
+        self._name_version(parts.pickles)
+        self.notices_to_show = parts.notices
+
+    def _name_version(self, pickles: Iterable[bytes]) -> None:
+        """Tell the callers what they link. Builds that are otherwise equal may differ in their embedded pickles."""
+        answers = filter(None, self._listing.digests)
+        options = {f"the options of {self.key.name}": Input(digest_of(self._flags))}
+        self._version.identity = digest(self.key.slot, digest_of(self.key.manifest), *answers, *sorted(pickles))
+        self._version.inputs = self._listing.inputs | options
+
+
+class HelperRequest(NumbaRequest):
+    """One of Numba's helpers, whose callers inherit its trace. A look-up of theirs so needs no entry of its.
+
+    It is stored only if it is made of Numba's own parts, since its trace leaves out what the caller has accounted for.
+    """
+
+    takes_lease = False  # its caller has one
+
+    def __init__(self, subject: Subject, trace: Trace, process: Process) -> None:
+        super().__init__(subject, trace, Trace(), process)
+
+    def _ask_first(self, known: Trace, given: Answer) -> None:
+        if given.walks or not all(map(ownership.is_own_callable, given.objects)):
+            known.refuse("it is made for one of the program's types or functions")
+
+    def _notices_to_store(self) -> list[Notice]:
+        if self._trace.notices:
+            raise UntrackableError("its compile gives a warning")
+        return []
+
+    def _take_in(self, library: Any, parts: results.Parts) -> None:
+        origins.mark(library, self._trace)
+        self._trace.pickles |= parts.pickles
+        for observation in self.observations[len(self._known) :]:
+            self._trace.add(observation)

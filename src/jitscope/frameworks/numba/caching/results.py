@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from numba.core import types
 from numba.core.compiler import CompileResult
 from numba.core.environment import Environment, lookup_environment
 from numba.core.funcdesc import FunctionDescriptor, PythonFunctionDescriptor
+from numba.core.generators import GeneratorDescriptor
 from numba.core.registry import cpu_target
 
 from jitscope.frameworks.numba.caching.libraries import Code
 from jitscope.frameworks.numba.caching.notices import Notice
+
+_ONLY_COMPILED = ("typemap", "calltypes", "global_dict")  # among the fields of a descriptor
 
 
 class Parts(NamedTuple):
@@ -22,15 +26,38 @@ class Parts(NamedTuple):
     constants: dict[str, list[Any]]  # of the environment of each function in its code, by that environment's name
     pickles: dict[bytes, Any]  # see `embedded`
     notices: list[Notice]
+    generator: dict[str, Any] | None  # the descriptor of the function that resumes it
+    initializers: list[Callable[[], None]]  # which Numba's own cache must call if it stores a caller
 
 
-def descriptor_of(result: Any) -> dict[str, Any]:
-    """The fields of its function's descriptor, without those that only a compile can give."""
-    fields = set(FunctionDescriptor.__slots__) - {"typemap", "calltypes", "global_dict"}
-    return {name: getattr(result.fndesc, name) for name in sorted(fields)}
+def parts_of(result: Any, code: Code, pickles: dict[bytes, Any], notices: list[Notice]) -> Parts:
+    return Parts(
+        descriptor=_fields_of(result.fndesc),
+        signature=result.signature,
+        constants=_constants_of(code),
+        pickles=pickles,
+        notices=notices,
+        generator=_generator_of(result),
+        initializers=list(result.reload_init or ()),
+    )
 
 
-def constants_of(code: Code) -> dict[str, list[Any]]:
+def _fields_of(descriptor: Any) -> dict[str, Any]:
+    """Without those that only a compile can give."""
+    fields = set(FunctionDescriptor.__slots__) - set(_ONLY_COMPILED)
+    return {name: getattr(descriptor, name) for name in sorted(fields)}
+
+
+def _generator_of(result: Any) -> dict[str, Any] | None:
+    """None also for a function that returns another's generator."""
+    returned = result.signature.return_type
+    if not isinstance(returned, types.Generator):
+        return None
+    descriptor = result.target_context.get_generator_desc(returned)
+    return _fields_of(descriptor) if descriptor.env_name == result.fndesc.env_name else None
+
+
+def _constants_of(code: Code) -> dict[str, list[Any]]:
     environments = {name: lookup_environment(name) for name in code.environments}
     return {name: list(each.consts) for name, each in environments.items() if each is not None}
 
@@ -81,6 +108,9 @@ def rebuild(parts: Parts, library: Any, function: Any) -> LoadedResult:
     library._environments = [_environment(name, parts, function) for name in parts.constants]
     for environment in library._environments:
         library.codegen.set_env(environment.env_name, environment)
+    library._reload_init = set(parts.initializers)
+    if parts.generator:
+        context.insert_generator(parts.signature.return_type, _generator_descriptor(parts.generator), [library])
     return LoadedResult(
         typing_context=context.typing_context,
         target_context=context,
@@ -95,9 +125,16 @@ def rebuild(parts: Parts, library: Any, function: Any) -> LoadedResult:
         call_helper=None,
         environment=own,
         metadata={},
-        reload_init=[],
+        reload_init=parts.initializers,
         referenced_envs=library._environments,
     )
+
+
+def _generator_descriptor(fields: dict[str, Any]) -> Any:
+    descriptor = GeneratorDescriptor.__new__(GeneratorDescriptor)
+    for name, value in (fields | dict.fromkeys(_ONLY_COMPILED)).items():
+        setattr(descriptor, name, value)
+    return descriptor
 
 
 def _environment(name: str, parts: Parts, function: Any) -> Any:

@@ -10,6 +10,7 @@ import warnings
 import weakref
 from collections.abc import Iterable
 from contextlib import ExitStack, nullcontext, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from numba.core.compiler_lock import global_compiler_lock
@@ -38,7 +39,7 @@ class SkippedCompile:
         self, subject: Subject, flags: Any, seen: list[Observation], environment: Environment, scopes: Scopes
     ) -> None:
         self._era = environment.era
-        self._subject = subject._replace(owner=None)  # a dispatcher is never freed if one of its results holds it
+        self._subject = replace(subject, owner=None)  # a dispatcher is never freed if one of its results holds it
         self._compiling = getattr(subject.owner, "_compiling_counter", nullcontext())  # which recursion looks for
         self._flags = flags
         self._values = [(question, value) for question, value, _, _ in seen if isinstance(question, Read)]

@@ -13,23 +13,13 @@ from numba.core.base import BaseContext as TargetContext
 from numba.core.datamodel import default_manager
 from numba.core.typing.context import BaseContext as TypingContext
 from numba.core.typing.templates import Signature
-from numba.core.withcontexts import parallel_chunksize
+from numba.core.withcontexts import _ObjModeContextType, parallel_chunksize
 
-from jitscope.buildcache.walker import Walker
+from jitscope.buildcache.tokens import Tokens
 from jitscope.frameworks.numba.caching import ownership
 
-# By the name of a class.
-_UNSUPPORTED = {
-    "JitClassType": "a jitclass",
-    "ClassType": "a jitclass",
-    "ClassInstanceType": "a jitclass instance",
-    "StencilFunc": "a stencil, whose globals were read when it was defined",
-    "_ObjModeContextType": "an object-mode block",
-    "CFunc": "a cfunc, whose address differs from run to run",
-    "CFuncPtr": "a ctypes pointer, whose address differs from run to run",
-    "ExternalFunctionPointer": "a C pointer, whose address differs from run to run",
-}
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+# The identity of an object within a type's name: that of a function, a jitclass or a deferred type.
+IDENTITY_IN_NAME = re.compile(r"(?:(?<= at 0x)|(?<=#))([0-9a-f]{6,})")
 
 
 def option_text(value: Any) -> str:
@@ -43,7 +33,7 @@ def option_text(value: Any) -> str:
     return repr(value)
 
 
-class NumbaTokens(Walker):
+class NumbaTokens(Tokens):
     """Knows types, signatures and options."""
 
     compilers = ownership.OWN_PACKAGES
@@ -53,11 +43,12 @@ class NumbaTokens(Walker):
 
     def special(self, value: Any) -> str | None:
         bases = type(value).__mro__
-        for base in bases:
-            if base.__name__ in _UNSUPPORTED:
-                return self.refuse(f"is {_UNSUPPORTED[base.__name__]}")
         if types.Type in bases:
             return self.type_token(value)
+        if ownership.is_jitclass(value):
+            return self.jitclass_token(value)
+        if _ObjModeContextType in bases:
+            return self.refuse("is an object-mode block")
         if Signature in bases:
             return f"signature {self.tokens(value.return_type, value.args, value.recvr)}"
         if cpu_options.InlineOptions in bases:
@@ -71,6 +62,9 @@ class NumbaTokens(Walker):
         if TypingContext in bases or TargetContext in bases or value is default_manager:
             return type(value).__name__  # what is asked of these is observed
         return None
+
+    def jitclass_token(self, cls: Any) -> str:
+        return f"jitclass {self.token(cls.class_type)}"
 
     def type_token(self, numba_type: Any) -> str:
         kind = type(numba_type)
@@ -90,6 +84,17 @@ def _content_of(numba_type: Any) -> Any:
         return numba_type.dtype, numba_type.aligned
     if types.ExternalFunction in bases:
         return numba_type.key
+    if types.ExternalFunctionPointer in bases:
+        return numba_type.key
+    if types.UndefinedFunctionType in bases:
+        return sorted(numba_type.dispatchers, key=lambda each: (each.__name__, each.__code__.co_firstlineno))
+    if types.FunctionType in bases:
+        return numba_type.signature
+    if types.ClassInstanceType in bases:
+        return numba_type.class_type
+    if types.ClassType in bases:
+        members = numba_type.jit_methods, numba_type.jit_props, numba_type.jit_static_methods
+        return numba_type.class_name, dict(numba_type.struct), members
     if types.BaseFunction in bases:
         return numba_type.typing_key
     if types.BoundFunction in bases:
@@ -102,7 +107,7 @@ def _content_of(numba_type: Any) -> Any:
     if key_says_all:
         return key
     attributes = {name: value for name, value in vars(numba_type).items() if not _is_derived(numba_type, name)}
-    return attributes | {"name": _ADDRESS.sub("", str(numba_type.name))}
+    return attributes | {"name": IDENTITY_IN_NAME.sub("", str(numba_type.name))}
 
 
 def _is_derived(numba_type: Any, attribute: str) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import CodeType, ModuleType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jitscope.buildcache import bytecode
 from jitscope.frameworks.numba.caching import ownership
@@ -17,6 +17,9 @@ from jitscope.frameworks.numba.caching.notices import Notice, Notices
 from jitscope.frameworks.numba.caching.origins import Version
 from jitscope.frameworks.numba.caching.questions import Attribute, Cell, Global, Source
 from jitscope.frameworks.numba.caching.registries import Templates
+
+if TYPE_CHECKING:
+    from jitscope.recorder.builds import Finish
 
 
 class Observation(NamedTuple):
@@ -63,21 +66,23 @@ class Trace:
         return value
 
     def ask_once(self, question: Question) -> None:
-        if question not in self._latest:
+        is_needless = self.refusal and isinstance(question, Walk)
+        if question not in self._latest and not is_needless:
             self.ask(question)
 
-    def note(self, question: Question, value: Any, key: Any = None) -> None:
-        """Add a question that has been put, unless it had this very value last time.
-
-        A question that cannot be hashed needs a `key`, by which its repeats are known.
-        """
-        key = key or question
+    def note(self, question: Question, value: Any) -> None:
+        """Add a question that has been put, unless it had this very value last time."""
+        key = question.key
         if key in self._latest and self._latest[key] is value:
             return
         answer = question.answer(value)
         self._add(Observation(question, value, answer, self.is_reused), key)
         for follow_up in (*answer.walks, *map(Templates, answer.typed_functions)):
             self.ask_once(follow_up)
+
+    def add(self, observation: Observation) -> None:
+        """Add one of a loaded helper's observations."""
+        self._add(observation, observation.question.key)
 
     def _add(self, observation: Observation, key: Hashable) -> None:
         question, value, answer, _ = observation
@@ -136,6 +141,7 @@ class Scopes(_local):
 
     def __init__(self) -> None:
         self.stack: list[Scope] = []
+        self.is_apart = False
 
     @property
     def trace(self) -> Trace | None:
@@ -151,23 +157,29 @@ class Scopes(_local):
         if scope.version is None and scope.trace is not None and self.trace is not None:
             self.trace.inherit(scope.trace)
 
-    @contextmanager
-    def unobserved(self) -> Iterator[None]:
+    def look_away(self) -> Finish:
+        """Leave the compiler's questions out of the trace, until the function that is returned is called."""
         scope = Scope(None)
         self.open(scope)
+        return lambda *_: self.close(scope)
+
+    @contextmanager
+    def unobserved(self) -> Iterator[None]:
+        look_again = self.look_away()
         try:
             yield
         finally:
-            self.close(scope)
+            look_again(None, None)
 
     @contextmanager
     def apart(self) -> Iterator[None]:
         """Compile as if no other compile were under way, and drop the trace."""
-        outer, self.stack = self.stack, [Scope(Trace())]
+        outer = self.stack, self.is_apart
+        self.stack, self.is_apart = [Scope(Trace())], True
         try:
             yield
         finally:
-            self.stack = outer
+            self.stack, self.is_apart = outer
 
     def traces(self) -> Iterator[Trace]:
         """The current trace and those that will inherit it."""
@@ -193,17 +205,15 @@ class Scopes(_local):
     def has_walked(self, code: CodeType | None) -> bool:
         return any(code in trace.walked_code for trace in self.traces())
 
-    def token_for(self, value: Any) -> str | None:
-        """A token for a value that a stored question can be about, and None for any other."""
+    def can_name(self, value: Any) -> bool:
+        """Whether a stored question can hold a value: one that is made of plain data and of known objects."""
         description = Description("an argument")
-        token = description.token(value)
-        if description.refusal or not all(map(self.knows, description.objects)):
-            return None
-        return f"{token} {list(map(id, description.objects))}"
+        description.token(value)
+        return not description.refusal and all(map(self.knows, description.objects))
 
     def can_ask_about(self, key: Any) -> bool:
         """Whether a stored question can be about a function, a class or the like."""
         if key is None or type(key) is str or ownership.address_of(key) or self.knows(key):
             return True
         is_compound = type(key) is tuple or ownership.is_type(key)
-        return is_compound and self.token_for(key) is not None
+        return is_compound and self.can_name(key)

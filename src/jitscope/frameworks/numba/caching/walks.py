@@ -5,16 +5,20 @@ All that such code can reach counts, and what cannot be seen into refuses the bu
 
 from __future__ import annotations
 
-from types import MethodType
+import importlib.util
+import logging
+import sys
+from types import FunctionType, MethodType
 from typing import Any
 
+import numpy
 from numba.core import types
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
-from numba.core.registry import cpu_target
 
-from jitscope.buildcache.packages import full_name, shortened
-from jitscope.frameworks.numba.caching import ownership, tables
+from jitscope.buildcache.packages import full_name, top_level
+from jitscope.buildcache.walker import Walker
+from jitscope.frameworks.numba.caching import ownership, pointers, tables
 from jitscope.frameworks.numba.caching.tokens import NumbaTokens
 
 # What Numba itself keeps on a dispatcher.
@@ -22,27 +26,47 @@ _DISPATCHER_STATE = {"typingctx", "targetctx", "overloads", "py_func", "func_cod
 _DISPATCHER_STATE |= {"_tm", "_types_active_call", "_compiling_counter", "_enable_sysmon", "_cache", "_compiler"}
 _DISPATCHER_STATE |= {"_cache_hits", "_cache_misses", "_type", "_MemoMixin__uuid"}
 
+_MAX_VALUES = 20_000  # in one walk, which then takes about as long as a small compile
 
-class CodeWalker(NumbaTokens):
+
+class CodeWalker(NumbaTokens, Walker):
     """A walk in which all code is taken to be running."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.mentioned: list[Any] = []  # classes that are named, but not walked
+        self._values_met = 0
 
     def special(self, value: Any) -> str | None:
+        self._values_met += 1
+        if self._values_met > _MAX_VALUES:
+            return self.refuse("leads to more code and data than can be checked quickly")
         token = super().special(value)
         if token:
             return token
+        if isinstance(value, numpy.ndarray) and value.nbytes > pointers.MAX_CONSTANT_BYTES:
+            return self.refuse("is a large array, which the compiler may read")
+        if pointers.type_of_c_function(value):
+            return self.refuse("is a C function, which the compiler may run")
+        if type(value) is logging.Logger:
+            return f"logger {value.getEffectiveLevel()}"
         if isinstance(value, (Dispatcher, _Intrinsic)):
             address = ownership.address_of(value)
             return ".".join(address) if address else self.reach(value, f"jitted {full_name(value)}")
         if ownership.is_template(value) and not ownership.address_of(value):
             return f"template {self.tokens(value.__bases__, ownership.template_parts(value))}"
         if _is_own_class_method(value):  # such as the one that boxes a structref, which runs nothing of the class
-            self.mentioned.append(value.__self__)
-            return f"method {self.token(value.__func__)} of {shortened(full_name(value.__self__))}"
+            return f"method {self.token(value.__func__)} of {self.mention(value.__self__)}"
         return None
+
+    def stands_for_its_instances(self, value: Any) -> bool:
+        is_type_class = isinstance(value, type) and types.Type in value.__mro__
+        return is_type_class and type(value) is type(types.Type) and not ownership.is_own_class(value)
+
+    def add_import(self, function: FunctionType, module: str) -> None:
+        """A module that has not been imported counts as such. If the compile imports it, the build is refused."""
+        name = importlib.util.resolve_name(module, function.__globals__.get("__package__"))
+        for each in (top_level(name), name):
+            self.add(f"the module {each}", sys.modules.get(each), running=True)
 
     def visit(self, subject: Any, label: str) -> None:
         if isinstance(subject, _Intrinsic):
@@ -66,7 +90,7 @@ class CodeWalker(NumbaTokens):
         if isinstance(subject, type):
             extensions: list[Any] = tables.rows_for(subject)
         else:
-            extensions = _overloads_of(subject)
+            extensions = ownership.overloads_of(subject)
         if extensions:
             self.add(f"the extensions for {label}", extensions, running=True)
 
@@ -75,10 +99,3 @@ def _is_own_class_method(value: Any) -> bool:
     if type(value) is not MethodType or not isinstance(value.__self__, type):
         return False
     return bool(value.__func__.__module__.startswith("numba.") and ownership.is_own_function(value.__func__))
-
-
-def _overloads_of(function: Any) -> list[Any]:
-    function_type = cpu_target.typing_context._lookup_global(function)
-    if type(function_type) is not types.Function:
-        return []
-    return [template._overload_func for template in function_type.templates if ownership.is_overload(template)]

@@ -70,9 +70,11 @@ def _cached(runtime: Runtime, point: str, build: Any) -> Any:
     @functools.wraps(build)
     def build_or_load(*args: Any, **kwargs: Any) -> Any:
         arguments = signature.bind(*args, **kwargs).arguments
+        kernel = origins.of_library(arguments["cres"].library)
+        if isinstance(kernel, origins.Version) and kernel.is_in_numbas_cache:
+            return build(**arguments)
         if "cache" in arguments:  # Numba's own would hand out a wrapper that calls an older kernel
             arguments["cache"] = False
-        kernel = origins.of_library(arguments["cres"].library)
         is_kernel_stored = isinstance(kernel, origins.Version) and kernel.identity is not None
         if not is_kernel_stored or arguments.get("is_parfors") or runtime.verifying:
             return build(**arguments)

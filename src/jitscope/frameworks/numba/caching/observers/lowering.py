@@ -33,7 +33,7 @@ class LoweringObserver:
         if trace is None or place is None:
             return None
         question = registries.Lowerings(*place, registries.foreign_kinds(map(type, sig)))
-        if not trace.has_asked(question) and self._scopes.can_ask_about(question.key):
+        if not trace.has_asked(question) and self._scopes.can_ask_about(question.name):
             trace.ask(question)
         foreign = registries.foreign_lowerings(selector)
         if not foreign:
@@ -79,5 +79,5 @@ def note_use(scopes: Scopes, origin: Version | Trace, return_type: Any = None) -
     owner = origin.owner()
     if owner is None:
         trace.refuse("it calls a jitted function that no longer exists")
-    elif not trace.has_asked(origin):
-        trace.note(questions.Callee(owner, origin.arguments, return_type, ConfigStack.top_or_none()), origin, origin)
+    else:
+        trace.note(questions.Callee(owner, origin.arguments, return_type, ConfigStack.top_or_none()), origin)

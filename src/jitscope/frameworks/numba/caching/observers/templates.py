@@ -27,7 +27,6 @@ class TypingObserver:
         self._scopes = scopes
         # What own templates asked in finding an answer that Numba keeps, by the template and the arguments.
         self._kept: dict[type, dict[Hashable, Trace]] = {}
-        self._latest_flags: tuple[Any, str] = None, "None"
         context, templates = "numba.core.typing.context:BaseContext", "numba.core.typing.templates"
         hooks.wrap(f"{context}.resolve_value_type", MEASURES, self._resolving_function)
         hooks.wrap(f"{context}.resolve_function_type", MEASURES, self._resolving_function)
@@ -79,30 +78,17 @@ class TypingObserver:
         """Start a question that a look-up can put again, or return None if it could not."""
         trace, kind, flags = self._scopes.trace, type(template), ConfigStack.top_or_none()
         question = question_class(kind, tuple(args), dict(kws), flags)
-        token = None
-        if trace is not None:
-            token = self._scopes.token_for((question.args, question.kws)) if self._scopes.knows(kind) else None
-            if token is None:
-                return None
-        scope = Scope(None)
-        self._scopes.open(scope)
+        can_be_stored = self._scopes.knows(kind) and self._scopes.can_name((question.args, question.kws))
+        if trace is not None and not can_be_stored:
+            return None
+        look_again = self._scopes.look_away()
 
         def finish(result: Any, error: BaseException | None) -> None:
-            self._scopes.close(scope)
+            look_again(result, error)
             if trace is not None:
-                trace.note(
-                    question,
-                    questions.raised(error) if error else value_of(result),
-                    (kind, token, self._text_of(flags)),
-                )
+                trace.note(question, questions.raised(error) if error else value_of(result))
 
         return finish
-
-    def _text_of(self, flags: Any) -> str:
-        """Flags are slow to hash, and the same for a whole function."""
-        if self._latest_flags[0] is not flags:
-            self._latest_flags = flags, repr(flags)
-        return self._latest_flags[1]
 
     def _walk_instead(self, template: Any, code: Any, args: Any, kws: Any) -> None:
         """Account for a foreign template that cannot be asked again, such as about an inner function."""
