@@ -5,30 +5,24 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Iterable
-from itertools import chain
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType, NoneType
 from typing import Any, NamedTuple
 
 from jitscope.buildcache.packages import is_standard, module_of, top_level, without_hooks
+from jitscope.buildcache.snapshots import Snapshot
 from jitscope.recorder.timer import timer
 
 _WRAPPERS = {staticmethod, classmethod, property, functools.partial, functools.partialmethod, MethodType}
 _FUNCTION_LIKE = {FunctionType, timer.Hook, *_WRAPPERS}
+_DATA = {NoneType, bool, int, str, tuple, list, dict, frozenset, ModuleType}
 
 
 class Scan(NamedTuple):
     """What a module and the classes that it defines held at one moment, and the patches among that."""
 
     contents: list[tuple[Any, dict[str, Any]]]  # the module and each class, with a copy of its namespace
-    views: list[Iterable[Any]]  # of the namespaces' values, which follow later changes
-    values: list[Any]
+    snapshot: Snapshot
     patches: dict[str, Any]  # by their labels
-
-    def is_current(self) -> bool:
-        try:
-            return list(chain.from_iterable(self.views)) == self.values  # which goes by identity first
-        except Exception:  # an array has been replaced
-            return False
 
 
 @functools.cache
@@ -64,7 +58,7 @@ class Patches:
     def scans(self) -> dict[str, Scan]:
         """The scan of each module as it is now. That of an unchanged module is the same object as before."""
         for module in self.modules():
-            if module not in self._scans or not self._scans[module].is_current():
+            if module not in self._scans or not self._scans[module].snapshot.is_current():
                 self._scans[module] = self._scan(module)
         return {module: self._scans[module] for module in self._modules}
 
@@ -77,23 +71,25 @@ class Patches:
         return self._modules
 
     def _scan(self, name: str) -> Scan:
-        scan = Scan([], [], [], {})
+        scan = Scan([], Snapshot(), {})
         module = sys.modules.get(name)
         if module is None:
             return scan
-        self._scan_namespace(scan, name, module)
+        self._scan_namespace(scan, name, module, module)
         for attribute, value in list(vars(module).items()):
             if issubclass(type(value), type) and value.__module__ == name:
-                self._scan_namespace(scan, f"{name}.{attribute}", value)
+                self._scan_namespace(scan, f"{name}.{attribute}", value, module)
         return scan
 
-    def _scan_namespace(self, scan: Scan, home: str, holder: Any) -> None:
+    def _scan_namespace(self, scan: Scan, home: str, holder: Any, module: ModuleType) -> None:
         content = dict(vars(holder))
         scan.contents.append((holder, content))
-        scan.views.append(vars(holder).values())
-        scan.values.extend(content.values())
+        scan.snapshot.add(vars(holder).values())
+        own_globals = vars(module)
         for name, value in content.items():
-            if self.is_patch(value):
+            kind = type(value)
+            is_plainly_no_patch = kind in _DATA or (kind is FunctionType and value.__globals__ is own_globals)
+            if not is_plainly_no_patch and self.is_patch(value):
                 scan.patches[f"the patch to {home}.{name}"] = without_hooks(value)
 
     def is_patch(self, value: Any) -> bool:

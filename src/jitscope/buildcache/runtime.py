@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from jitscope.buildcache import folder, start
+from jitscope.buildcache import folder, garbage, start
 from jitscope.buildcache.leases import Leases
 from jitscope.buildcache.states import Failed
 from jitscope.buildcache.store import Artifact, Store
@@ -62,7 +62,8 @@ class Runtime:
         """Have the framework's `caching.install` place its hooks, once the program has imported the framework."""
 
         def install(_: ModuleType) -> None:
-            start.caching_package(framework).install(self, Hooks(self, framework.title))
+            with garbage.collected_rarely():
+                start.caching_package(framework).install(self, Hooks(self, framework.title))
 
         start.watch_dependency(self, framework)
         self.imports.when_imported(framework.module, install)

@@ -1,6 +1,6 @@
 """Entries on disk. Each is one file, put in place by a rename, so no reader needs a lock.
 
-    FOLDER/entries-1/SLOT/VARIANT.entry     a checksum line, a JSON header line, and the payload
+    FOLDER/entries-2/SLOT/VARIANT.entry     a checksum line, a JSON header line, and the payload
 
 A slot is one function with one signature. The first half of a variant's name is a digest of the inputs that are known
 before a build, so a look-up need not open the others. The second half is one of its whole manifest.
@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 MAX_VARIANTS = 256  # in one slot
 
-_LAYOUT = "entries-1"
+_LAYOUT = "entries-2"
+_OLDER_LAYOUTS = ("entries-1",)  # never read, and removed by `prune`
 _HALF = 20  # of a name
 _OUR_NAMES = re.compile(r"[0-9a-f]{40}(\.entry|\.lease|\.[0-9a-f]{16}\.partial)?")
 _MAX_CHECKSUM = 64
@@ -157,6 +158,8 @@ class Store:
 
     def prune(self, limit: int) -> tuple[int, int]:
         """Remove the least recently used entries until the rest fit. Return how many went, and their bytes."""
+        for layout in _OLDER_LAYOUTS:
+            remove(self.root / layout)
         total = count = freed = 0
         for path in sorted(self._all_entries(), key=_used, reverse=True):
             size = _size(path)

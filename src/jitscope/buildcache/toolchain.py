@@ -13,14 +13,18 @@ from jitscope.buildcache.manifest import Input, Manifest, digest
 
 NO_FILE = "absent"  # the digest of a file that cannot be read
 
+_BLOCK = 1 << 16
 _NOT_CODE = {"__pycache__", "tests"}
 _SOURCES = (".py", ".h", ".hpp", ".c", ".cpp", ".cuh", ".cu", ".cmake", ".txt", ".yml", ".in", ".j2")
 
 
 def file_digest(path: str | Path) -> str:
     try:
-        with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:40]
+        with open(path, "rb", buffering=0) as file:
+            hasher = hashlib.sha256()
+            while block := file.read(_BLOCK):  # `hashlib.file_digest` clears a buffer for each file, which is slower
+                hasher.update(block)
+        return hasher.hexdigest()[:40]
     except OSError:
         return NO_FILE
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from types import CodeType
-from typing import Any
+from dataclasses import dataclass
+from types import CodeType, MappingProxyType
+from typing import Any, NamedTuple
 
 from jitscope.buildcache.manifest import Input, digest, digest_of
 from jitscope.buildcache.packages import full_name, shortened
@@ -15,13 +15,12 @@ from jitscope.frameworks.numba.caching.descriptions import Description
 from jitscope.frameworks.numba.caching.walks import CodeWalker
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     """What the compiler got, in terms that are the same in any process where it would get the same."""
 
     token: str = ""  # empty if nothing foreign had a say
     objects: Sequence[Any] = ()  # the functions, classes and modules that it names. Later questions may be about them.
-    inputs: Mapping[str, Input] = field(default_factory=dict)  # for explaining a miss
+    inputs: Mapping[str, Input] = MappingProxyType({})  # for explaining a miss
     walks: Sequence[Walk] = ()  # of the code in it that the compiler may run unobserved
     typed_functions: Sequence[Any] = ()  # whose templates the compiler now has without looking them up
     code: Sequence[CodeType] = ()  # that it accounts for
@@ -42,7 +41,7 @@ class Question(ABC):
     @property
     def key(self) -> Hashable:
         """What its repeats within one process are known by."""
-        return self
+        return type(self), *vars(self).values()
 
     @abstractmethod
     def ask(self) -> Any:
@@ -65,21 +64,15 @@ def described(description: Description, token: str, inputs: Mapping[str, Input] 
     )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Walk(Question):
     """All that some foreign code can reach. The first of the roots is that code, and the others are handed to it."""
 
     roots: tuple[Any, ...]
 
-    def __hash__(self) -> int:
-        return hash(self.identities)
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is Walk and self.identities == other.identities
-
     @property
-    def identities(self) -> tuple[int, ...]:
-        return tuple(map(id, self.roots))
+    def key(self) -> Hashable:
+        return Walk, *map(id, self.roots)
 
     @property
     def label(self) -> str:

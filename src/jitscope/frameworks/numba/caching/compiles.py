@@ -17,7 +17,16 @@ from numba.core.targetconfig import ConfigStack
 
 from jitscope.buildcache import reporting
 from jitscope.buildcache.states import Failed
-from jitscope.frameworks.numba.caching import fallback, origins, ownership, questions, subjects, switches, wrappers
+from jitscope.frameworks.numba.caching import (
+    blas,
+    fallback,
+    origins,
+    ownership,
+    questions,
+    subjects,
+    switches,
+    wrappers,
+)
 from jitscope.frameworks.numba.caching.builds import IS_TESTED_VERSION, Build, Compile, Helper
 from jitscope.frameworks.numba.caching.embedded import PickleObserver
 from jitscope.frameworks.numba.caching.environment import Environment
@@ -101,6 +110,8 @@ class Compiles:
         hooks.wrap("numba.stencils.stencil:StencilFunc._stencil_wrapper", MEASURES, self._generating_stencil)
         hooks.at("numba.core.compiler:compile_ir", MEASURES, functools.partial(self._place_stencil_cache, hooks))
         fallback.allow_missing_folders(self._runtime, hooks)
+        blas.put_off(hooks)
+        hooks.wrap("numba.core.compiler:CompilerBase.__init__", MEASURES, self._making_pipeline)
         _number_functions_uniquely()
         os.register_at_fork(after_in_child=_number_functions_uniquely)
         for observer in _OBSERVERS:
@@ -115,6 +126,12 @@ class Compiles:
         """A helper's trace may have a gap now, which the builds that reuse the helper must know."""
         if self._scopes.trace is not None:
             self._scopes.trace.refuse(Failed.reason)
+
+    def _making_pipeline(self, *_: object, **__: object) -> None:
+        if not blas.catch_up():
+            for scope in self._scopes.stack:
+                if scope.trace is not None:
+                    scope.trace.refuse(blas.FAILURE)
 
     def _before_lasting_change(self) -> None:
         with global_compiler_lock:

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba.core import config
 from numba.core.registry import cpu_target
@@ -20,6 +20,7 @@ from jitscope.buildcache import toolchain
 from jitscope.buildcache.manifest import Input, Manifest, digest
 from jitscope.buildcache.packages import top_level
 from jitscope.buildcache.patches import Patches, Scan, patches_in
+from jitscope.buildcache.snapshots import Snapshot
 from jitscope.buildcache.tokens import ABSENT
 from jitscope.frameworks.numba.caching import ownership, switches
 from jitscope.frameworks.numba.caching.answers import Walk
@@ -63,6 +64,14 @@ class Era:
         self.builds: set[str] = set()  # their digests
 
 
+class _Constants(NamedTuple):
+    """The constants of one module as text, and what tells whether that still holds."""
+
+    text: str
+    scan: Scan | None  # of the module
+    containers: Snapshot  # those among the constants
+
+
 class Environment:
     """Reads the shared inputs. That takes milliseconds, so a caller does it for its callees."""
 
@@ -72,20 +81,25 @@ class Environment:
         self.extensions = Trace()  # the walks of the patches and of the general rows
         self.refusal: str | None = None
         self._patches = Patches(_is_compilers, _is_patcher)
+        self._scans: dict[str, Scan] = {}  # of the latest reading
         self._general_rows = GeneralRows()
-        self._constants: dict[str, str] = {}  # those of each module as text, since the last reading
+        self._constants: dict[str, _Constants] = {}  # by the module's name
+        self._settings: Manifest = {}
 
     def read(self) -> None:
         scans = self._patches.scans()
+        changed = [module for module, scan in scans.items() if self._scans.get(module) is not scan]
         if any(self._differences(self.era.scans, scans)):
             self.end_era()
-        self.era.scans = scans
+        self.era.scans = self._scans = scans
         self.extensions = Trace()
-        for place, extension in [*patches_in(scans.values()).items(), *self._general_rows.find()]:
+        for place, extension in [*patches_in(scans.values()).items(), *self._general_rows.find(bool(changed))]:
             self.extensions.ask_once(Walk((extension, place)))
-        self._constants = {}
-        self.refusal = _diagnostics_refusal()
-        self.manifest = _settings() | _toolchain()
+        self._constants = {module: each for module, each in self._constants.items() if self._still_holds(module, each)}
+        if config.__name__ in changed:
+            self.refusal = _diagnostics_refusal()
+            self._settings = _settings() | _toolchain()
+        self.manifest = dict(self._settings)
         if log := switches.log:
             self.manifest["LLVM's options and Numba's casts"] = Input(digest(*log), " ".join(log)[:_MAX_TEXT])
         if self.era.earlier:
@@ -131,12 +145,21 @@ class Environment:
 
     def constants(self, modules: list[str]) -> Manifest:
         """The constants of some of Numba's modules, as one input. Like a compile, this imports the modules."""
-        return {"Numba's constants": Input(digest(*map(self._constants_of, modules)))}
+        return {"Numba's constants": Input(digest("\n".join(map(self._constants_of, modules))))}
 
     def _constants_of(self, module: str) -> str:
         if module not in self._constants:
-            self._constants[module] = _constants_in(importlib.import_module(module))
-        return self._constants[module]
+            containers = Snapshot()
+            text = _constants_in(importlib.import_module(module), containers)
+            self._constants[module] = _Constants(text, self._scans.get(module), containers)
+        return self._constants[module].text
+
+    def _still_holds(self, module: str, constants: _Constants) -> bool:
+        return (
+            constants.scan is not None
+            and constants.scan is self._scans.get(module)
+            and constants.containers.is_current()
+        )
 
 
 def _assign(holder: Any, name: str, value: Any) -> None:
@@ -146,11 +169,24 @@ def _assign(holder: Any, name: str, value: Any) -> None:
         setattr(holder, name, value)
 
 
-def _constants_in(module: ModuleType) -> str:
+def _constants_in(module: ModuleType, containers: Snapshot) -> str:
     if module is config:
         return ""
     names = [name for name in vars(module) if _is_constant(module, name)]
+    for name in names:
+        _add_containers(vars(module)[name], containers)
     return "".join(f"{name}={_constant_text(vars(module)[name])};" for name in sorted(names))
+
+
+def _add_containers(value: Any, snapshot: Snapshot) -> None:
+    if isinstance(value, dict):
+        snapshot.add(value)
+        value = value.values()
+    elif not isinstance(value, (list, set, tuple)):
+        return
+    snapshot.add(value)
+    for each in value:
+        _add_containers(each, snapshot)
 
 
 def _constant_text(value: Any) -> str:

@@ -13,7 +13,7 @@ from numba.core.registry import cpu_target
 
 from jitscope.buildcache.manifest import UntrackableError
 from jitscope.buildcache.request import UnusableEntryError
-from jitscope.frameworks.numba.caching import symbols
+from jitscope.frameworks.numba.caching import blas, symbols
 from jitscope.model.causes import Cause, Kind, statement
 
 _NO_SYMBOL = Kind("the symbol `{subject}` has not been given to LLVM")
@@ -29,6 +29,7 @@ class Code(NamedTuple):
     name: str
     machine_code: bytes
     bitcode: bytes  # for its callers to link
+    defined: list[str]  # all its functions and variables
     exported: list[str]  # the functions that it defines for others
     imported: list[str]  # the symbols that it needs from the process
     recursive: list[str]  # the functions that it calls through a pointer, as other versions of itself are called
@@ -42,22 +43,37 @@ def pack(library: Any) -> Code:
     if not all(each.startswith(symbols.PREFIX) for each in addresses):
         raise UntrackableError("its code holds an address that cannot be traced to a global or a closure's variable")
     name, _, (machine_code, bitcode) = library.serialize_using_object_code()
-    code = Code(name, machine_code, bitcode, [], [], [], [], addresses)
+    code = Code(name, machine_code, bitcode, [], [], [], [], [], addresses)
     for function in library._final_module.functions:
-        if function.is_declaration:
-            code.imported.append(function.name)
-        elif function.linkage == llvm.Linkage.external:
-            code.exported.append(function.name)
+        _list_function(code, function)
     for variable in library._final_module.global_variables:
-        if variable.name.startswith(RuntimeLinker.PREFIX):
-            code.recursive.append(variable.name.removeprefix(RuntimeLinker.PREFIX))
-        elif variable.name.startswith(_ENVIRONMENT):
-            code.environments.append(variable.name)
-        elif variable.is_declaration and variable.name not in addresses:
-            code.imported.append(variable.name)
+        _list_variable(code, variable)
     if not library.codegen._rtlinker._defined.issuperset(code.recursive):
         raise UntrackableError("it is mutually recursive")
     return code._replace(imported=list(filter(_is_in_process, code.imported)))
+
+
+def _list_function(code: Code, function: Any) -> None:
+    name = function.name
+    if function.is_declaration:
+        code.imported.append(name)
+        return
+    code.defined.append(name)
+    if function.linkage == llvm.Linkage.external:
+        code.exported.append(name)
+
+
+def _list_variable(code: Code, variable: Any) -> None:
+    name = variable.name
+    if name.startswith(RuntimeLinker.PREFIX):
+        code.recursive.append(name.removeprefix(RuntimeLinker.PREFIX))
+    elif name.startswith(_ENVIRONMENT):
+        code.environments.append(name)
+        code.defined.append(name)
+    elif not variable.is_declaration:
+        code.defined.append(name)
+    elif name not in code.addresses:
+        code.imported.append(name)
 
 
 def _is_in_process(symbol: str) -> bool:
@@ -73,6 +89,8 @@ def load(code: Code) -> Any:
     for symbol in code.imported:
         if not _is_in_process(symbol):
             raise UnusableEntryError(Cause(_NO_SYMBOL, symbol))
+    if blas.is_used_by(code.imported) and not blas.catch_up():
+        raise UntrackableError(blas.FAILURE)
     if not all(map(symbols.give_to_llvm, code.addresses)):
         raise UnusableEntryError(statement("it was built for another pointer or array"))
     if any(name not in linker._defined and name not in code.exported for name in code.recursive):
@@ -80,10 +98,9 @@ def load(code: Code) -> Any:
     if code.recursive:
         linker.scan_unresolved_symbols(_declarations(codegen, code.recursive), codegen._engine)
 
-    library = codegen.unserialize_library((code.name, "object", (code.machine_code, code.bitcode)))
+    library = _LoadedLibrary(codegen, code)
     linker._defined.update(code.exported)
     linker.resolve(codegen._engine)
-    _LoadedLibrary.adopt(library, code)
     return library
 
 
@@ -96,21 +113,30 @@ def _declarations(codegen: Any, functions: list[str]) -> Any:
 
 
 class _LoadedLibrary(JITCodeLibrary):  # type: ignore[misc]
-    """A loaded library that has its LLVM IR, for `inspect_llvm` and the like."""
+    """A library of machine code. Its LLVM IR is read when a caller links it, or for `inspect_llvm` and the like."""
 
-    @classmethod
-    def adopt(cls, library: Any, code: Code) -> None:
-        library.__class__ = cls
-        library._empty_module = vars(library).pop("_final_module")  # which stands for the machine code in the engine
-        library._exported = code.exported
-        library._dynamic_globals = code.addresses
-        library._compiled_object = code.machine_code
-        library._disable_inspection = False
+    def __init__(self, codegen: Any, code: Code) -> None:
+        super().__init__(codegen, code.name)
+        self._code = code
+        self.enable_object_caching()
+        self._set_compiled_object(code.machine_code)
+        self._finalize_final_module()
+        codegen._engine._defined_symbols.update(code.defined)
+
+        self._empty_module = vars(self).pop("_final_module")  # which stands for the machine code in the engine
+        del self._shared_module
+        self._compiled_object = code.machine_code
+        self._dynamic_globals = code.addresses
+        self._disable_inspection = False
+
+    @functools.cached_property
+    def _shared_module(self) -> Any:
+        return llvm.parse_bitcode(self._code.bitcode)
 
     @functools.cached_property
     def _final_module(self) -> Any:
         module = self._shared_module.clone()
-        for name in self._exported:
+        for name in self._code.exported:
             module.get_function(name).linkage = "external"
         return module
 

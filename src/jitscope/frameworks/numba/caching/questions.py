@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -32,7 +32,7 @@ def name_of(function: Any) -> str:
 # What a function's code says and reads
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Source(Question):
     """The bytecode and the parameters of a function that is compiled or inlined."""
 
@@ -47,10 +47,10 @@ class Source(Question):
         description = Description(f"a default of {name}")
         parameters = description.parameters_token(utils.pysignature(self.function))
         inputs = {f"the code of {name}": Input(digest(summary.digest, parameters))}
-        return replace(described(description, summary.digest + parameters, inputs), code=summary.nested)
+        return described(description, summary.digest + parameters, inputs)._replace(code=summary.nested)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Lines(Question):
     """Where a function stands in its file. It only matters to debug information and to the text of a warning."""
 
@@ -85,8 +85,10 @@ def _bind_in(namespace: dict[str, Any], name: str, value: Any) -> None:
         namespace[name] = value
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Global(Read):
+    """A global of a function, or a built-in."""
+
     function: FunctionType
     name: str
 
@@ -101,8 +103,10 @@ class Global(Read):
         _bind_in(self.function.__globals__, self.name, value)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Cell(Read):
+    """A variable in the closure of a function."""
+
     function: FunctionType
     name: str
 
@@ -121,8 +125,10 @@ class Cell(Read):
             cells[self.name].cell_contents = value
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Attribute(Read):
+    """An attribute of a module."""
+
     module: ModuleType
     name: str
 
@@ -167,7 +173,7 @@ def outcome(call: Callable[[], Any], flags: Any) -> Any:
         return raised(error)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Callee(Question):
     """Which version of a jitted function there is for some types, once it has been asked for. Its value is that."""
 
@@ -200,11 +206,11 @@ class Callee(Question):
         signature = description.token(origins.result_of(self.owner, self.arguments).signature)
         answer = described(description, f"{value.identity} {signature}", value.inputs)
         if value.identity is None:
-            return replace(answer, refusal=value.refusal_of_callers(name))
+            return answer._replace(refusal=value.refusal_of_callers(name))
         return answer
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class TemplateCall(Question):
     """A question for one of the foreign templates that type a call."""
 
@@ -259,7 +265,7 @@ class Typing(TemplateCall):
         if value is None or isinstance(value, Raised) or not is_intrinsic:
             return answer
         signature, _, generate_code = value
-        return replace(answer, walks=[*answer.walks, Walk((generate_code, *objects_in(signature.args)))])
+        return answer._replace(walks=[*answer.walks, Walk((generate_code, *objects_in(signature.args)))])
 
 
 def typing_of(template: Any, signature: Any) -> Any:
@@ -281,7 +287,7 @@ def objects_in(arguments: Any) -> list[Any]:
 # What a compile does to the process
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class ThreadPool(Question):
     """Starts the thread pool, which also gives LLVM the symbols that parallel code calls."""
 

@@ -7,7 +7,7 @@ made. An answer only names the registrations: their code counts once the compile
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from numba.core import types
@@ -43,7 +43,7 @@ def _listing(label: str, rows: Iterable[Any], to_walk: Iterable[Any] = ()) -> An
     description = Description(label)
     token = description.token(list(rows))
     answer = described(description, f"{label} {token}", {label: Input(digest(token))})
-    return replace(answer, walks=[*answer.walks, *(Walk((each,)) for each in to_walk)])
+    return answer._replace(walks=[*answer.walks, *(Walk((each,)) for each in to_walk)])
 
 
 def _row(position: int, template: Any) -> tuple[Any, ...]:
@@ -56,7 +56,7 @@ def _cost_models(found: Iterable[Any]) -> list[Any]:
     return [each.value for each in options if each is not None and each.has_cost_model]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Templates(Question):
     """The foreign templates that type a call of a function or an operator, with their places among all."""
 
@@ -86,7 +86,7 @@ def _is_own_pair(key: Any, global_type: Any) -> bool:
     return bool(ownership.address_of(key)) and ownership.is_own_class(type(global_type))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class AttributeTemplates(Question):
     """The foreign templates that may type an attribute of a type of some class."""
 
@@ -116,7 +116,7 @@ class AttributeTemplates(Question):
         return _listing(self.label, rows, low_level + _cost_models(found))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Lowerings(Question):
     """The foreign lowerings of a function, an attribute, a cast or a constant.
 

@@ -44,7 +44,7 @@ class _Payload(NamedTuple):
     parts: bytes
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class _Given(Question):
     """What Numba is given to compile. Every entry starts with this."""
 

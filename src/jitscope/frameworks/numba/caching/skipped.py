@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import warnings
 import weakref
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,7 @@ from numba.core.registry import cpu_target
 from jitscope.buildcache import reporting
 from jitscope.buildcache.store import remove
 from jitscope.frameworks.numba.caching import ownership
-from jitscope.frameworks.numba.caching.answers import Question, Walk
+from jitscope.frameworks.numba.caching.answers import Walk
 from jitscope.frameworks.numba.caching.questions import Attribute, Read
 from jitscope.frameworks.numba.caching.registries import AttributeTemplates
 
@@ -85,7 +85,7 @@ class Skipped:
         # Oldest first. Each lives for as long as its result.
         self._compiles: weakref.WeakKeyDictionary[SkippedCompile, None] = weakref.WeakKeyDictionary()
         # For the questions within Numba's helpers: the first token, and the entry if it came from a hit.
-        self._first_answers: dict[Question, tuple[str, Path | None]] = {}
+        self._first_answers: dict[Hashable, tuple[str, Path | None]] = {}
 
     def add(self, skipped: SkippedCompile) -> None:
         self._compiles[skipped] = None
@@ -102,16 +102,16 @@ class Skipped:
 
     def differs_from_helper(self, observation: Observation) -> bool:
         """Whether an earlier build has put another answer to its question into a helper."""
-        if not _is_kept_by_helper(observation) or observation.question not in self._first_answers:
+        if not _is_kept_by_helper(observation) or observation.question.key not in self._first_answers:
             return False
-        first, _ = self._first_answers[observation.question]
+        first, _ = self._first_answers[observation.question.key]
         return first != observation.answer.token
 
     def note_helpers(self, observations: Iterable[Observation], entry: Path | None) -> None:
         """Take the observations of a compile, or those of a hit on `entry`. Warn of changes that came too late."""
         for observation in filter(_is_kept_by_helper, observations):
             question, answer = observation.question, observation.answer
-            _, first_entry = self._first_answers.setdefault(question, (answer.token, entry))
+            _, first_entry = self._first_answers.setdefault(question.key, (answer.token, entry))
             if first_entry and self.differs_from_helper(observation):
                 remove(first_entry)
                 self._runtime.warn(

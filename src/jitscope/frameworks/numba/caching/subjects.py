@@ -15,7 +15,7 @@ from jitscope.buildcache.manifest import UntrackableError
 from jitscope.frameworks.numba.caching.questions import name_of
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Subject(ABC):
     """What is about to be compiled."""
 
@@ -70,7 +70,7 @@ def _declared(variables: dict[str, Any] | None) -> dict[str, Any]:
     return {name: kind for name, kind in (variables or {}).items() if name.isidentifier()}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Function(Subject):
     """A jitted function or a cfunc."""
 
@@ -108,7 +108,7 @@ class Function(Subject):
         return self.settings._customize_flags(flags)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Kernel(Subject):
     """The kernel of a ufunc or a gufunc."""
 
@@ -133,7 +133,7 @@ class Kernel(Subject):
         return self.given_flags
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Stencil(Subject):
     """A stencil that is called from Python, whose loops Numba has generated."""
 

@@ -43,7 +43,7 @@ def _options_of(context: Any) -> Options:
 _claims: dict[str, Options] = {}  # by a subroutine's name
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Subroutine(Question):
     """The options that a subroutine has in this process. If nothing has claimed it yet, they are the caller's."""
 

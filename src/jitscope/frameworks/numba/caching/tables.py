@@ -16,6 +16,7 @@ from numba.core.rewrites.registry import rewrite_registry
 from numba.core.typing.asnumbatype import as_numba_type
 from numba.core.typing.typeof import typeof_impl
 
+from jitscope.buildcache.snapshots import Snapshot
 from jitscope.frameworks.numba.caching import ownership
 
 # The modules whose lists and dictionaries are open to extensions, and the ends of those tables' names.
@@ -42,15 +43,25 @@ def rows_for(cls: type) -> list[tuple[int, Any]]:
 
 
 class GeneralRows:
-    """Finds the general rows. The tables are read afresh each time, since their rows can be overwritten."""
+    """Finds the general rows. Rows can be overwritten, so all tables are read again once any has changed."""
 
     def __init__(self) -> None:
         # By the identities of a row's key and value. The row is kept, so that neither is used again.
         self._verdicts: dict[tuple[int, int], tuple[Any, bool]] = {}
+        self._snapshot: Snapshot | None = None
+        self._found: list[tuple[Any, Any]] = []
 
-    def find(self) -> list[tuple[Any, Any]]:
-        general = [row for row in _open_rows() if self._is_foreign(row)]
+    def find(self, have_modules_changed: bool) -> list[tuple[Any, Any]]:
+        """The modules are Numba's, which hold the tables."""
+        if have_modules_changed or self._snapshot is None or not self._snapshot.is_current():
+            self._snapshot = Snapshot()
+            self._found = self._search(self._snapshot)
+        return self._found
+
+    def _search(self, snapshot: Snapshot) -> list[tuple[Any, Any]]:
+        general = [row for row in _open_rows(snapshot) if self._is_foreign(row)]
         for table in _tables_by_class():
+            snapshot.add(table.values())
             foreign = filter(self._is_foreign, list(table.items()))
             general += [(key, value) for key, value in foreign if not _is_met_as_a_class(key)]
         return general
@@ -67,22 +78,24 @@ def _is_met_as_a_class(key: Any) -> bool:
     return isinstance(key, type) and not ownership.is_own_class(key)
 
 
-def _open_rows() -> Iterator[tuple[Any, Any]]:
-    yield from _rows_in(as_numba_type.functions, "as_numba_type")
-    yield from _rows_in(rewrite_registry.rewrites, "rewrites")
+def _open_rows(snapshot: Snapshot) -> Iterator[tuple[Any, Any]]:
+    yield from _rows_in(as_numba_type.functions, "as_numba_type", snapshot)
+    yield from _rows_in(rewrite_registry.rewrites, "rewrites", snapshot)
     for module in _OPEN_MODULES:
         for name, table in getattr(sys.modules.get(f"numba.{module}"), "__dict__", {}).items():
             if name.endswith(_OPEN_TABLES):
-                yield from _rows_in(table, name)
+                yield from _rows_in(table, name, snapshot)
 
 
-def _rows_in(table: Any, key: Any) -> Iterator[tuple[Any, Any]]:
+def _rows_in(table: Any, key: Any, snapshot: Snapshot) -> Iterator[tuple[Any, Any]]:
     """The values in nested lists and dictionaries, each with its innermost key."""
     if isinstance(table, dict):
+        snapshot.add(table.values())
         for inner_key, value in table.items():
-            yield from _rows_in(value, inner_key)
+            yield from _rows_in(value, inner_key, snapshot)
     elif isinstance(table, list):
+        snapshot.add(table)
         for value in table:
-            yield from _rows_in(value, key)
+            yield from _rows_in(value, key, snapshot)
     else:
         yield key, table

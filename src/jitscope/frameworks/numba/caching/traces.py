@@ -56,8 +56,8 @@ class Trace:
         """Keep the first reason why no build with this trace can be stored."""
         self.refusal = self.refusal or reason
 
-    def has_asked(self, key: Hashable) -> bool:
-        return key in self._latest
+    def has_asked(self, question: Question) -> bool:
+        return question.key in self._latest
 
     def ask(self, question: Question) -> Any:
         """Put a question as the compiler is about to, and return its value."""
@@ -67,7 +67,7 @@ class Trace:
 
     def ask_once(self, question: Question) -> None:
         is_needless = self.refusal and isinstance(question, Walk)
-        if question not in self._latest and not is_needless:
+        if not self.has_asked(question) and not is_needless:
             self.ask(question)
 
     def note(self, question: Question, value: Any) -> None:
@@ -127,7 +127,7 @@ class Trace:
             self.refuse(helper.refusal)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Scope:
     """A compile, or a part of one, that is under way."""
 

@@ -7,6 +7,7 @@ a question says whose address that is. A look-up binds the symbol by asking the 
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -42,12 +43,16 @@ class _Source(NamedTuple):
         return pointers.addresses_of(self.holder.value).get(self.part)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Address(Question):
     """The symbol for an address. If several objects had it, such as two views of an array, they must still agree."""
 
     purpose: str
     sources: tuple[_Source, ...]
+
+    @property
+    def key(self) -> Hashable:
+        return self.purpose, *(id(each.holder.value) for each in self.sources)
 
     def ask(self) -> str | None:
         first, *others = (each.address() for each in self.sources)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _UFUNCS = ("numba.np.ufunc.dufunc:DUFunc", "numba.np.ufunc.gufunc:GUFunc")
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Loop(Question):
     """The loop for some types of a ufunc without declared signatures, which gains it if need be."""
 
@@ -42,7 +43,7 @@ class Loop(Question):
         return callee.answer(origins.of_library(value.library))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class FirstSignature(Question):
     """The signature that a jitted function was first compiled for. A tuple of functions takes its type from that."""
 
@@ -56,12 +57,16 @@ class FirstSignature(Question):
         return described(description, description.token(value))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Neighborhood(Question):
     """Gives a stencil the neighborhood that its first compile works out."""
 
     stencil: Any
     derived: Any
+
+    @property
+    def key(self) -> Hashable:
+        return Neighborhood, self.stencil
 
     def ask(self) -> None:
         stencils.set_derived_neighborhood(self.stencil, self.derived)
