@@ -98,7 +98,11 @@ def use_pytensor(pytensor):
 def use_quantecon(quantecon):
     transitions = data[:8] / data[:8].sum(axis=1, keepdims=True)
     chain = quantecon.MarkovChain(transitions)
-    return [chain.simulate(100, random_state=0).sum(), chain.stationary_distributions.max(), quantecon.gini_coefficient(series)]
+    return [
+        chain.simulate(100, random_state=0).sum(),
+        chain.stationary_distributions.max(),
+        quantecon.gini_coefficient(series),
+    ]
 
 
 def use_sparse(sparse):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from jitscope.analysis import groups
-from jitscope.model import vocabulary
+from jitscope.model import causes, vocabulary
 from jitscope.model.records import Build
 
 _TOO_QUICK = "compiled too quickly to be stored"
@@ -17,14 +17,14 @@ _NOT_IN_THEIR_CACHE = "a first build, or a change that the framework's cache doe
 class Miss(NamedTuple):
     """The functions that a cache did not serve, for one and the same cause."""
 
-    outcome: str  # "miss" or "refused"
+    outcome: str  # "miss" or "refused"; "hit" if ours refused them, and the framework's own cache had them
     why: str
     names: list[str]  # costliest first
 
 
 def misses(builds: Iterable[Build]) -> list[Miss]:
     """Each function's cause, with the functions that share one together. Known causes come first, by their time."""
-    unserved = [build for build in builds if groups.outcome(build) in ("miss", "refused")]
+    unserved = [build for build in builds if _is_unserved(build)]
     by_cause: dict[tuple[str, str], list[Build]] = {}
     for same in groups.grouped(unserved, lambda build: (build._unit, build.cache)):
         by_cause.setdefault((groups.outcome(same[0]), _why(same)), []).extend(same)
@@ -39,6 +39,11 @@ def misses(builds: Iterable[Build]) -> list[Miss]:
         functions = groups.functions(by_cause[outcome, why])
         found.append(Miss(outcome, why, [function.builds[0].name for function in functions]))
     return found
+
+
+def _is_unserved(build: Build) -> bool:
+    was_left_to_framework = build._cause is not None and build._cause.kind == causes.LEFT_TO
+    return groups.outcome(build) in ("miss", "refused") or was_left_to_framework
 
 
 def _why(builds: list[Build]) -> str:

@@ -42,7 +42,7 @@ def digest(*parts: str | bytes | memoryview) -> str:
 
 def digest_of(manifest: Manifest) -> str:
     """A hash of the labels and their digests. The order and the texts do not count."""
-    return digest(ascii([(label, manifest[label].digest) for label in sorted(manifest)]))
+    return digest("\0".join([label + manifest[label].digest for label in sorted(manifest)]))
 
 
 def changes(old: Manifest, new: Manifest) -> list[Cause]:

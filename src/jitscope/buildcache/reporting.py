@@ -67,9 +67,9 @@ def compiled() -> None:
 
 
 @contextmanager
-def step(name: str) -> Iterator[None]:
+def step(name: str, stage: str = "load") -> Iterator[None]:
     """Count the time within as a step of the build."""
-    finish = session.active.builds.step("load", name) if session.active else None
+    finish = session.active.builds.step(stage, name) if session.active else None
     try:
         yield
     finally:

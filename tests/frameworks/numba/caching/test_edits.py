@@ -42,6 +42,41 @@ def f(_, x):
         return builder.%s(args[0], context.get_constant(types.int64, %s))
     return types.int64(types.int64), generate
 """
+C_FUNCTION = """
+import ctypes
+f = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(("%s", ctypes.CDLL("libm.so.6")))
+"""
+CFFI_FUNCTION = """
+import cffi
+ffi = cffi.FFI()
+ffi.cdef("double floor(double); double ceil(double);")
+libm = ffi.dlopen("libm.so.6")
+f = libm.%s
+"""
+JITCLASS = """
+@nb.experimental.jitclass([("v", nb.%s)])
+class C:
+    def __init__(self, v):
+        self.v = v
+    def get(self):
+        return self.v + %s
+"""
+TANGLE = """
+class Node:
+    size = <<1|2>>
+nodes = [Node() for _ in range(12)]
+for node in nodes:
+    node.others = list(nodes)
+"""
+REWRITE = """
+class Untrackable(types.Type):
+    def size(self):
+        return os.environ["SIZE"]
+@nb.core.rewrites.register_rewrite("after-inference")
+class Rewrite(nb.core.rewrites.Rewrite):
+    def match(self, func_ir, block, typemap, calltypes):
+        return any(isinstance(each, Untrackable) and each.size() for each in typemap.values())
+"""
 BOX_TYPE = """
 class Box:
     pass
@@ -349,13 +384,57 @@ EDITS = {
     "object mode": Edit(
         "\n    with nb.objmode(y='i8'):\n        y = lib.G\n    return y", "G = <<1|2>>", "refused", "object-mode"
     ),
-    "a large array": Edit("return lib.A[x]", "A = np.full(10**6, <<1|2>>)", "refused", "large global array"),
-    "a jitclass": Edit(
-        "return lib.C().v",
-        "@nb.experimental.jitclass([('v', nb.int64)])\nclass C:\n    def __init__(self):\n        self.v = <<1|2>>",
-        "refused",
-        "jitclass",
+    "an intrinsic that reads a large array": Edit(
+        CALLS, "A = np.full(10**6, <<1|2>>)" + INTRINSIC % ("add", "int(A[0])"), "refused", "large array"
     ),
+    "an intrinsic that reaches a tangle of objects": Edit(
+        CALLS, TANGLE + INTRINSIC % ("add", "nodes[0].size"), "refused", "checked quickly"
+    ),
+    # Addresses, which are bound again
+    "a large array's contents": Edit("return lib.A[x]", "A = np.full(10**6, <<1|2>>)", "hit"),
+    "a large array's length": Edit("return len(lib.A) + lib.A[x]", "A = np.ones(10**6 + <<0|1>>)"),
+    "a strided array's contents": Edit("return lib.A[x] + lib.A[0]", "A = np.full(10, <<1|2>>)[::2]", "hit"),
+    "two views that part": Edit(
+        "return lib.A[x] + lib.B[x]", "A = np.ones(10**6)\nB = <<A[:]|np.zeros(10**6)>>", "miss"
+    ),
+    "a ctypes function": Edit("return lib.f(x + 0.5)", C_FUNCTION % "<<floor|ceil>>", "hit"),
+    "a cffi function": Edit("return lib.f(x + 0.5)", CFFI_FUNCTION % "<<floor|ceil>>", "hit"),
+    "a cfunc": Edit(CALLS, jitted("return x + <<1|2>>", "nb.cfunc('i8(i8)')"), "hit"),
+    "a cfunc's signature": Edit("return lib.f(x) / 1", jitted("return x / 2", "nb.cfunc('<<i8|f8>>(i8)')")),
+    "a function that is passed on": Edit(
+        "return lib.apply(lib.f, x)",
+        jitted("return x + <<1|2>>") + "apply = nb.njit(lambda g, x: g(x), _dbg_optnone=True)",
+    ),
+    # Jitclasses, stencils, ufuncs and generators
+    "a jitclass's method": Edit("return lib.C(x).get()", JITCLASS % ("int64", "<<1|2>>")),
+    "a jitclass's field": Edit("return lib.C(x * 100).get()", JITCLASS % ("<<int64|int8>>", "1")),
+    "a stencil's kernel": Edit(CALLS, jitted("return x[0] <<+|->> x[1]", "nb.stencil"), call=ARRAY),
+    "a stencil's global": Edit(CALLS, "G = <<1|2>>\n" + jitted("return x[0] * G", "nb.stencil") + "G = 0", call=ARRAY),
+    "a stencil's option": Edit(
+        "return f(x)",
+        jitted("return x[1]", "nb.stencil(cval=<<1.0|2.0>>)"),
+        above="from lib import f",
+        call=ARRAY,
+        decorator="nb.njit(parallel=True)",
+    ),
+    "a stencil that Python calls": Edit(
+        "return x[0] + lib.f(x[1])", jitted("return x * <<1|2>>"), decorator="nb.stencil", call=ARRAY
+    ),
+    "a ufunc without signatures": Edit("return lib.f(x) + 1", jitted("return x * <<1|2>>", "nb.vectorize"), call=ARRAY),
+    "a gufunc without signatures": Edit(
+        "\n    out = np.empty(1)\n    lib.f(x, out)\n    return out",
+        jitted("out[0] = x[<<1|2>>]", "nb.guvectorize('(n)->()')", "x, out"),
+        call=ARRAY,
+    ),
+    "a generator": Edit("yield x + <<1|2>>", call="list(kernel(3))"),
+    "the caller of a stored generator": Edit(
+        "return sum([each for each in lib.f(x)]) + <<1|2>>", jitted("yield np.ones(x).sum()")
+    ),
+    # Extensions that are walked
+    "a module that an intrinsic imports": Edit(
+        CALLS, "K = <<1|2>>\ndef k():\n    import lib\n    return lib.K" + INTRINSIC % ("add", "k()")
+    ),
+    "a rewrite that only tests for a class": Edit("return x + <<1|2>>", REWRITE),
     # The history of the process
     "a global that changes after a callee is compiled": Edit(
         CALLS, "G = <<1|2>>\n" + jitted("return G"), call="(lib.f(3), setattr(lib, 'G', 9), kernel(3))"

@@ -139,6 +139,58 @@ PROGRAMS = {
         ONCE = os.getpid()
         print(nb.njit(lambda: kernel(ONCE) if ONCE < 0 else kernel(5))(), kernel(4))
     """,
+    "jitclasses within each other and in a list": """
+        from numba.experimental import jitclass
+        from numba.typed import List
+        link = nb.deferred_type()
+        @jitclass([("value", nb.int64), ("next", nb.optional(link))])
+        class Node:
+            def __init__(self, value, next):
+                self.value, self.next = value, next
+            @property
+            def doubled(self):
+                return 2 * self.value
+            def __len__(self):
+                return self.value
+        link.define(Node.class_type.instance_type)
+        @jitclass
+        class Point:
+            x: int
+            def __init__(self, x):
+                self.x = x
+        @nb.njit
+        def kernel(head):
+            return Node(len(head) + 1, head), List([Point(head.doubled)])
+        node, points = kernel(Node(1, None))
+        points.append(Point(7))
+        print(node.doubled, node.next.value, isinstance(node, Node), [each.x for each in points])
+        print(nb.typeof(points).item_type is Point.class_type.instance_type, len(kernel.signatures))
+    """,
+    "closures that differ only in their pointers": """
+        import ctypes
+        def make(name):
+            function = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)((name, ctypes.CDLL("libm.so.6")))
+            table = np.full(200_000, float(len(name)))
+            @nb.njit(parallel=True)
+            def kernel(x):
+                total = table[0]
+                for i in nb.prange(2):
+                    total += function(x) + table[i]
+                return total
+            return kernel, table
+        (first, table), (second, _) = make("floor"), make("ceil")
+        print(first(1.5), second(1.5))
+        table[0] = 100
+        print(first(1.5), nb.njit(lambda: first(1.5) + second(1.5))())
+    """,
+    "a stencil's neighborhood, and a ufunc's loops": """
+        smooth = nb.stencil(lambda a: a[-1] + a[2])
+        twice = nb.vectorize(lambda x: 2 * x)
+        @nb.njit
+        def kernel(a):
+            return twice(smooth(a))
+        print(kernel(np.arange(5.0)), smooth.neighborhood, twice.types, twice(np.float32(1)).dtype)
+    """,
 }
 
 
@@ -184,6 +236,30 @@ def test_an_exception_has_todays_class_and_todays_line(sandbox):
     moved = sandbox.profile(RAISING % ("\n\n\n", "new"), "--cache")
     assert only(moved.builds, "kernel").cache == "hit"
     assert moved.stdout == "new raise Mine\n('too large', 1) raise ValueError(\"too large\", x)\n"
+
+
+TUPLE_OF_FUNCTIONS = """
+    import warnings
+    import numba as nb
+    warnings.simplefilter("ignore")
+    first, second = nb.njit(%s)(lambda x: x + 1), nb.njit(%s)(lambda x: x * %s)
+
+    @nb.njit
+    def kernel(x):
+        for step in (first, second):
+            x = step(x)
+        return x
+
+    print(kernel(3))
+"""
+
+
+@pytest.mark.parametrize("signature", ["", "'i8(i8)'"])
+def test_a_tuple_of_functions_holds_todays_functions(sandbox, signature):
+    source = TUPLE_OF_FUNCTIONS % (signature, signature, "%s")
+    runs = [sandbox.profile(source % factor, "--cache") for factor in (2, 2, 10)]
+    assert [each.stdout for each in runs] == ["8\n", "8\n", "40\n"]
+    assert only(runs[1].builds, "kernel").cache == "hit"
 
 
 def test_code_that_is_compiled_after_a_reload_raises_the_new_class(sandbox):
@@ -245,8 +321,8 @@ def test_only_a_build_that_compiled_nothing_is_a_hit(sandbox):
     sandbox.profile(None, "--cache")
     again = sandbox.profile(None, "--cache")
     assert again.stdout == "12.0\n"
-    assert {build.name for build in again.builds if build.cache == "hit"} == {"twice", "total"}
-    assert [build.name for build in again.builds if build.stages["compile"]] == ["smooth"]
+    assert {build.name for build in again.builds if build.cache == "hit"} == {"smooth", "twice", "total"}
+    assert [build.name for build in again.builds if build.stages["compile"]] == []
 
     for entry in sandbox.folder.rglob("*.entry"):
         if b"the loop around total" in entry.read_bytes():

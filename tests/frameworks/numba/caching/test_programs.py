@@ -10,7 +10,7 @@ import pytest
 
 from numba_jobs import run_jobs
 
-PROGRAMS, STEPS = 6, 6
+PROGRAMS, STEPS = 7, 6
 
 # Ways for `f{n}` to use its constant and the function below it. Each is a module of its own.
 LINKS = {
@@ -58,8 +58,22 @@ def f{n}(x):
 """,
     "cfunc": """
 add = nb.cfunc('i8(i8)')(lambda x: x + {k})
-K = add.ctypes(0)
-f{n} = {jit}(lambda x: {below}(x) * 3 + K)
+f{n} = {jit}(lambda x: {below}(x) * 3 + add(0))
+""",
+    "jitclass": """
+@nb.experimental.jitclass
+class Adder:
+    k: int
+    def __init__(self): self.k = {k}
+    def add(self, x): return x + self.k
+f{n} = {jit}(lambda x: Adder().add({below}(x) * 3))
+""",
+    "ufunc": "add = nb.vectorize(lambda x: x + {k})\nf{n} = {jit}(lambda x: add({below}(x) * 3))\n",
+    "generator": """
+@{jit}
+def count(x):
+    yield x + {k}
+f{n} = nb.njit(lambda x: next(count({below}(x) * 3)))
 """,
 }
 # Complex division is one of Numba's shared helpers, so its last bits show which caller compiled it first.

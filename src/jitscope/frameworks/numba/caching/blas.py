@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from jitscope.buildcache import reporting
 from jitscope.frameworks.numba.caching.switches import MEASURES
 
 if TYPE_CHECKING:
@@ -61,5 +62,6 @@ def catch_up() -> bool:
         return True
     _is_put_off = False
     asker: Any = sys.modules[_ASKER]
-    asker._HAVE_BLAS = asker._check_blas()
+    with reporting.step("loading Numba's registries", "setup"):
+        asker._HAVE_BLAS = asker._check_blas()
     return bool(asker._HAVE_BLAS)

@@ -49,6 +49,10 @@ class Description(NumbaTokens):
         return token if ownership.is_own_module(module.__name__) else self.reach(module, token)
 
     def special(self, value: Any) -> str | None:
+        if type(value) in (list, dict):
+            return None
+        if type(value) is tuple:
+            return self.tokens(*value)
         token = super().special(value)
         if token:
             return token

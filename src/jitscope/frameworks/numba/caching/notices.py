@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numba.core.errors import NumbaWarning
 
+from jitscope.frameworks.numba.caching import ownership
 from jitscope.frameworks.numba.caching.switches import MEASURES
 
 if TYPE_CHECKING:
@@ -27,6 +28,11 @@ class Notice(NamedTuple):
     line: int
     module: str | None  # that remembers which of its warnings have been shown
     is_helpers: bool = False  # whether it came from one of Numba's helpers, which is compiled once in a process
+
+    @property
+    def names_a_place(self) -> bool:
+        """Whether it points to the program's source, so that it holds only while those lines stay where they are."""
+        return not ownership.is_numbas_file(self.file) or "line " in self.text
 
     def is_repeat_of(self, other: Notice) -> bool:
         """Numba collects warnings, and gives them again with more formatting."""

@@ -6,7 +6,8 @@ made. An answer only names the registrations: their code counts once the compile
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,10 +77,21 @@ class Templates(Question):
         foreign, unusual_type = value
         if not foreign and unusual_type is None:
             return NOTHING
-        found = [template for _, template in foreign]
-        unobserved = [template for template in found if not ownership.is_own_function(without_hooks(template.apply))]
-        rows = [unusual_type, *(_row(*each) for each in foreign)]
-        return _listing(f"the overloads of {_key_name(self.function)}", rows, unobserved + _cost_models(found))
+        label = f"the overloads of {_key_name(self.function)}"
+        if unusual_type is None:
+            return _usual_templates(label, tuple(foreign))
+        return _templates(label, foreign, unusual_type)
+
+
+def _templates(label: str, foreign: Sequence[tuple[int, Any]], unusual_type: Any = None) -> Answer:
+    found = [template for _, template in foreign]
+    unobserved = [template for template in found if not ownership.is_own_function(without_hooks(template.apply))]
+    rows = [unusual_type, *(_row(*each) for each in foreign)]
+    return _listing(label, rows, unobserved + _cost_models(found))
+
+
+# Nearly every build asks about `len` and the like, for which an installed extension may have many templates.
+_usual_templates = functools.cache(_templates)
 
 
 def _is_own_pair(key: Any, global_type: Any) -> bool:

@@ -70,6 +70,8 @@ class NumbaRequest(Request):
     `known` takes the questions that can be asked before anything is compiled.
     """
 
+    _payload: _Payload  # of the entry that was checked last
+
     def __init__(self, subject: Subject, trace: Trace, known: Trace, process: Process) -> None:
         self.flags = subject.flags()
         # Numba does not remember most failures. Asking again for each entry, at each depth of a call, would never end.
@@ -128,7 +130,7 @@ class NumbaRequest(Request):
         """
         if self.is_bound_to_fail:
             return {}
-        payload = pickle.loads(artifact.payload)
+        payload = self._payload = pickle.loads(artifact.payload)
         self._modules = payload.modules
         self._listing = listing = self._start_listing()
         if listing.digests != payload.answers[: len(self._known)]:
@@ -144,7 +146,7 @@ class NumbaRequest(Request):
         return self._manifest() if listing.digests == payload.answers else {}
 
     def load(self, artifact: Artifact) -> results.LoadedResult:
-        payload = pickle.loads(artifact.payload)
+        payload = self._payload
         parts = self._listing.table.loads(payload.parts)
         if not embedded.can_bind(parts.pickles):
             raise UnusableEntryError(statement("its entry holds classes or lines of another build"))
@@ -216,7 +218,7 @@ class FunctionRequest(NumbaRequest):
             known.read(self._subject.function)
 
     def _notices_to_store(self) -> list[Notice]:
-        if self._notices.given or self.flags.debuginfo:
+        if self.flags.debuginfo or any(each.names_a_place for each in self._notices.given):
             self._add_lines()
         return self._notices.to_store(self._trace.notices)
 

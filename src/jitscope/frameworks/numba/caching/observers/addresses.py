@@ -97,12 +97,13 @@ class AddressObserver:
         symbols.give_to_llvm(variable.name)
 
     def _sources_of(self, variable: str) -> tuple[_Source, ...]:
+        digits, _, _ = variable.removeprefix(symbols.NUMBAS_PREFIX).partition(".")  # a repeat has a suffix
         known: dict[int, Any] = {}
         for trace in self._scopes.traces():
             known |= trace.objects
         sources = []
         for holder in known.values():
             for part, address in pointers.addresses_of(holder).items():
-                if variable == f"{symbols.NUMBAS_PREFIX}{address:x}":
+                if digits == f"{address:x}":
                     sources.append(_Source(Itself(holder), part))
         return tuple(sources)

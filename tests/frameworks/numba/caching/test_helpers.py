@@ -1,0 +1,62 @@
+"""Numba's own helpers have entries, so an edit or a new function compiles only itself."""
+
+import json
+
+PROGRAM = """
+    import json, sys
+    import jitscope
+    jitscope.enable_cache()
+    import numba as nb, numpy as np
+    from numba.core import event
+    %s
+
+    @nb.njit(%s)
+    def kernel(a):
+        return %s
+
+    with event.install_recorder("numba:compile") as recorder:
+        result = kernel(np.arange(6.0))
+    compiled = [each.data["dispatcher"].py_func.__name__ for _, each in recorder.buffer if each.is_start]
+    print(json.dumps([result, compiled, "scipy.linalg" in sys.modules]))
+"""
+
+
+def run(sandbox, body, options="", above=""):
+    """The result, the names of the functions that were compiled, and whether SciPy's BLAS was imported."""
+    done = sandbox.python(PROGRAM % (above, options, body))
+    assert done.stderr == ""
+    return json.loads(done.stdout)
+
+
+def test_an_edit_compiles_only_the_edited_function(sandbox):
+    _, compiled, _ = run(sandbox, "np.cumsum(np.ones_like(a) + a).max() + 1")
+    assert len(compiled) > 3
+    assert run(sandbox, "np.cumsum(np.ones_like(a) + a).max() + 2")[:2] == [23, ["kernel"]]
+
+
+def test_a_helper_is_compiled_again_for_a_caller_with_other_options(sandbox):
+    run(sandbox, "np.cumsum(a)[-1]")
+    result, compiled, _ = run(sandbox, "np.cumsum(a)[-1]", options="fastmath=True")
+    assert (result, len(compiled) > 1) == (15, True)
+
+
+def test_a_stored_helper_sees_a_change_to_an_overload_that_it_uses(sandbox):
+    above = "import operator; nb.extending.overload(operator.lt)(%s)"
+    compare = "lambda x, y: (lambda x, y: %s) if x == y == nb.complex128 else None"
+    body = "(1j, 1) < (2j, 1)"
+    results = [run(sandbox, body, above=above % (compare % answer))[0] for answer in (True, False, True)]
+    assert results == [True, False, True]
+
+
+def test_a_hit_imports_blas_only_if_its_code_calls_it(sandbox):
+    run(sandbox, "a.sum()")
+    run(sandbox, "a @ a")
+    assert run(sandbox, "a.sum()") == [15, [], False]
+    assert run(sandbox, "a @ a") == [55, [], True]
+
+
+def test_a_scipy_that_does_not_import_is_no_fault(sandbox):
+    (sandbox.folder / "scipy").mkdir()
+    sandbox.write("__version__ = '1.99.0'", "scipy/__init__.py")
+    runs = [run(sandbox, "np.correlate(a, a)[0]") for _ in range(2)]
+    assert [result for result, _, _ in runs] == [55, 55]
