@@ -2,14 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 NATIVE := $(wildcard src/jitscope/recorder/native/* src/jitscope/frameworks/cupti/*.c)
-BENCHMARKS := startup builds libraries explaining scale traps verdicts cache_numba cache_dace
+BENCHMARKS := startup builds libraries explaining scale traps verdicts cache_dace
 MATRIX_TESTS ?= tests/frameworks tests/recorder tests/api tests/buildcache
 # Where the tests' OpenCL driver comes from: pypi, conda, system, or auto for the first of them that works.
 POCL ?= auto
 WORKERS ?= 2
 PYTEST := pytest -n $(WORKERS) --dist loadfile
 
-.PHONY: demo quick test lint dist bench bench-all test-numba test-gpu test-ndsl test-matrix clean
+.PHONY: demo quick test lint dist bench bench-all bench-libraries test-numba test-gpu test-ndsl test-matrix clean
 
 demo: $(VENV)/.demo
 	$(BIN)/jitscope demo
@@ -38,8 +38,14 @@ bench: $(VENV)/.bench
 	$(BIN)/python scripts/prepare_tests.py --only compilers opencl --pocl $(POCL)
 	PATH="$(BIN):$$PATH" python benchmarks/calls.py
 
-bench-all: bench
+bench-all: bench bench-libraries
 	for each in $(BENCHMARKS); do PATH="$(BIN):$$PATH" python benchmarks/$$each.py || exit; done
+
+bench-libraries:
+	$(PYTHON) -m venv $(VENV)-libraries
+	$(VENV)-libraries/bin/python -m pip install --quiet 'pip>=25.1'
+	$(VENV)-libraries/bin/python -m pip install --quiet -e . --group libraries
+	$(VENV)-libraries/bin/python benchmarks/cache_numba.py
 
 # Numba's own tests, plain and through the cache. `make test` runs a few of them.
 test-numba: $(VENV)/.dev

@@ -24,7 +24,8 @@ def cold_caches() -> Iterator[tuple[Path, dict[str, str]]]:
         caches = dict.fromkeys(
             ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR", "DACE_BUILD_CACHE_DIR", "TRITON_CACHE_DIR"), folder
         )
-        yield Path(folder), os.environ | caches | {"PYOPENCL_CTX": "portable"}
+        others = {"PYOPENCL_CTX": "portable", "PYTENSOR_FLAGS": f"base_compiledir={folder}"}
+        yield Path(folder), os.environ | caches | others | {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 def run(program: str, *arguments: str, flags: Sequence[str] | None = None) -> tuple[Any, Any]:

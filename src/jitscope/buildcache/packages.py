@@ -78,4 +78,4 @@ def without_hooks(value: Any) -> Any:
 
 
 def _is_our_wrapper(value: Any) -> bool:
-    return type(value) is FunctionType and package_of_code(value) == "jitscope" and hasattr(value, "__wrapped__")
+    return type(value) is FunctionType and hasattr(value, "__wrapped__") and package_of_code(value) == "jitscope"

@@ -5,16 +5,23 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Iterable
-from types import FunctionType, MethodType, ModuleType, NoneType
+from types import FunctionType, GetSetDescriptorType, MethodType, ModuleType, NoneType
 from typing import Any, NamedTuple
 
 from jitscope.buildcache.packages import is_standard, module_of, top_level, without_hooks
 from jitscope.buildcache.snapshots import Snapshot
 from jitscope.recorder.timer import timer
 
-_WRAPPERS = {staticmethod, classmethod, property, functools.partial, functools.partialmethod, MethodType}
-_FUNCTION_LIKE = {FunctionType, timer.Hook, *_WRAPPERS}
-_DATA = {NoneType, bool, int, str, tuple, list, dict, frozenset, ModuleType}
+# The attribute in which each kind of wrapper holds its function.
+_WRAPPED: dict[type, str] = {
+    staticmethod: "__func__",
+    classmethod: "__func__",
+    MethodType: "__func__",
+    property: "fget",
+}
+_WRAPPED |= {functools.partial: "func", functools.partialmethod: "func"}
+_FUNCTION_LIKE = {FunctionType, timer.Hook, *_WRAPPED}
+_DATA = {NoneType, bool, int, str, tuple, list, dict, frozenset, ModuleType, GetSetDescriptorType}
 
 
 class Scan(NamedTuple):
@@ -100,7 +107,7 @@ class Patches:
         bare = without_hooks(value)
         if type(bare) is FunctionType:
             return self._is_patcher(str(bare.__globals__.get("__name__")))
-        return any(self.is_patch(getattr(bare, name, None)) for name in ("__func__", "fget", "func"))
+        return self.is_patch(getattr(bare, _WRAPPED.get(type(bare), "func"), None))
 
 
 def patches_in(scans: Iterable[Scan]) -> dict[str, Any]:

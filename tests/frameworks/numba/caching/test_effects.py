@@ -238,25 +238,25 @@ def test_an_exception_has_todays_class_and_todays_line(sandbox):
     assert moved.stdout == "new raise Mine\n('too large', 1) raise ValueError(\"too large\", x)\n"
 
 
-TUPLE_OF_FUNCTIONS = """
+FUNCTIONS_AS_VALUES = """
     import warnings
     import numba as nb
     warnings.simplefilter("ignore")
-    first, second = nb.njit(%s)(lambda x: x + 1), nb.njit(%s)(lambda x: x * %s)
+    first, second = STEPS = nb.njit(%s)(lambda x: x + 1), nb.njit(%s)(lambda x: x * %s)
 
     @nb.njit
     def kernel(x):
-        for step in (first, second):
-            x = step(x)
-        return x
+        %s
 
     print(kernel(3))
 """
 
 
-@pytest.mark.parametrize("signature", ["", "'i8(i8)'"])
-def test_a_tuple_of_functions_holds_todays_functions(sandbox, signature):
-    source = TUPLE_OF_FUNCTIONS % (signature, signature, "%s")
+@pytest.mark.parametrize(
+    ("signature", "body"), [("'i8(i8)'", "return STEPS[x - 2](x + 1)"), ("", "return (second if x else first)(x + 1)")]
+)
+def test_functions_as_values_are_todays_functions(sandbox, signature, body):
+    source = FUNCTIONS_AS_VALUES % (signature, signature, "%s", body)
     runs = [sandbox.profile(source % factor, "--cache") for factor in (2, 2, 10)]
     assert [each.stdout for each in runs] == ["8\n", "8\n", "40\n"]
     assert only(runs[1].builds, "kernel").cache == "hit"

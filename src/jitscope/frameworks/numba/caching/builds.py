@@ -16,7 +16,7 @@ from jitscope.buildcache.manifest import UntrackableError, digest
 from jitscope.buildcache.states import Failed, Hit, Miss, Refused
 from jitscope.frameworks import FRAMEWORKS
 from jitscope.frameworks.numba import definitions
-from jitscope.frameworks.numba.caching import blas, fallback, origins, ownership
+from jitscope.frameworks.numba.caching import fallback, origins, ownership, postponed
 from jitscope.frameworks.numba.caching.notices import Notices
 from jitscope.frameworks.numba.caching.request import FunctionRequest, HelperRequest, NumbaRequest, Process
 from jitscope.frameworks.numba.caching.skipped import SkippedCompile
@@ -146,7 +146,8 @@ class Build(Compile[FunctionRequest]):
         if not reason:
             return None
         with self._process.scopes.unobserved():
-            blas.catch_up()
+            postponed.import_blas()
+            postponed.compile_runtime()
             result = cache.load_overload(signature, self.subject.target.target_context)
         if result is not None:
             attempt.refuse(reason)

@@ -7,21 +7,23 @@ import itertools
 import os
 import weakref
 from _thread import _local
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from numba.core import sigutils
+from numba.core import entrypoints, sigutils
 from numba.core.bytecode import FunctionIdentity
 from numba.core.caching import NullCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.targetconfig import ConfigStack
 
-from jitscope.buildcache import reporting
+from jitscope.buildcache import garbage, reporting
 from jitscope.buildcache.states import Failed
 from jitscope.frameworks.numba.caching import (
-    blas,
     fallback,
+    libraries,
     origins,
     ownership,
+    postponed,
     questions,
     subjects,
     switches,
@@ -110,8 +112,10 @@ class Compiles:
         hooks.wrap("numba.stencils.stencil:StencilFunc._stencil_wrapper", MEASURES, self._generating_stencil)
         hooks.at("numba.core.compiler:compile_ir", MEASURES, functools.partial(self._place_stencil_cache, hooks))
         fallback.allow_missing_folders(self._runtime, hooks)
-        blas.put_off(hooks)
+        postponed.install(self._scopes, hooks)
+        hooks.wrap("numba.core.entrypoints:init_all", MEASURES, _loading_extensions)
         hooks.wrap("numba.core.compiler:CompilerBase.__init__", MEASURES, self._making_pipeline)
+        hooks.wrap("numba.core.codegen:CPUCodegen.insert_unresolved_ref", MEASURES, lambda *_: libraries.load_waiting())
         _number_functions_uniquely()
         os.register_at_fork(after_in_child=_number_functions_uniquely)
         for observer in _OBSERVERS:
@@ -120,7 +124,7 @@ class Compiles:
         switches.listeners.append(self._before_lasting_change)
         self._runtime.fault_listeners.append(self._met_fault)
         if not self._runtime.verifying:
-            hooks.wrap("numba.core.codegen:CPUCodeLibrary.finalize", MEASURES, lambda _: reporting.compiled())
+            hooks.wrap("numba.core.codegen:CPUCodeLibrary.finalize", MEASURES, _making_machine_code)
 
     def _met_fault(self) -> None:
         """A helper's trace may have a gap now, which the builds that reuse the helper must know."""
@@ -128,10 +132,10 @@ class Compiles:
             self._scopes.trace.refuse(Failed.reason)
 
     def _making_pipeline(self, *_: object, **__: object) -> None:
-        if not blas.catch_up():
+        if not postponed.import_blas():
             for scope in self._scopes.stack:
                 if scope.trace is not None:
-                    scope.trace.refuse(blas.FAILURE)
+                    scope.trace.refuse(postponed.NO_BLAS)
 
     def _before_lasting_change(self) -> None:
         with global_compiler_lock:
@@ -255,6 +259,20 @@ class Compiles:
             finally:
                 finish(None, None)
         return result
+
+
+def _making_machine_code(library: Any) -> None:
+    if library.name != "nrt":  # Numba's runtime, which is part of its set-up
+        reporting.compiled()
+
+
+def _loading_extensions() -> Finish | None:
+    """Their imports make many objects, and no garbage."""
+    if entrypoints._already_initialized:
+        return None
+    at_end = ExitStack()
+    at_end.enter_context(garbage.collected_rarely())
+    return lambda *_: at_end.close()
 
 
 def _number_functions_uniquely() -> None:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import functools
 import re
+import weakref
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba.core.codegen import JITCodeLibrary, RuntimeLinker
+from numba.core.codegen import CodeLibrary, JITCodeLibrary, RuntimeLinker
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from jitscope.buildcache.manifest import UntrackableError
 from jitscope.buildcache.request import UnusableEntryError
-from jitscope.frameworks.numba.caching import blas, symbols
+from jitscope.frameworks.numba.caching import postponed, symbols
 from jitscope.model.causes import Cause, Kind, statement
 
 _NO_SYMBOL = Kind("the symbol `{subject}` has not been given to LLVM")
@@ -21,6 +23,7 @@ _ENVIRONMENT = "_ZN08NumbaEnv"  # how the name of a function's environment start
 _IR_NAME = re.compile(r'[@%]"[^"]*"|[@%#!][\w.$-]+')
 
 _known_symbols: set[str] = set()
+_waiting: weakref.WeakSet[LoadedLibrary] = weakref.WeakSet()  # whose machine code may not have been loaded yet
 
 
 class Code(NamedTuple):
@@ -35,6 +38,7 @@ class Code(NamedTuple):
     recursive: list[str]  # the functions that it calls through a pointer, as other versions of itself are called
     environments: list[str]
     addresses: list[str]  # the variables that `symbols` binds
+    needs_runtime: bool = False  # whether it calls into Numba's runtime library, and not into a copy of that
 
 
 def pack(library: Any) -> Code:
@@ -50,7 +54,9 @@ def pack(library: Any) -> Code:
         _list_variable(code, variable)
     if not library.codegen._rtlinker._defined.issuperset(code.recursive):
         raise UntrackableError("it is mutually recursive")
-    return code._replace(imported=list(filter(_is_in_process, code.imported)))
+    from_process = list(filter(_is_in_process, code.imported))
+    needs_runtime = any(each.upper().startswith("NRT_") for each in code.imported if each not in from_process)
+    return code._replace(imported=from_process, needs_runtime=needs_runtime)
 
 
 def _list_function(code: Code, function: Any) -> None:
@@ -82,26 +88,34 @@ def _is_in_process(symbol: str) -> bool:
     return symbol in _known_symbols
 
 
-def load(code: Code) -> Any:
+def load(code: Code) -> LoadedLibrary:
     """Raises `UnusableEntryError` if something that the code calls is missing, for which LLVM would abort."""
     codegen = cpu_target.target_context.codegen()
     linker = codegen._rtlinker
     for symbol in code.imported:
         if not _is_in_process(symbol):
             raise UnusableEntryError(Cause(_NO_SYMBOL, symbol))
-    if blas.is_used_by(code.imported) and not blas.catch_up():
-        raise UntrackableError(blas.FAILURE)
+    if postponed.is_blas_among(code.imported) and not postponed.import_blas():
+        raise UntrackableError(postponed.NO_BLAS)
+    if code.needs_runtime:
+        postponed.compile_runtime()
     if not all(map(symbols.give_to_llvm, code.addresses)):
         raise UnusableEntryError(statement("it was built for another pointer or array"))
+    if code.recursive:
+        load_waiting()
     if any(name not in linker._defined and name not in code.exported for name in code.recursive):
         raise UnusableEntryError(statement("the version of itself that it calls has been built anew"))
-    if code.recursive:
-        linker.scan_unresolved_symbols(_declarations(codegen, code.recursive), codegen._engine)
 
-    library = _LoadedLibrary(codegen, code)
-    linker._defined.update(code.exported)
-    linker.resolve(codegen._engine)
+    library = LoadedLibrary(codegen, code)
+    _waiting.add(library)
     return library
+
+
+def load_waiting() -> None:
+    """Recursion finds other versions of a function through the engine, which must have them."""
+    for library in list(_waiting):
+        library.finalize()
+    _waiting.clear()
 
 
 def _declarations(codegen: Any, functions: list[str]) -> Any:
@@ -112,22 +126,42 @@ def _declarations(codegen: Any, functions: list[str]) -> Any:
     return llvm.parse_assembly(str(module))
 
 
-class _LoadedLibrary(JITCodeLibrary):  # type: ignore[misc]
-    """A library of machine code. Its LLVM IR is read when a caller links it, or for `inspect_llvm` and the like."""
+class LoadedLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """A stored library, of which each part is loaded when it is first needed.
+
+    The machine code is needed to call it, and the LLVM IR to link it into a caller or for `inspect_llvm`.
+    """
 
     def __init__(self, codegen: Any, code: Code) -> None:
-        super().__init__(codegen, code.name)
-        self._code = code
+        CodeLibrary.__init__(self, codegen, code.name)
         self.enable_object_caching()
-        self._set_compiled_object(code.machine_code)
-        self._finalize_final_module()
-        codegen._engine._defined_symbols.update(code.defined)
-
-        self._empty_module = vars(self).pop("_final_module")  # which stands for the machine code in the engine
-        del self._shared_module
+        self.environments: list[Any] = []  # that its code reads
+        self._code = code
+        self._linking_libraries: list[Any] = []
         self._compiled_object = code.machine_code
         self._dynamic_globals = code.addresses
-        self._disable_inspection = False
+
+    def defines(self, symbol: str) -> bool:
+        return symbol in self._code.defined
+
+    @global_compiler_lock  # type: ignore[untyped-decorator]
+    def finalize(self) -> None:
+        """Give the machine code to the execution engine, which takes it in place of an empty module's."""
+        if self._finalized:
+            return
+        codegen, code = self._codegen, self._code
+        if code.recursive:
+            codegen._rtlinker.scan_unresolved_symbols(_declarations(codegen, code.recursive), codegen._engine)
+        self._final_module = self._empty_module = llvm.parse_assembly(str(codegen._create_empty_module(code.name)))
+        self._finalize_final_module()
+        del self._final_module
+        self._compiled_object = code.machine_code  # which the engine has taken
+
+        codegen._engine._defined_symbols.update(code.defined)
+        codegen._rtlinker._defined.update(code.exported)
+        codegen._rtlinker.resolve(codegen._engine)
+        for environment in self.environments:
+            codegen.set_env(environment.env_name, environment)
 
     @functools.cached_property
     def _shared_module(self) -> Any:
@@ -135,7 +169,7 @@ class _LoadedLibrary(JITCodeLibrary):  # type: ignore[misc]
 
     @functools.cached_property
     def _final_module(self) -> Any:
-        module = self._shared_module.clone()
+        module = self._get_module_for_linking().clone()
         for name in self._code.exported:
             module.get_function(name).linkage = "external"
         return module

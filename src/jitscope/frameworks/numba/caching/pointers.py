@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from types import BuiltinFunctionType
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy
 from numba.core import errors, types
 from numba.core.ccallback import CFunc
 from numba.core.dispatcher import Dispatcher
-from numba.core.typing import cffi_utils, ctypes_utils
+from numba.core.typing import ctypes_utils
 
 MAX_CONSTANT_BYTES = 10**6  # of an array whose contents Numba copies into the code
 
@@ -27,21 +28,23 @@ def type_of_c_function(value: Any) -> Any:
     try:
         if isinstance(value, ctypes._CFuncPtr):  # type: ignore[attr-defined]
             return ctypes_utils.make_function_type(value)
-        if _may_be_cffis(value) and cffi_utils.is_cffi_func(value):
-            return cffi_utils.make_function_type(value)
+        may_be_cffis = type(value) is BuiltinFunctionType or type(value).__module__ == "_cffi_backend"
+        if may_be_cffis and _cffi_support() and _cffi_support().is_cffi_func(value):
+            return _cffi_support().make_function_type(value)
     except (TypeError, AttributeError, errors.NumbaError):
         pass
     return None
 
 
-def _may_be_cffis(value: Any) -> bool:
-    is_of_its_kinds = type(value) is BuiltinFunctionType or type(value).__module__ == "_cffi_backend"
-    return bool(cffi_utils.SUPPORTED) and is_of_its_kinds
+def _cffi_support() -> Any:
+    """Numba's module for cffi, if that is installed. Its import is slow, and comes with the first compile."""
+    module = sys.modules.get("numba.core.typing.cffi_utils")
+    return module if module and module.SUPPORTED else None
 
 
 def is_ffi(value: Any) -> bool:
     """Whether it is cffi's `ffi` object, which has the same few methods in compiled code whatever it holds."""
-    return bool(cffi_utils.SUPPORTED) and "FFI" in type(value).__name__ and cffi_utils.is_ffi_instance(value)
+    return "FFI" in type(value).__name__ and bool(_cffi_support()) and _cffi_support().is_ffi_instance(value)
 
 
 def signature_of_callback(value: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from numba import _dynfunc
 from numba.core import types
 from numba.core.compiler import CompileResult
 from numba.core.environment import Environment, lookup_environment
@@ -12,7 +13,7 @@ from numba.core.funcdesc import FunctionDescriptor, PythonFunctionDescriptor
 from numba.core.generators import GeneratorDescriptor
 from numba.core.registry import cpu_target
 
-from jitscope.frameworks.numba.caching.libraries import Code
+from jitscope.frameworks.numba.caching.libraries import Code, LoadedLibrary
 from jitscope.frameworks.numba.caching.notices import Notice
 
 _ONLY_COMPILED = ("typemap", "calltypes", "global_dict")  # among the fields of a descriptor
@@ -101,20 +102,18 @@ class LoadedResult(CompileResult):  # type: ignore[misc]
         return metadata
 
 
-def rebuild(parts: Parts, library: Any, function: Any) -> LoadedResult:
+def rebuild(parts: Parts, library: LoadedLibrary, function: Any) -> LoadedResult:
     """The result of compiling `function`, around its loaded library."""
     context, descriptor = cpu_target.target_context, _LoadedDescriptor(parts.descriptor, function)
     own = _environment(descriptor.env_name, parts, function)
-    library._environments = [_environment(name, parts, function) for name in parts.constants]
-    for environment in library._environments:
-        library.codegen.set_env(environment.env_name, environment)
+    library.environments = [own, *(_environment(name, parts, function) for name in parts.constants)]
     library._reload_init = set(parts.initializers)
     if parts.generator:
         context.insert_generator(parts.signature.return_type, _generator_descriptor(parts.generator), [library])
     return LoadedResult(
         typing_context=context.typing_context,
         target_context=context,
-        entry_point=context.get_executable(library, descriptor, own),
+        entry_point=_entry_point(library, descriptor, own),
         typing_error=None,
         type_annotation=None,
         signature=parts.signature,
@@ -126,8 +125,16 @@ def rebuild(parts: Parts, library: Any, function: Any) -> LoadedResult:
         environment=own,
         metadata={},
         reload_init=parts.initializers,
-        referenced_envs=library._environments,
+        referenced_envs=library.environments,
     )
+
+
+def _entry_point(library: LoadedLibrary, descriptor: Any, environment: Any) -> Any:
+    """For a function that only compiled code can call, it is just a key, and no machine code is loaded for it."""
+    if library.defines(descriptor.llvm_cpython_wrapper_name):
+        return cpu_target.target_context.get_executable(library, descriptor, environment)
+    name = descriptor.qualname.rpartition(".")[2]
+    return _dynfunc.make_function(descriptor.lookup_module(), name, "", 0, environment, (library,))
 
 
 def _generator_descriptor(fields: dict[str, Any]) -> Any:

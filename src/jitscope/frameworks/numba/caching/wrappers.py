@@ -44,6 +44,7 @@ class _WrapperRequest(Request):
         return Artifact(pickle.dumps(libraries.pack(result.library)), details)
 
     def load(self, artifact: Artifact) -> Any:
+        self._kernel.library._ensure_finalized()  # which sets the environment that the wrapper shares with it
         library = libraries.load(pickle.loads(artifact.payload))
         return _wrapper_info(library=library, env=self._kernel.environment, name=artifact.details["symbol"])
 
