@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from jitscope.buildcache.manifest import Manifest
 from jitscope.buildcache.store import Artifact
 from jitscope.model.causes import Cause
 
 
-@dataclass(frozen=True)
-class Key:
+class Key(NamedTuple):
     """Where a build's entry is filed, and what the build depends on."""
 
     framework: str

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import os
 import sys
 from _thread import _local
 from collections import defaultdict
@@ -19,6 +18,7 @@ from jitscope.buildcache.store import Artifact, Store
 from jitscope.model.errors import JitscopeError
 from jitscope.recorder import session
 from jitscope.recorder.faults import describe_fault, is_interruption
+from jitscope.recorder.forks import at_fork
 from jitscope.recorder.hooks import Hooks
 from jitscope.recorder.imports import ImportWatcher
 
@@ -154,7 +154,7 @@ def enable(frameworks: Iterable[Framework], verifying: bool = False) -> Runtime:
         return active
     runtime = active = Runtime(verifying)
     atexit.register(runtime.at_exit)
-    os.register_at_fork(before=runtime.before_fork, after_in_parent=runtime.in_parent, after_in_child=runtime.in_child)
+    at_fork(runtime, before="before_fork", after_in_parent="in_parent", after_in_child="in_child")
     for framework in frameworks:
         if framework.cached:
             runtime.watch(framework)

@@ -44,6 +44,7 @@ from jitscope.frameworks.numba.caching.subjects import Subject
 from jitscope.frameworks.numba.caching.subroutines import SubroutineObserver
 from jitscope.frameworks.numba.caching.switches import MEASURES
 from jitscope.frameworks.numba.caching.traces import Scopes, Trace
+from jitscope.recorder.forks import at_fork
 
 if TYPE_CHECKING:
     from jitscope.buildcache.runtime import Runtime
@@ -116,8 +117,8 @@ class Compiles:
         hooks.wrap("numba.core.entrypoints:init_all", MEASURES, _loading_extensions)
         hooks.wrap("numba.core.compiler:CompilerBase.__init__", MEASURES, self._making_pipeline)
         hooks.wrap("numba.core.codegen:CPUCodegen.insert_unresolved_ref", MEASURES, lambda *_: libraries.load_waiting())
-        _number_functions_uniquely()
-        os.register_at_fork(after_in_child=_number_functions_uniquely)
+        self.number_functions()
+        at_fork(self, after_in_child="number_functions")
         for observer in _OBSERVERS:
             observer(self._scopes, hooks)
         switches.watch_casts(hooks)
@@ -125,6 +126,14 @@ class Compiles:
         self._runtime.fault_listeners.append(self._met_fault)
         if not self._runtime.verifying:
             hooks.wrap("numba.core.codegen:CPUCodeLibrary.finalize", MEASURES, _making_machine_code)
+
+    def number_functions(self) -> None:
+        """Have this process number its functions from a random start.
+
+        A symbol holds that number, which counts from 1 in each process, and the linker merges symbols of equal name.
+        Code from two processes could then call each other's closures of the same name.
+        """
+        FunctionIdentity._unique_ids = itertools.count(10**17 + int.from_bytes(os.urandom(7)))
 
     def _met_fault(self) -> None:
         """A helper's trace may have a gap now, which the builds that reuse the helper must know."""
@@ -273,12 +282,3 @@ def _loading_extensions() -> Finish | None:
     at_end = ExitStack()
     at_end.enter_context(garbage.collected_rarely())
     return lambda *_: at_end.close()
-
-
-def _number_functions_uniquely() -> None:
-    """Have this process number its functions from a random start.
-
-    A symbol holds that number, which counts from 1 in each process, and the linker merges symbols of equal name. Code
-    from two processes could then call each other's closures of the same name.
-    """
-    FunctionIdentity._unique_ids = itertools.count(10**17 + int.from_bytes(os.urandom(7)))

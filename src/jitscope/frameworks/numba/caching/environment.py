@@ -6,6 +6,7 @@ before a change are an input of all later ones.
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 from collections.abc import Iterator
@@ -138,10 +139,7 @@ class Environment:
 
     def modules(self) -> list[str]:
         """Those that are loaded now, and have constants. Extension modules have none that could be changed."""
-        loaded = [
-            name for name in self._patches.modules() if str(vars(sys.modules[name]).get("__file__")).endswith(".py")
-        ]
-        return sorted(filter(self._constants_of, loaded))
+        return sorted(name for name in self._patches.modules() if _is_source(name) and self._constants_of(name))
 
     def constants(self, modules: list[str]) -> Manifest:
         """The constants of some of Numba's modules, as one input. Like a compile, this imports the modules."""
@@ -160,6 +158,11 @@ class Environment:
             and constants.scan is self._scans.get(module)
             and constants.containers.is_current()
         )
+
+
+@functools.cache
+def _is_source(module: str) -> bool:
+    return str(vars(sys.modules[module]).get("__file__")).endswith(".py")
 
 
 def _assign(holder: Any, name: str, value: Any) -> None:
@@ -210,11 +213,12 @@ def _diagnostics_refusal() -> str | None:
 
 
 def options(prefix: str, values: dict[str, Any]) -> Manifest:
-    manifest = {}
-    for name, value in values.items():
-        text = option_text(value)
-        manifest[prefix + name] = Input(digest(text), text[:_MAX_TEXT])
-    return manifest
+    return {prefix + name: _input_of(option_text(value)) for name, value in values.items()}
+
+
+@functools.lru_cache
+def _input_of(text: str) -> Input:
+    return Input(digest(text), text[:_MAX_TEXT])
 
 
 def _settings() -> Manifest:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from numba.core.caching import NullCache
@@ -74,7 +73,7 @@ class Refusals:
 
 
 def _key_of_note(key: Key) -> Key:
-    return replace(key, name=f"the refusal of {key.name}", slot=digest("refusal", key.slot))
+    return key._replace(name=f"the refusal of {key.name}", slot=digest("refusal", key.slot))
 
 
 def allow_missing_folders(runtime: Runtime, hooks: Hooks) -> None:

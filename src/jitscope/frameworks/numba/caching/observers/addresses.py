@@ -69,21 +69,23 @@ class AddressObserver:
 
     def __init__(self, scopes: Scopes, hooks: Hooks) -> None:
         self._scopes = scopes
-        hooks.wrap("numba.core.codegen:CPUCodeLibrary._finalize_dynamic_globals", MEASURES, self._finalizing)
+        hooks.wrap("numba.core.codegen:CPUCodeLibrary._finalize_dynamic_globals", MEASURES, after=self._listed)
         hooks.wrap_here(f"{_BOXING}:_specialize_box", MEASURES, self._making_box)
 
     def _making_box(self, _: object) -> Finish:
         """The getters of a jitclass are compiled when it is first boxed, but are no part of that build."""
         return self._scopes.look_away()
 
-    def _finalizing(self, library: Any) -> None:
-        trace = self._scopes.trace
+    def _listed(self, _: object, args: tuple[Any], _keywords: object) -> None:
+        """Numba has listed the variables that hold addresses, and is about to make the machine code."""
+        trace, (library,) = self._scopes.trace, args
         if trace is None or trace.refusal or library.codegen is not cpu_target.target_context.codegen():
             return
-        for variable in library._final_module.global_variables:
-            name = variable.name
-            if name.startswith(symbols.NUMBAS_PREFIX) and not name.startswith(symbols.PREFIX):
+        for position, name in enumerate(library._dynamic_globals):
+            if not name.startswith(symbols.PREFIX):
+                variable = library._final_module.get_global_variable(name)
                 self._replace(trace, variable, user=_HEX_NUMBER.sub("", library.name))
+                library._dynamic_globals[position] = variable.name
 
     def _replace(self, trace: Trace, variable: Any, user: str) -> None:
         """An address that is no known object's stays, and the code is then not stored."""
