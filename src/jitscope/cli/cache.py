@@ -82,8 +82,9 @@ def explain(store: Store, options: argparse.Namespace) -> None:
     if not slots:
         print("The cache is empty. Fill it with `jitscope run --cache SCRIPT`.")
         return
+    listed = [variants for variants in slots if options.name or not variants[0].details.get("is_helper")]
     lines = []
-    for variants in slots:
+    for variants in listed:
         newest = variants[0]
         lines.append(f"{newest.name}{newest.details.get('signature', '')}  [{newest.framework}, {size(newest.size)}]")
         for entry, older in pairwise(variants):
@@ -91,6 +92,8 @@ def explain(store: Store, options: argparse.Namespace) -> None:
             lines.append(f"  since the variant last used {used}: {explain_miss([older.manifest], entry.manifest)}")
         if options.name:
             lines += _dependencies(newest)
+    if len(listed) < len(slots):
+        lines.append(f"and {plural(len(slots) - len(listed), 'helper')} of the compiler's own")
     print(*map(printable, lines), sep="\n")
 
 

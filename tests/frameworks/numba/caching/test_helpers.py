@@ -32,6 +32,9 @@ def test_an_edit_compiles_only_the_edited_function(sandbox):
     _, compiled, _ = run(sandbox, "np.cumsum(np.ones_like(a) + a).max() + 1")
     assert len(compiled) > 3
     assert run(sandbox, "np.cumsum(np.ones_like(a) + a).max() + 2")[:2] == [23, ["kernel"]]
+    listing = sandbox.cli("cache", "explain").stdout.splitlines()
+    assert (listing[0].startswith("kernel("), len(listing)) == (True, 3)
+    assert listing[-1].endswith("helpers of the compiler's own")
 
 
 def test_a_helper_is_compiled_again_for_a_caller_with_other_options(sandbox):

@@ -176,7 +176,8 @@ class NumbaRequest(Request):
         self._modules = self._process.environment.modules()
         payload = _Payload(self._modules, listing.digests, questions, code, listing.table.dumps(parts))
         signature = ", ".join(map(str, self._subject.arguments))
-        return Artifact(pickle.dumps(payload), {"signature": f"({signature})"})
+        details = {"signature": f"({signature})", "is_helper": isinstance(self, HelperRequest)}
+        return Artifact(pickle.dumps(payload), details)
 
     def _note_packed(self) -> None:
         """Called once the code and the trace are fit to be stored, with a caller if not by themselves."""
