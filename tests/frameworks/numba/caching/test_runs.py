@@ -172,6 +172,18 @@ def test_a_damaged_entry_is_rebuilt_and_verify_finds_it(sandbox):
     assert (sandbox.cli("cache", "verify").returncode, entries(sandbox)) == (1, [])
 
 
+def test_verify_passes_code_with_addresses_and_generated_names(sandbox):
+    source = """
+        import numba as nb, numpy as np
+        TABLE, smooth = np.ones(10**6), nb.stencil(lambda a: a[0] + a[1])
+        print(nb.njit(lambda a: smooth(a)[0] + np.cumsum(a)[1] + TABLE[3])(np.ones(3)), smooth(np.ones(2)))
+    """
+    cached(sandbox, source)
+    checked = sandbox.cli("cache", "verify", "app.py")
+    assert (checked.returncode, checked.stdout) == (0, "5.0 [2. 0.]\n"), checked.stderr
+    assert "2 the same, 0 different" in checked.stderr
+
+
 def test_verify_catches_an_entry_that_differs_from_a_fresh_build(sandbox):
     # Numba's own lowerings, swapped for each other in its private state, are the kind of thing that verify is for.
     source = """

@@ -20,7 +20,8 @@ from jitscope.model.causes import Cause, Kind, statement
 
 _NO_SYMBOL = Kind("the symbol `{subject}` has not been given to LLVM")
 _ENVIRONMENT = "_ZN08NumbaEnv"  # how the name of a function's environment starts
-_IR_NAME = re.compile(r'[@%]"[^"]*"|[@%#!][\w.$-]+')
+# The names in LLVM IR, and the addresses within Numba's names for generated functions.
+_IR_NAME = re.compile(r'[@%]"[^"]*"|[@%#!][\w.$-]+|(?<=[_ ]0x)[0-9a-f]{6,}')
 
 _known_symbols: set[str] = set()
 _waiting: weakref.WeakSet[LoadedLibrary] = weakref.WeakSet()  # whose machine code may not have been loaded yet
@@ -175,12 +176,17 @@ class LoadedLibrary(JITCodeLibrary):  # type: ignore[misc]
         return module
 
 
-def normalized_ir(code: Code) -> list[str]:
-    """The lines of its optimised LLVM IR, without the names and the order, which vary."""
+def normalized_ir(code: Code) -> set[tuple[str, ...]]:
+    """The functions and variables of its optimised LLVM IR. Names, order and the number of equal copies vary."""
+    module = llvm.parse_bitcode(code.bitcode)
+    return {_normalized(str(each)) for each in (*module.functions, *module.global_variables)} - {()}
+
+
+def _normalized(definition: str) -> tuple[str, ...]:
     lines = []
-    for line in str(llvm.parse_bitcode(code.bitcode)).splitlines():
+    for line in definition.splitlines():
         is_code_or_data = line.startswith((" ", "@"))
         holds_names = any(each in line for each in ("pickle", "missing Environment", symbols.PREFIX))
         if is_code_or_data and not holds_names:
             lines.append(_IR_NAME.sub("", line))
-    return sorted(lines)
+    return tuple(sorted(lines))
