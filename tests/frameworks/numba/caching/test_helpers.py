@@ -51,6 +51,21 @@ def test_a_stored_helper_sees_a_change_to_an_overload_that_it_uses(sandbox):
     assert results == [True, False, True]
 
 
+def test_a_helper_that_is_compiled_under_a_passing_setting_is_not_stored(sandbox):
+    above = """
+    def peek(a): pass
+    @nb.extending.overload(peek)
+    def _(a):
+        nb.config.BOUNDSCHECK = 1
+        context = nb.core.registry.cpu_target.typing_context
+        context.resolve_function_type(context.resolve_value_type(np.cumsum), (a,), {})
+        nb.config.BOUNDSCHECK = None
+        return lambda a: 0
+    """
+    run(sandbox, "peek(a)", above=above)
+    assert not any(b"cumsum" in entry.read_bytes() for entry in sandbox.folder.rglob("*.entry"))
+
+
 def test_a_hit_imports_blas_only_if_its_code_calls_it(sandbox):
     run(sandbox, "a.sum()")
     run(sandbox, "a @ a")

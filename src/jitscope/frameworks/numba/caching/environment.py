@@ -106,6 +106,11 @@ class Environment:
         if self.era.earlier:
             self.manifest["what was compiled under earlier settings"] = Input(self.era.earlier)
 
+    def has_changed_within_build(self) -> bool:
+        """Whether it differs from the latest reading. Numba itself sets the switch, which its helpers do not heed."""
+        differences = self._differences(self._scans, self._patches.scans())
+        return any(name != _SWITCH for _, name, _ in differences)
+
     def end_era(self) -> None:
         era = self.era
         self.era = Era(era.scans, digest(era.earlier, *sorted(era.builds)) if era.builds else era.earlier)

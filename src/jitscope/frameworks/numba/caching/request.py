@@ -89,7 +89,8 @@ class NumbaRequest(Request):
         if known.refusal:
             raise UntrackableError(known.refusal)
 
-        self._known = dict(known.observations)
+        self._known = list(known.observations.values())
+        self._known_in_trace = len(trace.observations)
         self._listing = self._start_listing()  # of the latest look-up, or of the compile
         self._modules: list[str] = []
         flags = {name: value for name, value in self.flags.values().items() if name != "inline"}
@@ -114,7 +115,7 @@ class NumbaRequest(Request):
         return self._listing.observations
 
     def _start_listing(self) -> Listing:
-        return Listing(self._subject.arguments, self._known.values())
+        return Listing(self._subject.arguments, self._known)
 
     def _manifest(self) -> Manifest:
         """What the listing adds to the key."""
@@ -166,10 +167,11 @@ class NumbaRequest(Request):
         if result.objectmode or result.lifted:
             raise UntrackableError("it uses object mode")
         notices = self._notices_to_store()
-        _check_walks((self._known | trace.observations).values())
+        found = list(trace.observations.values())[self._known_in_trace :]
+        _check_walks(self._known + found)
 
         self._listing = listing = self._start_listing()
-        questions = listing.write(each for key, each in trace.observations.items() if key not in self._known)
+        questions = listing.write(found)
         code = libraries.pack(result.library)
         self._note_packed()
         parts = results.parts_of(result, code, embedded.movable(trace.pickles, listing.table), notices)
@@ -258,6 +260,9 @@ class HelperRequest(NumbaRequest):
     def _ask_first(self, known: Trace, given: Answer) -> None:
         if given.walks or not all(map(ownership.is_own_callable, given.objects)):
             known.refuse("it is made for one of the program's types or functions")
+        if self._process.environment.has_changed_within_build():
+            self._trace.refuse("one of Numba's settings or functions was changed during a build")
+            known.inherit(self._trace)
 
     def _notices_to_store(self) -> list[Notice]:
         if self._trace.notices:
