@@ -102,3 +102,15 @@ def test_a_holder_of_a_lease_never_waits_for_another(store):
     for release in releases:
         release()
     assert os.listdir(a.parent) == []
+
+
+def test_the_entry_that_followed_the_last_hit_is_tried_first(tmp_path):
+    writer, reader = Store(tmp_path), Store(tmp_path)
+    paths = []
+    for number in range(5):
+        writer.publish(Key("toy", "f", SLOT, {}), manifest(n=number), Artifact(b"", {}))
+        paths.append(writer.path_for(SLOT, {}, manifest(n=number)))
+        os.utime(paths[-1], (number + 1, number + 1))
+    assert reader.candidates(SLOT, {}) == paths[::-1]
+    reader.mark_used(paths[1])
+    assert reader.candidates(SLOT, {}) == [paths[2], paths[3], paths[4], paths[1], paths[0]]

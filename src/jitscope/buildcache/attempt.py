@@ -29,6 +29,8 @@ from jitscope.recorder.faults import is_interruption
 if TYPE_CHECKING:
     from jitscope.buildcache.runtime import Runtime
 
+_MOST_COMPARED = 16  # of a slot's entries, in explaining a miss
+
 
 class _Found(NamedTuple):
     """An intact entry with the wanted manifest."""
@@ -204,7 +206,7 @@ class Attempt(Generic[AnyRequest]):
             return None
         stored = []
         for slot in (key.slot, *key.related_slots):
-            stored += [entry.manifest for entry in self._runtime.store.variants(slot)]
+            stored += [entry.manifest for entry in self._runtime.store.variants(slot, _MOST_COMPARED)]
         return explain_miss(stored, manifest)
 
     def _compare(self, state: Verifying[AnyRequest], fresh: Artifact) -> None:

@@ -24,6 +24,13 @@ class Reference(NamedTuple):
     attributes: tuple[str, ...]
 
 
+class Import(NamedTuple):
+    """An import statement within a function."""
+
+    module: str  # a relative one starts with dots
+    names: tuple[str, ...]  # that are taken from it
+
+
 class Summary(NamedTuple):
     """What matters of a code object and of those nested in it."""
 
@@ -31,7 +38,7 @@ class Summary(NamedTuple):
     references: tuple[Reference, ...]
     only_tested: frozenset[Reference]  # those that are never anything but a class for `isinstance`
     names: frozenset[str]  # every attribute name, and every string that could be one
-    imports: tuple[str, ...]  # a relative one starts with dots
+    imports: tuple[Import, ...]
     nested: tuple[CodeType, ...]  # with the code object itself
 
 
@@ -52,8 +59,8 @@ def _summarize(code: CodeType, _identity: int) -> Summary:
         if instruction.opname in (*_ATTRIBUTE_LOADS, "IMPORT_FROM"):
             names.add(instruction.argval)
         elif instruction.opname == "IMPORT_NAME":
-            level = instructions[position - 2].argval
-            imports.append("." * level + instruction.argval)
+            level, taken = instructions[position - 2].argval, instructions[position - 1].argval
+            imports.append(Import("." * level + instruction.argval, taken or ()))
 
     nested = [code]
     for constant in code.co_consts:

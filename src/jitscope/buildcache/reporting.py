@@ -56,7 +56,7 @@ class Outcome:
         build.cache = outcome
         build.ours = True
         build.discarded = False
-        if cause:
+        if cause and cause != build.cause:  # a build may be made of several compiles
             build.explain(cause)
 
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import re
 import shutil
@@ -28,6 +29,7 @@ MAX_VARIANTS = 256  # in one slot
 
 _LAYOUT = "entries-2"
 _OLDER_LAYOUTS = ("entries-1",)  # never read, and removed by `prune`
+_MOST_TRIED_AGAIN = 16  # of the entries in one slot that this process has loaded or stored
 _HALF = 20  # of a name
 _OUR_NAMES = re.compile(r"[0-9a-f]{40}(\.entry|\.lease|\.[0-9a-f]{16}\.partial)?")
 _MAX_CHECKSUM = 64
@@ -68,6 +70,8 @@ class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._entries = root / _LAYOUT
+        self._had: dict[Path, float] = {}  # the entries that this process has loaded or stored, and when
+        self._last_hits: dict[str, float] = {}  # for each slot: when the latest one was used before
 
     def open(self) -> None:
         """Create the folder if need be. Raises `JitscopeError` if it is not safe."""
@@ -82,18 +86,28 @@ class Store:
         return self._entries / slot / f"{name}.entry"
 
     def candidates(self, slot: str, known: Manifest) -> list[Path]:
-        """The entries that agree with what is known before a build, the most recently used first."""
+        """The entries that agree with what is known before a build, the likeliest first.
+
+        A factory's closures may differ in nothing that is known before. They are made in the same order in each run,
+        so the likeliest is the one that followed this process's last hit, and those that it has had are unlikely.
+        """
         start = digest_of(known)[:_HALF]
         paths = [path for path in self._files(slot, ".entry") if path.name.startswith(start)]
-        return sorted(paths, key=_used, reverse=True)
+        had = [path for path in paths if path in self._had]
+        had.sort(key=self._had.__getitem__, reverse=True)
+        used = {path: _used(path) for path in paths if path not in self._had}
+        last_hit = self._last_hits.get(slot, math.inf)
+        later = sorted((path for path in used if used[path] >= last_hit), key=used.__getitem__)
+        earlier = sorted((path for path in used if used[path] < last_hit), key=used.__getitem__, reverse=True)
+        return later + had[:_MOST_TRIED_AGAIN] + earlier
 
     def slots(self) -> list[str]:
         return [path.name for path in _listing(self._entries) if _OUR_NAMES.fullmatch(path.name)]
 
-    def variants(self, slot: str) -> list[Entry]:
+    def variants(self, slot: str, most: int | None = None) -> list[Entry]:
         """The slot's entries, the most recently used first."""
-        entries = [_read_header(path) for path in self._files(slot, ".entry")]
-        return sorted(filter(None, entries), key=lambda entry: entry.used, reverse=True)
+        paths = sorted(self._files(slot, ".entry"), key=_used, reverse=True)
+        return list(filter(None, map(_read_header, paths[:most])))
 
     def read(self, path: Path) -> Artifact | None:
         """The artifact in an entry, or None if there is no such entry. Raises `DamagedEntryError`."""
@@ -123,6 +137,9 @@ class Store:
     # Writing
 
     def mark_used(self, path: Path) -> None:
+        if path not in self._had:
+            self._last_hits[path.parent.name] = _used(path)
+        self._had[path] = time.monotonic()
         with contextlib.suppress(OSError):  # a read-only cache still serves
             os.utime(path)
 
@@ -141,9 +158,11 @@ class Store:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-        newest_first = sorted(self._files(key.slot, ".entry"), key=_used, reverse=True)
-        for old in newest_first[MAX_VARIANTS:]:
-            remove(old)
+        self._had[path] = time.monotonic()
+        variants = self._files(key.slot, ".entry")
+        if len(variants) > MAX_VARIANTS:
+            for old in sorted(variants, key=_used, reverse=True)[MAX_VARIANTS:]:
+                remove(old)
 
     def make_folder(self, path: Path) -> None:
         """Create a folder and its parents with the root's permissions, whatever the umask."""

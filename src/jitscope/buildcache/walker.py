@@ -109,14 +109,14 @@ class Walker(Tokens):
             stateful = purity.stateful_names(summary.names, bool(summary.imports))
             if stateful:
                 self.refuse(f"uses `{stateful[0]}`, which the compiler would run and we cannot see into")
-        for module in summary.imports:
-            if not purity.is_pure(module, "", self.compilers):
-                self.add_import(function, module)
+        for statement in summary.imports:
+            if not purity.is_pure(statement.module, "", self.compilers):
+                self.add_import(function, statement)
         return tokens
 
-    def add_import(self, function: FunctionType, module: str) -> None:
-        """Account for a module that a function imports. The name of a relative one starts with dots."""
-        self.refuse(f"imports {module} as it runs")
+    def add_import(self, function: FunctionType, statement: bytecode.Import) -> None:
+        """Account for a module that a function imports."""
+        self.refuse(f"imports {statement.module} as it runs")
 
     def _add_held(self, function: FunctionType, label: str) -> list[str]:
         """Add a function's defaults and, since running code can read them, its attributes."""

@@ -68,6 +68,20 @@ nodes = [Node() for _ in range(12)]
 for node in nodes:
     node.others = list(nodes)
 """
+OPTIONAL_IMPORT = """
+def k():
+    try:
+        import <<no_such_module|this_one_neither>>
+    except ImportError:
+        return <<1|2>>
+"""
+SUBCLASS_HOOK = """
+class Wide(types.Type):
+    @classmethod
+    def __subclasshook__(cls, other):
+        return other is types.<<Float|Integer>>
+"""
+IS_WIDE = "int(isinstance(signature.return_type, Wide))"
 REWRITE = """
 class Untrackable(types.Type):
     def size(self):
@@ -400,6 +414,17 @@ EDITS = {
     "a ctypes function": Edit("return lib.f(x + 0.5)", C_FUNCTION % "<<floor|ceil>>", "hit"),
     "a cffi function": Edit("return lib.f(x + 0.5)", CFFI_FUNCTION % "<<floor|ceil>>", "hit"),
     "a cfunc": Edit(CALLS, jitted("return x + <<1|2>>", "nb.cfunc('i8(i8)')"), "hit"),
+    "a cfunc that calls a C function": Edit(
+        "return lib.f(x + 0.5)",
+        C_FUNCTION % "<<floor|ceil>>",
+        "hit",
+        decorator="nb.cfunc('f8(f8)')",
+        call="kernel.ctypes(3)",
+    ),
+    "an inner function that is passed on": Edit("return sorted([1, x], key=lambda each: <<each|-each>>)[0]"),
+    "the number of threads": Edit(
+        "return nb.get_num_threads()", outcome="hit", call="nb.set_num_threads(1) or kernel(3) + <<1|2>>"
+    ),
     "a cfunc's signature": Edit("return lib.f(x) / 1", jitted("return x / 2", "nb.cfunc('<<i8|f8>>(i8)')")),
     "a function that is passed on": Edit(
         "return lib.apply(lib.f, x)",
@@ -433,6 +458,13 @@ EDITS = {
     # Extensions that are walked
     "a module that an intrinsic imports": Edit(
         CALLS, "K = <<1|2>>\ndef k():\n    import lib\n    return lib.K" + INTRINSIC % ("add", "k()")
+    ),
+    "an import that fails in an intrinsic": Edit(
+        CALLS, OPTIONAL_IMPORT + INTRINSIC % ("add", "k()"), "refused", "imports"
+    ),
+    "a class's own test for its instances": Edit(CALLS, SUBCLASS_HOOK + INTRINSIC % ("add", IS_WIDE)),
+    "a class's virtual subclass": Edit(
+        CALLS, "class Wide(types.Type): pass\nWide.register(types.<<Float|Integer>>)" + INTRINSIC % ("add", IS_WIDE)
     ),
     "a rewrite that only tests for a class": Edit("return x + <<1|2>>", REWRITE),
     # The history of the process

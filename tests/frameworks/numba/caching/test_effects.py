@@ -166,6 +166,15 @@ PROGRAMS = {
         print(node.doubled, node.next.value, isinstance(node, Node), [each.x for each in points])
         print(nb.typeof(points).item_type is Point.class_type.instance_type, len(kernel.signatures))
     """,
+    "an inner function that is returned": """
+        @nb.njit
+        def make():
+            return lambda x: x + 1
+        @nb.njit
+        def kernel(x):
+            return list(map(lambda each: each * 2, [x]))
+        print(make()(1), kernel(2))
+    """,
     "closures that differ only in their pointers": """
         import ctypes
         def make(name):

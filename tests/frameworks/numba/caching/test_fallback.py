@@ -67,6 +67,13 @@ def test_our_cache_takes_over_once_the_cause_is_gone_and_numbas_misses(sandbox):
     assert sandbox.profile(None, "--cache").stdout == "40 0\n"
 
 
+def test_undoing_an_edit_to_a_refused_function_does_not_get_the_edited_code(sandbox):
+    sandbox.write(UNTRACKABLE % FROM_ENVIRONMENT, "lib.py")
+    sandbox.write("\n    import os\n    OFFSET = int(os.environ['OFFSET'])" + KERNEL % "OFFSET")
+    outputs = [sandbox.profile(None, "--cache", OFFSET=offset).stdout for offset in "0100"]
+    assert outputs == ["2 0\n", "3 0\n", "2 0\n", "2 1\n"]
+
+
 def test_a_stored_function_is_never_served_by_numbas_cache(sandbox):
     sandbox.write(UNTRACKABLE % 2, "lib.py")
     assert sandbox.python(KERNEL % 0).stdout == "2 0\n"

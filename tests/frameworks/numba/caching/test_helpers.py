@@ -1,6 +1,9 @@
 """Numba's own helpers have entries, so an edit or a new function compiles only itself."""
 
 import json
+import sys
+
+import pytest
 
 PROGRAM = """
     import json, sys
@@ -73,8 +76,15 @@ def test_a_hit_imports_blas_only_if_its_code_calls_it(sandbox):
     assert run(sandbox, "a @ a") == [55, [], True]
 
 
+@pytest.mark.parametrize("call", ["np.dot(a, a)", "np.linalg.solve(np.eye(6), a)[0]"])
+def test_stored_code_that_needs_blas_raises_once_that_no_longer_imports(sandbox, call):
+    run(sandbox, call)
+    sandbox.write("__version__ = '1.99.0'", "scipy/__init__.py")
+    done = sandbox.call([sys.executable, "app.py"])
+    assert (done.returncode, "is required for linear algebra" in done.stderr) == (1, True), done.stderr
+
+
 def test_a_scipy_that_does_not_import_is_no_fault(sandbox):
-    (sandbox.folder / "scipy").mkdir()
     sandbox.write("__version__ = '1.99.0'", "scipy/__init__.py")
     runs = [run(sandbox, "np.correlate(a, a)[0]") for _ in range(2)]
     assert [result for result, _, _ in runs] == [55, 55]

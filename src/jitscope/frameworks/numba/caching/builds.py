@@ -139,21 +139,20 @@ class Build(Compile[FunctionRequest]):
 
     def _load_from_numba(self, attempt: Attempt[FunctionRequest], cache: Any, signature: Any) -> Any:
         """If Numba's cache misses, we follow the compile as usual: the cause of an earlier refusal may be gone."""
-        if isinstance(attempt.state, Refused):
-            reason: str | None = attempt.state.reason
-        else:
-            reason = self._key and self._refusals.reason_for(self._key)
-        if not reason:
+        note = self._refusals.note_for(self._key) if self._key else None
+        if note is None and not isinstance(attempt.state, Refused):
             return None
         with self._process.scopes.unobserved():
             postponed.import_blas()
             postponed.compile_runtime()
             result = cache.load_overload(signature, self.subject.target.target_context)
-        if result is not None:
-            attempt.refuse(reason)
-            attempt.report_fallback(fallback.NAME, "hit")
-            origins.mark(result.library, self.version)
-            self.version.is_in_numbas_cache = True
+        if result is None or (note and note.symbol != result.fndesc.mangled_name):
+            return None
+        if note:
+            attempt.refuse(note.reason)
+        attempt.report_fallback(fallback.NAME, "hit")
+        origins.mark(result.library, self.version)
+        self.version.is_in_numbas_cache = True
         return result
 
     def save(self, numbas_cache: Any, signature: Any, result: Any) -> None:
@@ -173,7 +172,7 @@ class Build(Compile[FunctionRequest]):
         if fallback.can_store(result):
             attempt.report_fallback(fallback.NAME, "miss")
             if self._key and not isinstance(state, Failed):
-                self._refusals.remember(self._key, state.reason)
+                self._refusals.remember(self._key, fallback.Note(state.reason, result.fndesc.mangled_name))
 
     def end(self) -> None:
         super().end()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numba.core.caching import NullCache
 from numba.np.ufunc.wrappers import GufWrapperCache
@@ -46,24 +46,31 @@ def save(cache: Any, subject: Subject, signature: Any, result: Any) -> None:
     cache.save_overload(signature, result)
 
 
+class Note(NamedTuple):
+    """That a build was refused, and what Numba's cache got in its place."""
+
+    reason: str
+    symbol: str  # of that build. Numba keeps one for each signature, so another variant may have replaced it.
+
+
 class Refusals:
     """Notes of the refusals that took a compile to find out. With one, a later run goes straight to Numba's cache."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
 
-    def reason_for(self, key: Key) -> str | None:
+    def note_for(self, key: Key) -> Note | None:
         try:
-            note = self._runtime.store.read(self._path_of(key))
+            stored = self._runtime.store.read(self._path_of(key))
         except DamagedEntryError:
             return None
-        if note is None:
+        if stored is None:
             return None
         self._runtime.store.mark_used(self._path_of(key))
-        return str(note.details["refusal"])
+        return Note(**stored.details)
 
-    def remember(self, key: Key, reason: str) -> None:
-        self._runtime.publish(_key_of_note(key), {}, Artifact(b"", {"refusal": reason}))
+    def remember(self, key: Key, note: Note) -> None:
+        self._runtime.publish(_key_of_note(key), {}, Artifact(b"", note._asdict()))
 
     def forget(self, key: Key) -> None:
         remove(self._path_of(key))

@@ -44,7 +44,7 @@ class Code(NamedTuple):
 
 def pack(library: Any) -> Code:
     """Raises `UntrackableError` if the code can only run in this process."""
-    addresses = library._dynamic_globals
+    addresses = library._dynamic_globals if library.has_dynamic_globals else []
     if not all(each.startswith(symbols.PREFIX) for each in addresses):
         raise UntrackableError("its code holds an address that cannot be traced to a global or a closure's variable")
     name, _, (machine_code, bitcode) = library.serialize_using_object_code()
@@ -96,7 +96,7 @@ def load(code: Code) -> LoadedLibrary:
     for symbol in code.imported:
         if not _is_in_process(symbol):
             raise UnusableEntryError(Cause(_NO_SYMBOL, symbol))
-    if postponed.is_blas_among(code.imported) and not postponed.import_blas():
+    if postponed.lacks_blas_for(code.imported):
         raise UntrackableError(postponed.NO_BLAS)
     if code.needs_runtime:
         postponed.compile_runtime()

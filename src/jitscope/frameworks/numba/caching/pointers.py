@@ -63,7 +63,8 @@ def addresses_of(holder: Any) -> dict[str, int]:
     if isinstance(holder, Dispatcher):
         return {"object": id(holder)}
     if isinstance(holder, CFunc):
-        return {"object": id(holder), "code": holder.address}
+        is_compiled = holder.address is not None
+        return {"object": id(holder), "code": holder.address} if is_compiled else {}
     if types.WrapperAddressProtocol in type(holder).__mro__:
         return {"object": id(holder), "code": holder.__wrapper_address__()}
     if type(holder) is types.ClassType:

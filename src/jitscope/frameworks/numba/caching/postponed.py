@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 NO_BLAS = "SciPy is installed, but its BLAS cannot be imported"
 
 _ASKER = "numba.np.arraymath"  # whose import sets `_HAVE_BLAS`
-_BLAS_SYMBOLS = ("numba_xx", "numba_ez_", "numba_raw_")  # how the names of Numba's ways into BLAS and LAPACK start
+_BLAS_SYMBOLS = ("numba_x", "numba_ez_")  # how the names of Numba's ways into BLAS and LAPACK start
 _STEP = "loading Numba's registries", "setup"
 
 _is_blas_postponed = False
@@ -71,8 +71,12 @@ def _is_scipy_installed() -> bool:
     return importlib.util.find_spec("scipy") is not None
 
 
-def is_blas_among(symbols: Iterable[str]) -> bool:
-    return any(each.startswith(_BLAS_SYMBOLS) for each in symbols)
+def lacks_blas_for(symbols: Iterable[str]) -> bool:
+    """Whether code that needs these symbols would find no BLAS, for which Numba ends the process."""
+    if not any(each.startswith(_BLAS_SYMBOLS) for each in symbols):
+        return False
+    import_blas()
+    return not sys.modules[_ASKER]._HAVE_BLAS
 
 
 def import_blas() -> bool:

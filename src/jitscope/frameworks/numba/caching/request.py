@@ -162,6 +162,7 @@ class NumbaRequest(Request):
 
     def pack(self, result: Any) -> Artifact:
         trace = self._trace
+        result.library._ensure_finalized()  # which for a cfunc is still to come, and asks about its addresses
         if trace.refusal:
             raise UntrackableError(trace.refusal)
         if result.objectmode or result.lifted:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 from collections import defaultdict
 
 import llvmlite.binding as llvm
@@ -26,6 +27,16 @@ def symbol_for(purpose: str, address: int) -> str:
         symbols[address] = PREFIX + digest(purpose, str(len(symbols)))
         _cells[symbols[address]] = ctypes.c_void_p(address)
     return symbols[address]
+
+
+def new_symbol() -> str:
+    """One that no other build has."""
+    return PREFIX + digest(os.urandom(16))
+
+
+def bind(symbol: str, address: int) -> None:
+    """Bind a symbol from `new_symbol`, unless that has been done."""
+    _cells.setdefault(symbol, ctypes.c_void_p(address))
 
 
 def give_to_llvm(variable: str) -> bool:

@@ -5,6 +5,7 @@ All that such code can reach counts, and what cannot be seen into refuses the bu
 
 from __future__ import annotations
 
+import abc
 import importlib.util
 import logging
 import sys
@@ -16,6 +17,7 @@ from numba.core import types
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 
+from jitscope.buildcache import bytecode
 from jitscope.buildcache.packages import full_name, top_level
 from jitscope.buildcache.walker import Walker
 from jitscope.frameworks.numba.caching import ownership, pointers, tables
@@ -59,14 +61,20 @@ class CodeWalker(NumbaTokens, Walker):
         return None
 
     def stands_for_its_instances(self, value: Any) -> bool:
-        is_type_class = isinstance(value, type) and types.Type in value.__mro__
-        return is_type_class and type(value) is type(types.Type) and not ownership.is_own_class(value)
+        if type(value) is not type(types.Type) or ownership.is_own_class(value):
+            return False
+        has_test_of_its_own = any("__subclasshook__" in vars(base) for base in value.__mro__[:-1])
+        return not has_test_of_its_own and not _virtual_subclasses(value)
 
-    def add_import(self, function: FunctionType, module: str) -> None:
-        """A module that has not been imported counts as such. If the compile imports it, the build is refused."""
-        name = importlib.util.resolve_name(module, function.__globals__.get("__package__"))
+    def add_import(self, function: FunctionType, statement: bytecode.Import) -> None:
+        """An import that has been done before only looks up a module. Any other runs code, and may fail."""
+        name = importlib.util.resolve_name(statement.module, function.__globals__.get("__package__"))
+        module = sys.modules.get(name)
+        if module is None or not vars(module).keys() >= set(statement.names):
+            self.refuse(f"imports {name} as it runs, which nothing has imported before")
+            return
         for each in (top_level(name), name):
-            self.add(f"the module {each}", sys.modules.get(each), running=True)
+            self.add(f"the module {each}", sys.modules[each], running=True)
 
     def visit(self, subject: Any, label: str) -> None:
         if isinstance(subject, _Intrinsic):
@@ -88,11 +96,19 @@ class CodeWalker(NumbaTokens, Walker):
     def _add_extensions(self, subject: Any, label: str) -> None:
         """Add a class's models and boxing, or the overloads of a function, which a jitted one may call."""
         if isinstance(subject, type):
-            extensions: list[Any] = tables.rows_for(subject)
+            extensions: list[Any] = tables.rows_for(subject) + _virtual_subclasses(subject)
         else:
             extensions = ownership.overloads_of(subject)
         if extensions:
             self.add(f"the extensions for {label}", extensions, running=True)
+
+
+def _virtual_subclasses(cls: type) -> list[Any]:
+    """The names of the classes that have been given to an abstract class's `register`."""
+    if not isinstance(cls, abc.ABCMeta):
+        return []
+    registered, *_ = abc._get_dump(cls)  # type: ignore[attr-defined]
+    return sorted(full_name(each()) for each in registered)
 
 
 def _is_own_class_method(value: Any) -> bool:
