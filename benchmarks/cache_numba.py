@@ -18,9 +18,10 @@ from harness import PROGRAMS, cold_caches, run, show
 
 import jitscope
 
-WITHOUT_OWN_CACHE = ("antropy", "awkward", "clifford", "numbagg", "pandas", "pyod", "sparse", "stumpy", "tslearn")
-WITH_OWN_CACHE = ("dcor", "fast_hdbscan", "librosa", "pynndescent", "pytensor", "quantecon", "umap")
-LIBRARIES = tuple(sorted(WITHOUT_OWN_CACHE + WITH_OWN_CACHE))
+# Those whose first call compiles, because they have no cache of their own and compile nothing as they are imported.
+COMPILE_WHEN_CALLED = ("awkward", "clifford", "numbagg", "pandas", "pyod", "sparse", "stumpy", "tslearn")
+OTHERS = ("antropy", "dcor", "fast_hdbscan", "librosa", "pynndescent", "pytensor", "quantecon", "umap")
+LIBRARIES = tuple(sorted(COMPILE_WHEN_CALLED + OTHERS))
 MOST_ROUNDS = 9
 SECONDS_OF_ROUNDS = 20  # for each library, after which no further one starts
 
@@ -84,7 +85,7 @@ def compare(library: str) -> Result:
     print(f"{library}: first run {first[0]['process_s']:.1f} s; later {without_s:.2f} s, and {with_s:.2f} s cached")
     show("  first run, cached / plain", ratios([first], "process_s"), 1.05)
     second_run = show("  second run, cached / plain", ratios(later, "process_s"), 1.1)
-    if library in WITHOUT_OWN_CACHE:
+    if library in COMPILE_WHEN_CALLED:
         show("  first call, cached / plain", ratios(later, "call_s"), 1 / 20)
     if refused:
         show("  refused", [refused], unit=" s")
