@@ -17,7 +17,11 @@ NUMBA_PROGRAM = """
     def foreign(x):
         return labs(x)
 
-    scale(1.0), foreign(-1)
+    @numba.jit(forceobj=True)
+    def interpreted(x):
+        return x
+
+    scale(1.0), foreign(-1), interpreted(1)
 """
 
 
@@ -38,7 +42,7 @@ def cache_rows_after_an_edit(sandbox, cache, *flags):
 def test_the_summary_explains_our_cache(sandbox):
     rows = cache_rows_after_an_edit(sandbox, False, "--cache")
     assert "miss `scale`: `GAIN` changed from 2.0 to 3.25" in rows
-    assert "refused `foreign`: not cached, because" in rows
+    assert "refused `interpreted`: not cached, because it uses object mode" in rows
 
 
 def test_the_summary_explains_a_frameworks_own_cache(sandbox):

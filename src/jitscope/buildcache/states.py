@@ -19,12 +19,12 @@ from jitscope.model.causes import Cause
 AnyRequest = TypeVar("AnyRequest", bound=Request)
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Started:
     """The build has not been looked up yet."""
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Hit(Generic[AnyRequest]):
     """An entry has been loaded, so there is nothing to build."""
 
@@ -33,7 +33,7 @@ class Hit(Generic[AnyRequest]):
     result: Any
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Miss(Generic[AnyRequest]):
     """The framework has to build, and its result will be stored."""
 
@@ -41,7 +41,7 @@ class Miss(Generic[AnyRequest]):
     cause: Cause | None = None  # if there was an entry: why it could not be used
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Verifying(Miss[AnyRequest]):
     """It would have been a hit, but the framework is to build, so that the two can be compared."""
 
@@ -49,19 +49,19 @@ class Verifying(Miss[AnyRequest]):
     expected: Artifact
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Stored:
     """The result has been handed to the store, or compared with the entry that was there."""
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Refused:
     """The framework builds as usual, and nothing is stored."""
 
     reason: str  # completes "not cached, because"
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Failed(Refused):
     """A refusal after a fault in our own code, which may have missed a part of the build."""
 
