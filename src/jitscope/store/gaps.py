@@ -82,7 +82,7 @@ def _incomplete(logs: list[ProcessLog]) -> Notice:
 
 def _unseen(kernels: list[tuple[str, str]]) -> Iterator[Notice]:
     by_reason = defaultdict(list)
-    for name, why in kernels:
+    for name, why in sorted(kernels):  # their order in a log depends on when it was written
         by_reason[why].append(name)
     for why, group in by_reason.items():
         yield Notice(id="untimed", message=f"Calls of {names(group)} are not timed: {why}.")
@@ -92,7 +92,7 @@ def _untimed(kernels: list[Kernel]) -> Notice:
     calls = plural(sum(kernel.untimed_calls or 0 for kernel in kernels), "call")
     return Notice(
         id="untimed",
-        message=f"{calls} of {names(kernel.name for kernel in kernels)} gave no device time. "
+        message=f"{calls} of {names(sorted(kernel.name for kernel in kernels))} gave no device time. "
         "Either the launch failed or had not finished, or its OpenCL queue was made without profiling, "
         "before the recording began or outside PyOpenCL.",
     )
