@@ -88,3 +88,21 @@ def test_a_scipy_that_does_not_import_is_no_fault(sandbox):
     sandbox.write("__version__ = '1.99.0'", "scipy/__init__.py")
     runs = [run(sandbox, "np.correlate(a, a)[0]") for _ in range(2)]
     assert [result for result, _, _ in runs] == [55, 55]
+
+
+@pytest.mark.parametrize(
+    ("items", "total"),
+    [("table", 3), ("table.keys()", 3), ("table.values()", 30), ("dict(table.items())", 3), ("typed", 7)],
+)
+def test_a_loop_over_a_typed_container_hits_and_so_do_its_helpers(sandbox, items, total):
+    above = f"""
+    @nb.njit(inline="always")
+    def loop():
+        table, typed, total = {{1: 10, 2: 20}}, nb.typed.List([3, 4]), 0
+        for each in {items}:
+            total += each
+        return total
+    """
+    run(sandbox, "loop()", above=above)
+    assert run(sandbox, "loop()", above=above)[:2] == [total, []]
+    assert run(sandbox, "loop() + 1", above=above)[:2] == [total + 1, ["kernel"]]

@@ -245,3 +245,34 @@ def test_clear_removes_only_our_entries(sandbox):
     assert "Removed 1 entry" in sandbox.cli("cache", "clear").stdout
     assert (os.path.exists(entry), [path.read_text() for path in theirs]) == (False, ["mine", "mine"])
     assert "not a size" in sandbox.cli("cache", "prune", JITSCOPE_CACHE_SIZE="lots").stderr
+
+
+def test_a_type_that_holds_itself_is_refused(sandbox):
+    source = """
+        import numba as nb
+        from numba.extending import intrinsic, models, overload, register_model
+
+        class Ring(nb.types.Type):
+            def __init__(self):
+                super().__init__("ring")
+                self.next = self
+
+        register_model(Ring)(models.OpaqueModel)
+
+        @intrinsic
+        def ring(typing_context):
+            return Ring()(), lambda context, *_: context.get_dummy_value()
+
+        def size(each): pass
+        overload(size)(lambda each: lambda each: 1)
+
+        @nb.njit
+        def kernel():
+            return size(ring())
+
+        print(kernel())
+    """
+    for recording in (cached(sandbox, source), cached(sandbox)):
+        build = only(recording.builds, "kernel")
+        assert (recording.stdout, build.cache, recording.warnings) == ("1\n", "refused", [])
+        assert "`ring` holds itself" in build.cause

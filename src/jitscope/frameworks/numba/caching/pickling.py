@@ -58,6 +58,7 @@ class Pickler(pickle.Pickler):
     def __init__(self, file: io.BytesIO, table: Table) -> None:
         super().__init__(file, protocol=4)
         self._numbers = table.numbers
+        self._types_begun: set[int] = set()  # by identity
 
     def dump(self, value: Any) -> None:
         try:
@@ -99,6 +100,10 @@ class Pickler(pickle.Pickler):
             return _function_type, (value.typing_key,)
         if kind is types.ExternalFunctionPointer:  # likewise
             return kind, (value.sig, value.get_pointer, value.cconv)
+        if _is_view_of_container(value):  # which holds its iterator, and that holds it
+            return kind, (value.parent,)
+        if isinstance(value, types.Type):
+            self._refuse_cycle(value)
         if kind in _UNIQUE_TYPES or (kind is Itself and id(value.value) not in self._numbers):
             raise UntrackableError("it reaches a class, a function or an array in a way that cannot be followed")
         is_ours_or_pythons = module_of(value).startswith(("jitscope.", "builtins"))
@@ -106,6 +111,12 @@ class Pickler(pickle.Pickler):
             name = getattr(value, "__qualname__", value.__name__)
             raise UntrackableError(f"it reaches `{name}` in a way that cannot be followed")
         return NotImplemented
+
+    def _refuse_cycle(self, numba_type: types.Type) -> None:
+        """Numba would load a type that holds itself half made. Only such a type comes up here twice."""
+        if id(numba_type) in self._types_begun:
+            raise UntrackableError(f"its type `{numba_type}` holds itself, so it cannot be stored")
+        self._types_begun.add(id(numba_type))
 
 
 class Unpickler(pickle.Unpickler):
@@ -127,6 +138,11 @@ class Unpickler(pickle.Unpickler):
             return part
         number, form = part
         return format(id(self._table.objects[number]), form)
+
+
+def _is_view_of_container(value: Any) -> bool:
+    """Whether it is one of Numba's types for what a typed dict, list or set yields, such as that of `keys()`."""
+    return isinstance(value, types.SimpleIterableType) and value.is_internal and hasattr(value, "parent")
 
 
 def _function_type(key: Any) -> Any:
