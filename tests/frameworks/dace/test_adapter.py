@@ -91,8 +91,16 @@ def test_a_first_call_is_one_build_with_every_stage(programs, shared):
     assert (build.framework, build.line, build.cache) == ("dace", shared.line_of("def jacobi") - 1, "off")
     assert min(build.stages[stage] for stage in ("parse", "optimize", "codegen", "compile", "load")) > 0
     assert {"Python to SDFG", "simplify", "generating C++", "CMake", "C++ compiler"} <= set(steps_of(build))
-    assert 0.95 < build.total_s / float(programs.stdout.split()[0]) <= 1.001
+    nested_s = sum(each.total_s for each in programs.builds if each.parent == build.id)
+    assert 0.95 < (build.total_s + nested_s) / float(programs.stdout.split()[0]) <= 1.001
     assert all(each.stages["other"] < 0.05 * each.total_s for each in programs.builds)
+
+
+def test_a_nested_program_is_a_build_within_its_callers(programs, shared):
+    (nested,) = [build for build in programs.builds if build.parent]
+    assert (nested.name, nested.line, nested.cache) == ("double", shared.line_of("def double") - 1, "off")
+    assert nested.parent == only(programs.builds, "jacobi").id
+    assert (nested.stages["parse"] > 0, nested.stages["compile"]) == (True, 0)
 
 
 def test_calls_are_counted_without_their_builds(programs):
@@ -114,7 +122,7 @@ def test_causes(programs):
 
 
 def test_work_between_parse_and_compile_belongs_to_the_build(programs):
-    build = only(programs.builds, "double")
+    (build,) = [each for each in named(programs.builds, "double") if not each.parent]
     rows = {row.name: row for row in programs.passes if row.build == build.id}
     assert (rows["Dawdle"].tool, rows["Dawdle"].runs, rows["Dawdle"].unchanged_runs) == ("user", 1, 1)
     assert (rows["think"].tool, rows["MapTiling"].tool, rows["MapTiling"].runs) == ("user", "dace", 1)

@@ -163,17 +163,30 @@ class Adapter(adapters.Adapter):
         return self.builds.enter(self._new_for_function(function, "cached_build", Variant()))
 
     def _parse(self, program: Any, /, *_: object, **__: object) -> Finish | None:
-        """A nested program is inlined, so it is a part of its caller's build."""
-        call = self._call
+        """The parse of a program: the start of its build, a build within its caller's, or a step of a pipeline."""
+        call, outer = self._call, self._current
         is_first_call = call.program is program and not call.finish
-        if self._current and not is_first_call:
-            return self.builds.step("parse", "Python to SDFG")
+        if outer and not is_first_call:
+            if not outer.state.is_parsing:
+                return self._enter_parse(outer)
+            # Each call of a nested program is parsed, and may be cached, on its own. It is never compiled.
+            nested = self._new(program)
+            nested.state.is_nested = True
+            return self._enter_parse(nested)
+
         build = self._new(program)
         if is_first_call:
             call.finish = self.builds.enter(build, since=call.mark)
             self.builds.enter(build, "parse", "checking arguments", call.mark)(None, None)
-        finish = self.builds.enter(build, "parse", "Python to SDFG")
-        return both(finish, lambda sdfg, _: self._pending.follow(sdfg, build))
+        return both(self._enter_parse(build), lambda sdfg, _: self._pending.follow(sdfg, build))
+
+    def _enter_parse(self, build: Build) -> Finish | None:
+        build.state.is_parsing = True
+
+        def end(_: object, __: object) -> None:
+            build.state.is_parsing = False
+
+        return both(self.builds.enter(build, "parse", "Python to SDFG"), end)
 
     def _see_key(self, key: Any, args: tuple[Any, ...], _: object) -> None:
         build = self._current

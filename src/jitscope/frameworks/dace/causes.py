@@ -47,6 +47,8 @@ class Variant:
         self.inputs: Inputs = {}
         self.code = ""  # a digest of the generated C++
         self.compiled = False
+        self.is_parsing = False  # a program that is parsed meanwhile is nested in this one
+        self.is_nested = False
 
     def is_for(self, program: Any) -> bool:
         return self.program is not None and self.program() is program

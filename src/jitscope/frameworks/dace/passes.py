@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import dace
 
+from jitscope.frameworks.dace.causes import Variant
 from jitscope.recorder.builds import both
 from jitscope.recorder.passes import owner_of
 
 if TYPE_CHECKING:
-    from jitscope.recorder.builds import Finish
+    from jitscope.recorder.builds import Build, Finish
     from jitscope.recorder.hooks import Hooks
     from jitscope.recorder.session import Session
 
@@ -54,9 +55,7 @@ class PassWatcher:
             return None
         name, build = type(member).__name__, self._builds.current
         is_part_of_simplify = type(pipeline).__name__ == "SimplifyPass" and name in pipeline._pass_names
-        # A stencil's SDFG is simplified inside GT4Py, where the user has no say.
-        is_users_call = build is not None and build.framework != "gt4py"
-        if not (is_part_of_simplify and is_users_call):
+        if not (is_part_of_simplify and build and _user_can_simplify(build)):
             return self._run(member, sdfg, None)
         skipped = "".join(f"{each!r}, " for each in sorted(pipeline.skip))  # which the advice must keep
         return self._run(member, sdfg, (self._skip_advice.replace("%s", f"{skipped}%s"), repr(name)))
@@ -106,6 +105,13 @@ class PassWatcher:
             running.pop()
 
         return both(finish, leave)
+
+
+def _user_can_simplify(build: Build) -> bool:
+    """A stencil's SDFG is simplified inside GT4Py, and a nested program's inside DaCe, where the user has no say."""
+    if isinstance(build.state, Variant):
+        return not build.state.is_nested
+    return build.framework != "gt4py"
 
 
 def _is_a(subject: object, base: str) -> bool:
