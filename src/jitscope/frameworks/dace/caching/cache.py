@@ -136,8 +136,7 @@ class Cache:
         values.add("options", options, running=True)  # which may hold passes
         values.add_patches()
         values.finish()
-        chosen = [f"{name}={value}" for name, value in settings.options().items() if not name.startswith("compiler")]
-        return digest(digest_of(values.manifest), *chosen)
+        return digest(digest_of(values.manifest), digest_of(settings.parse_manifest()))
 
     # From Python to an SDFG
 

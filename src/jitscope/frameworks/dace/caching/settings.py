@@ -3,12 +3,7 @@
 from __future__ import annotations
 
 import os
-import platform
-import re
-import shutil
-import subprocess
 import sys
-from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -16,39 +11,23 @@ import dace
 from dace.codegen.target import TargetCodeGenerator
 from dace.transformation.passes import simplify
 
-from jitscope.buildcache import toolchain
+from jitscope.buildcache import compilers, toolchain
 from jitscope.buildcache.manifest import Input, Manifest, UntrackableError, digest
-from jitscope.buildcache.packages import package_of
-from jitscope.frameworks.dace.caching import versions
+from jitscope.buildcache.packages import full_name, package_of
+from jitscope.frameworks.dace.caching import effects, versions
+from jitscope.frameworks.dace.caching.effects import Effect
 
-# These say where and how talkatively to build.
-_NO_EFFECT = ("default_build_folder", "debugprint", "progress", "compiler.build_jobs")
-_NO_EFFECT_VARIABLES = {
-    "DACE_CONFIG",
-    "DACE_BUILD_CACHE_DIR",
-    *(f"DACE_{each.replace('.', '_')}" for each in _NO_EFFECT),
-}
-_VARIABLES = re.compile(
-    r"DACE_.*|CMAKE_.*|CXX|(CXX|CPP|LD)FLAGS|CPATH|C(PLUS)?_INCLUDE_PATH|(LIBRARY|COMPILER)_PATH|GCC_EXEC_PREFIX"
-    r"|MKLROOT|OPENBLAS_(DIR|ROOT|HOME)"
-)
+# A skipped function's change to one of these is not missed.
+_UNNOTICED = ("default_build_folder", "debugprint", "progress", "compiler.build_jobs")
 _FLAGS = ("compiler.cpu.args", "compiler.linker.args", "CXXFLAGS", "LDFLAGS")
-_NAMES_A_FILE = re.compile(
-    r"(^|[\s,])(-l|@|-include|-imacros|-specs|-fplugin|-fprofile-use|-fauto-profile|\S+\.[ao]\b)"
-)
 _MUST_BE_EMPTY = ("compiler.cpu.libs", "compiler.extra_cmake_args")
 
 
 def options() -> dict[str, str]:
-    """DaCe's configuration and the environment variables that matter."""
-    chosen = {}
-    for name in _option_names(dace.Config.get()):
-        if name not in _NO_EFFECT:
-            chosen[name] = str(dace.Config.get(*name.split(".")))
-    for name in sorted(os.environ):
-        if _VARIABLES.fullmatch(name) and name not in _NO_EFFECT_VARIABLES:
-            chosen[name] = os.environ[name]
-    return chosen
+    """DaCe's configuration and the environment variables that matter, to a build or to the calls after it."""
+    chosen = _configuration()
+    chosen |= _variables(chosen)
+    return {name: value for name, value in chosen.items() if name not in _UNNOTICED}
 
 
 def packages() -> Manifest:
@@ -62,26 +41,63 @@ def packages() -> Manifest:
     return inputs
 
 
-def manifest() -> Manifest:
-    """The inputs that all builds share. Raises `UntrackableError` for settings that cannot be tracked."""
-    chosen = options()
-    _check(chosen)
-    inputs = packages()
-    for name, value in chosen.items():
-        if value != _default(name):  # the defaults are a part of DaCe's contents
-            inputs[name] = Input(digest(value), value[:80] or "nothing")
-    inputs["the passes of simplify"] = Input(digest(*(each.__name__ for each in simplify.SIMPLIFY_PASSES)))
-    inputs["the processor"] = Input(digest(*versions.processor()))
-    inputs["the C++ compiler"] = _compiler()
+def parse_manifest() -> Manifest:
+    """The shared inputs of parsing and simplifying. No compiler and no environment variable is among them.
+
+    A pass from outside DaCe counts only by its name, so whoever keeps a simplified SDFG calls `check_passes` too.
+    """
+    inputs = packages() | _changed_options(_configuration(), Effect.SDFG)
+    inputs["the passes of simplify"] = Input(digest(*map(full_name, simplify.SIMPLIFY_PASSES)))
     return inputs
 
 
-def _option_names(config: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    for name, value in config.items():
-        if isinstance(value, dict):
-            yield from _option_names(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name
+def manifest() -> Manifest:
+    """The inputs that all builds share. Raises `UntrackableError` for settings that cannot be tracked."""
+    _check(options())
+    inputs = parse_manifest() | with_effect(Effect.LIBRARY)
+    inputs["the processor"] = compilers.processor()
+    inputs["the C++ compiler"] = compilers.cxx(versions.host_compiler())
+    return inputs
+
+
+def with_effect(effect: Effect) -> Manifest:
+    """The options and environment variables that have this effect."""
+    configuration = _configuration()
+    names = [name for name in _variables(configuration) if effects.of_variable(name) is effect]
+    return _changed_options(configuration, effect) | compilers.variables(names)
+
+
+def check_passes() -> None:
+    """Raise `UntrackableError` if `simplify` would run a pass from outside DaCe."""
+    _check_are_daces(simplify.SIMPLIFY_PASSES)
+
+
+def _configuration(section: tuple[str, ...] = ()) -> dict[str, str]:
+    """Each option's value, by its dotted name."""
+    values: dict[str, str] = {}
+    for key, stored in dace.Config.get(*section).items():
+        path = (*section, key)
+        if isinstance(stored, dict):
+            values |= _configuration(path)
+        else:  # the branch before 2.0 looks for a variable each time that it is asked
+            values[".".join(path)] = str(stored if versions.IS_2 else dace.Config.get(*path))
+    return values
+
+
+def _variables(configuration: dict[str, str]) -> dict[str, str]:
+    """The variables that can change a library. One that sets an option is left out: the option's value counts."""
+    setting_options = {f"DACE_{name.replace('.', '_')}" for name in configuration}
+    names = [name for name in sorted(os.environ) if effects.of_variable(name) is not Effect.NONE]
+    return {name: os.environ[name] for name in names if name not in setting_options}
+
+
+def _changed_options(configuration: dict[str, str], effect: Effect) -> Manifest:
+    """The options with this effect that differ from their defaults, which are a part of DaCe's contents."""
+    inputs = {}
+    for name, value in configuration.items():
+        if value != _default(name) and effects.of_option(name) is effect:
+            inputs[name] = compilers.setting(value)
+    return inputs
 
 
 @cache
@@ -99,29 +115,16 @@ def _check(chosen: dict[str, str]) -> None:
         raise UntrackableError("an SDFG call hook is registered, and may change the program")
     if chosen.get("compiler.build_folder_mode") != "development":
         raise UntrackableError("`compiler.build_folder_mode` removes the list of included headers")
-    for name in (*_FLAGS, *_MUST_BE_EMPTY):
-        value = chosen.get(name, "").strip()
-        may_name_a_file = bool(value) if name in _MUST_BE_EMPTY else _NAMES_A_FILE.search(value)
-        if may_name_a_file:
+    for name in _FLAGS:
+        compilers.check_flags(name, chosen.get(name, ""))
+    for name in _MUST_BE_EMPTY:
+        if chosen.get(name, "").strip():
             raise UntrackableError(f"`{name}` brings in files that are not tracked")
-    for extension in (*TargetCodeGenerator.extensions(), *simplify.SIMPLIFY_PASSES):
+    _check_are_daces(TargetCodeGenerator.extensions())
+    check_passes()
+
+
+def _check_are_daces(extensions: Any) -> None:
+    for extension in extensions:
         if package_of(extension) != "dace":
             raise UntrackableError(f"`{extension.__name__}` has been added to DaCe's own passes or code generators")
-
-
-def _compiler() -> Input:
-    path = shutil.which(versions.host_compiler())
-    if path is None:
-        raise UntrackableError("the C++ compiler was not found")
-    content = toolchain.file_digest(path)
-    version = _version(path, content)
-    return Input(digest(content, version, *platform.libc_ver()), version[:80])
-
-
-@cache
-def _version(path: str, _content: str) -> str:
-    """The version that the compiler prints. Its file may be a wrapper, which says nothing of what is behind it."""
-    done = subprocess.run(
-        [path, "--version"], stdin=subprocess.DEVNULL, capture_output=True, env=os.environ | {"LC_ALL": "C"}
-    )
-    return done.stdout.decode(errors="replace").partition("\n")[0]

@@ -32,11 +32,3 @@ def host_compiler() -> str:
     if IS_2:
         return str(import_module("dace.codegen.compiler_family").host_compiler())
     return str(dace.Config.get("compiler", "cpu", "executable") or os.environ.get("CXX") or "c++")
-
-
-def processor() -> list[str]:
-    """What `-march=native` goes by."""
-    if IS_2:
-        return list(compiler.cpuinfo_fields())
-    with open("/proc/cpuinfo") as lines:
-        return [line for line in lines if line.startswith(("model name", "flags", "Features"))][:2]
