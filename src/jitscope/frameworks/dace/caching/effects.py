@@ -6,6 +6,7 @@ Only what is known to change less is listed. Any other option may change everyth
 from __future__ import annotations
 
 import enum
+import os
 from fnmatch import fnmatchcase
 from functools import cache
 
@@ -34,20 +35,20 @@ _OPTIONS = {
     "debugprint": Effect.NONE,  # but see `cuda.py`
     "progress": Effect.NONE,
     "frontend.verbose_errors": Effect.NONE,
+    "store_history": Effect.NONE,
+    "external_transformations_path": Effect.NONE,
     # Read when a program is called
+    "compiled_sdfg_call_hooks": Effect.NONE,
     "compiler.allow_view_arguments": Effect.NONE,
     "frontend.cache_size": Effect.NONE,
     "frontend.check_args": Effect.NONE,
     "profiling": Effect.NONE,
     "profiling_status": Effect.NONE,
     "treps": Effect.NONE,
-    # For builds that are refused
+    # For builds that are refused, and for GPU code
     "instrumentation.*": Effect.NONE,
     "compiler.cuda.hip_*": Effect.NONE,
-    # These three are also read in generating the host's code, and NDSL adds checks to its SDFG for `syncdebug`.
-    "compiler.cuda.backend": Effect.LIBRARY,
-    "compiler.cuda.max_concurrent_streams": Effect.LIBRARY,
-    "compiler.cuda.syncdebug": Effect.LIBRARY,
+    "compiler.cuda.syncdebug": Effect.LIBRARY,  # for which NDSL adds checks to any SDFG
     "compiler.cuda.*": Effect.CUDA,
     # The native compile, and what only the code generator reads
     "cache": Effect.LIBRARY,
@@ -73,6 +74,11 @@ _VARIABLES = {
     "DACE_CONFIG": Effect.NONE,  # the options in that file count
     "DACE_BUILD_CACHE_DIR": Effect.NONE,
     "DACE_port": Effect.NONE,  # of an editor
+    "DACE_DEFAULT_BLOCK_SIZE": Effect.CUDA,  # GT4Py's
+    "DACE_[A-Z]*": Effect.NONE,  # the names of options are in lower case
+    # Read by pip's and conda's builds, or set by an environment module. CMake itself reads none of them.
+    **dict.fromkeys(("CMAKE_ARGS", "CMAKE_EXECUTABLE", "CMAKE_VERSION"), Effect.NONE),
+    **dict.fromkeys(("CMAKE_BIN", "CMAKE_DIR", "CMAKE_HOME", "CMAKE_PATH", "CMAKE_ROOT"), Effect.NONE),
     # CMake's jobs and output
     "CMAKE_BUILD_PARALLEL_LEVEL": Effect.NONE,
     "CMAKE_COLOR_*": Effect.NONE,
@@ -89,13 +95,17 @@ _VARIABLES = {
     "CMAKE_TLS_*": Effect.NONE,
     "CMAKE_AUTOGEN_*": Effect.NONE,
     "CMAKE_CONFIG_DIR": Effect.NONE,
+    "CMAKE_CROSSCOMPILING_EMULATOR": Effect.NONE,
+    "CMAKE_DISABLE_PRECOMPILE_HEADERS": Effect.NONE,
     # DaCe's command line overrides these, and the generators all run the same compiler commands.
     "CMAKE_BUILD_TYPE": Effect.NONE,
+    "CMAKE_CONFIGURATION_TYPES": Effect.NONE,
     "CMAKE_GENERATOR": Effect.NONE,
     # For other systems and languages
     "CMAKE_MSVCIDE_RUN_PATH": Effect.NONE,
     "CMAKE_Fortran_*": Effect.NONE,
     "CMAKE_HIP_*": Effect.NONE,
+    "CMAKE_C_*_LAUNCHER": Effect.NONE,
     "CMAKE_CUDA_*": Effect.CUDA,
     "CUDAARCHS": Effect.CUDA,
     "CUDACXX": Effect.CUDA,
@@ -106,9 +116,11 @@ _VARIABLES = {
     "CUDATOOLKIT_ROOT": Effect.CUDA,
     "CMAKE_*": Effect.LIBRARY,
     "DACE_*": Effect.LIBRARY,
-    **dict.fromkeys(("CXX", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", *CXX_VARIABLES), Effect.LIBRARY),
-    **dict.fromkeys(("MKLROOT", "OPENBLAS_DIR", "OPENBLAS_ROOT", "OPENBLAS_HOME"), Effect.LIBRARY),
+    **dict.fromkeys(("CXX", "CXXFLAGS", "LDFLAGS", *CXX_VARIABLES), Effect.LIBRARY),
+    **dict.fromkeys(("MKLROOT", "OPENBLAS_DIR", "OPENBLAS_ROOT", "OPENBLAS_HOME", "HPTT_ROOT"), Effect.LIBRARY),
 }
+
+_COMPILER_CACHES = ("ccache", "sccache")  # as launchers, they give what the compiler would
 
 
 @cache
@@ -116,8 +128,15 @@ def of_option(name: str) -> Effect:
     return _first_match(name, _OPTIONS) or Effect.SDFG
 
 
-@cache
 def of_variable(name: str) -> Effect:
+    """The effect of a variable that is set."""
+    if name.endswith("_LAUNCHER") and os.path.basename(os.environ[name]) in _COMPILER_CACHES:
+        return Effect.NONE
+    return _of_variable_named(name)
+
+
+@cache
+def _of_variable_named(name: str) -> Effect:
     return _first_match(name, _VARIABLES) or Effect.NONE
 
 

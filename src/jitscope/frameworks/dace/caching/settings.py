@@ -5,22 +5,24 @@ from __future__ import annotations
 import os
 import sys
 from functools import cache
+from types import FunctionType
 from typing import Any
 
 import dace
 from dace.codegen.target import TargetCodeGenerator
 from dace.transformation.passes import simplify
 
-from jitscope.buildcache import compilers, toolchain
+from jitscope.buildcache import bytecode, compilers, toolchain
 from jitscope.buildcache.manifest import Input, Manifest, UntrackableError, digest
 from jitscope.buildcache.packages import full_name, package_of
 from jitscope.frameworks.dace.caching import effects, versions
 from jitscope.frameworks.dace.caching.effects import Effect
+from jitscope.recorder.values import cells_of
 
 # A skipped function's change to one of these is not missed.
 _UNNOTICED = ("default_build_folder", "debugprint", "progress", "compiler.build_jobs")
 _FLAGS = ("compiler.cpu.args", "compiler.linker.args", "CXXFLAGS", "LDFLAGS")
-_MUST_BE_EMPTY = ("compiler.cpu.libs", "compiler.extra_cmake_args")
+_MUST_BE_EMPTY = ("compiler.cpu.libs", "compiler.extra_cmake_args", "CMAKE_TOOLCHAIN_FILE")
 
 
 def options() -> dict[str, str]:
@@ -65,6 +67,14 @@ def with_effect(effect: Effect) -> Manifest:
     configuration = _configuration()
     names = [name for name in _variables(configuration) if effects.of_variable(name) is effect]
     return _changed_options(configuration, effect) | compilers.variables(names)
+
+
+def may_be_read_by(function: FunctionType) -> bool:
+    """Whether a function's code may ask DaCe for the value of an option."""
+    names = bytecode.summarize(function.__code__).names
+    held = [*(function.__globals__.get(name) for name in names), *cells_of(function).values()]
+    names_config = "Config" in names or any(each is dace.Config for each in held)
+    return names_config and bool(names & {"get", "get_bool", "nondefaults"})
 
 
 def check_passes() -> None:

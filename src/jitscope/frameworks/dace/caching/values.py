@@ -21,6 +21,7 @@ from jitscope.buildcache.manifest import digest
 from jitscope.buildcache.packages import package_of, shortened, top_level
 from jitscope.buildcache.patches import Patches, is_programs
 from jitscope.buildcache.walker import Walker
+from jitscope.frameworks.dace.caching import settings
 
 if TYPE_CHECKING:
     from jitscope.buildcache.backends import Rule
@@ -72,6 +73,8 @@ class Values(Walker):
         readers = sorted(bytecode.summarize(function.__code__).names & _FILE_READERS)
         if self.running and readers:
             self.refuse(f"may use `{readers[0]}`, whose result is not tracked")
+        if self.running and settings.may_be_read_by(function):  # and decide more than they do in DaCe
+            self.note("DaCe's configuration", ascii(settings.options()))
         return super().visit_function(function, label)
 
     def unwrap(self, convertible: Any) -> Any:
