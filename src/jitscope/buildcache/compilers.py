@@ -40,6 +40,7 @@ _OWN_FOLDER = re.compile(r"^#\$ _HERE_=(.*)", re.MULTILINE)
 _COMMAND = re.compile(r"^#\$ (?!\w+=)(.*)", re.MULTILINE)
 _TEMPORARY_FILE = re.compile(r"[^\s\"=]*tmpxft_\w+(-\d+)?")
 _IMAGE = re.compile(r"kind=(\w+),sm=(\w+)")
+_NO_GPU = "Cannot find valid GPU"
 
 _SAMPLE = 1 << 20
 
@@ -119,15 +120,17 @@ def _nvcc(path: str, content: str, flags: tuple[str, ...], environment: _Environ
         "nvcc": Input(digest(content, version, *programs, *commands), release[1] if release else ""),
         "the CUDA toolkit": setting(os.path.dirname(folder)),  # libraries name it, as the place of CUDA's runtime
         "nvcc's host compiler": cxx(shlex.split(preprocessing[0])[0]),
-        "the GPU architecture": Input(digest(*targets), _machine_code_first(targets)),
+        "the GPU architecture": _architecture(targets, lacks_gpu=_NO_GPU in plan),
     }
 
 
-def _machine_code_first(targets: list[str]) -> str:
-    """The targets in a few words. PTX is named only if there is no machine code for that architecture."""
+def _architecture(targets: list[str], lacks_gpu: bool) -> Input:
+    """The targets. Its text names PTX only if there is no machine code for that architecture."""
+    if lacks_gpu:  # nvcc then takes its default, but a build system may take another
+        return Input(digest("no GPU", *targets), "no GPU")
     shown = [each for each in targets if each.startswith("sm_")]
     shown += [each for each in targets if each.replace("compute_", "sm_") not in shown]
-    return ", ".join(shown)
+    return Input(digest(*targets), ", ".join(shown))
 
 
 def _dry_run(path: str, flags: Sequence[str], environment: dict[str, str]) -> str:

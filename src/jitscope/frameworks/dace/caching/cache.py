@@ -67,6 +67,7 @@ class Cache:
         hooks.wrap("dace.sdfg.sdfg:SDFG.compile", _MEASURES, self._compiling_sdfg)
         hooks.wrap("dace.codegen.compiler:generate_program_folder", _MEASURES, self._writing)
         hooks.wrap("dace.codegen.compiler:configure_and_compile", _MEASURES, self._compiling_source)
+        hooks.wrap_here("dace.codegen.targets.cuda:CUDACodeGen.cmake_options", _MEASURES, after=self._configuring_cuda)
         hooks.wrap("dace.codegen.compiler:get_program_handle", _MEASURES, after=self._loaded)
 
     @contextmanager
@@ -204,6 +205,10 @@ class Cache:
             attempt.observe(lambda request: request.compiling(lock))
         else:
             reporting.Outcome().refused("its SDFG is compiled by hand, outside a `jitscope.cached_build` function")
+
+    def _configuring_cuda(self, cmake_options: list[str], *_: object) -> None:
+        if self._thread.attempt:
+            self._thread.attempt.observe(lambda request: request.configuring_cuda(cmake_options))
 
     def _loaded(self, compiled: Any, *_: object) -> None:
         attempt = self._thread.attempt

@@ -48,6 +48,14 @@ class FolderLock:
         self._written_at = self._last_written()
         _remove_objects(self._folder)
 
+    def drop_configuration_without(self, definition: str) -> None:
+        """Have CMake start afresh, unless it was given this definition. It keeps its first nvcc and architecture."""
+        build = self._folder / "build"
+        findings = build / "CMakeCache.txt"
+        if not findings.exists() or definition not in findings.read_text(errors="replace").splitlines():
+            for name in ("cmake_configure.sh", "CMakeCache.txt", "CMakeFiles"):
+                remove(build / name)
+
     def check_undisturbed(self) -> None:
         """Raise unless what is in the folder is the outcome of the compile that we started."""
         if not self._leases.holds(self._lease):

@@ -1,4 +1,4 @@
-"""The headers that the C++ compiler read, which are known only after a build."""
+"""The headers that the C++ compiler and nvcc read, which are known only after a build."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ from jitscope.frameworks.dace.caching import versions
 _SYSTEM = ("/usr/include/", "/usr/lib", os.path.join(sys.prefix, ""))
 _PATH_IN_MAKE_RULE = re.compile(r"(?:\\.|[^\s\\])+")
 _ESCAPED = re.compile(r"\\(.)")
-_INCLUDE_FLAG = re.compile(r"(?<=\s)(-I|-isystem|-iquote)\s*")
+_INCLUDE_FLAG = re.compile(r"(?<=\s)(-I|-isystem|-iquote|--include-path)[\s=]*")
 
 
-def included(folder: Path, name: str, since: float) -> list[str]:
+def included(folder: Path, sources: list[Path], since: float) -> list[str]:
     """The headers of a build that began at `since`, and the places where a new file would hide one of them."""
     build = folder / "build"
     paths = {os.path.abspath(build / each) for each in _dependencies(build)}
-    if not any(each.endswith(f"/{name}.cpp") for each in paths):
+    if not {each.name for each in sources} <= set(map(os.path.basename, paths)):
         raise UntrackableError("the C++ compiler left no list of the headers that it read")
     accounted_for = _daces_own_folders(folder)
     headers = {each for each in paths if not each.startswith(accounted_for)}
@@ -44,7 +44,9 @@ def manifest(paths: list[str]) -> Manifest:
         content = file_digest(path)
         if content != NO_FILE:
             inputs[path] = Input(content)
-    if any(not path.startswith(_SYSTEM) for path in inputs):
+    toolkits = [path.removesuffix("cuda_runtime.h") for path in inputs if path.endswith("/cuda_runtime.h")]
+    installed = (*_SYSTEM, *toolkits)
+    if any(not path.startswith(installed) for path in inputs):
         # The user's header may have been found relative to the build, so that a copy of the checkout has its own.
         inputs["the build folder"] = Input(digest(os.path.abspath(dace.Config.get("default_build_folder"))))
     return inputs
@@ -105,4 +107,4 @@ def _compile_commands(build: Path) -> str:
         units = json.loads((build / "compile_commands.json").read_text())
         return " ".join(unit["command"] for unit in units)
     lines = "\n".join(path.read_text() for path in makefiles).splitlines()
-    return " ".join(line for line in lines if line.startswith("CXX_"))
+    return " ".join(line for line in lines if line.startswith(("CXX_", "CUDA_")))

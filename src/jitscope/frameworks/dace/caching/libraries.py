@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 # The attributes that `CompiledSDFG` works out from the graph.
 _INTERFACE = ["argnames", "_typedict", "_sig", "_free_symbols", "_constants", "_is_single_value_ret"]
-_INTERFACE += ["external_memory_types"]
+_INTERFACE += ["external_memory_types", "has_gpu_code"]
 if versions.IS_2:
     _INTERFACE.append("_return_args")
 
@@ -53,11 +53,9 @@ def folder_of(compiled: Any) -> Path:
 
 def check(compiled: Any, generated: list[Any]) -> None:
     """Raise if the library cannot be stored. `generated` are the `CodeObject`s that it should have been made from."""
-    if compiled.has_gpu_code:
-        raise UntrackableError("it has GPU code, whose toolchain is not tracked")
     if versions.is_instrumented(compiled.sdfg):
         raise UntrackableError("it is instrumented, and writes reports to its build folder")
-    if _source(compiled).read_text() not in (each.clean_code for each in generated):
+    if not {path.read_text() for path in sources(compiled)} <= {each.clean_code for each in generated}:
         raise UntrackableError("its C++ was changed in the build folder, by a formatter or by another process")
     for name in (folder_of(compiled) / "dace_environments.csv").read_text().split():
         if not name.startswith("dace."):
@@ -66,7 +64,7 @@ def check(compiled: Any, generated: list[Any]) -> None:
 
 def pack(compiled: Any, parsed: bytes | None, place: folders.Place) -> bytes:
     folder, library = folder_of(compiled), Path(compiled.filename)
-    paths = [library, Path(compiled._lib._stub_filename), _source(compiled)]  # `get_state_struct` reads the source
+    paths = [library, Path(compiled._lib._stub_filename), *sources(compiled)]  # `get_state_struct` reads the source
     paths += [folder / name for name in _READ_BY_A_LOAD]
     interface = {name: getattr(compiled, name) for name in _INTERFACE}
     payload = _Payload(
@@ -105,13 +103,16 @@ def _load(library: Path, sdfg: Any, interface: dict[str, Any]) -> Any:
 
 def normalized_source_digest(compiled: Any) -> str:
     """A digest of the C++ that is equal for two builds of one program, whose numbering and order may differ."""
-    source = _COMMENT_OR_NUMBERING.sub("", _source(compiled).read_text())
+    source = _COMMENT_OR_NUMBERING.sub("", "\n".join(path.read_text() for path in sources(compiled)))
     lines = [" ".join(sorted(_SOURCE_TOKEN.findall(line))) for line in source.splitlines() if line.strip()]
     return digest(*sorted(lines))
 
 
-def _source(compiled: Any) -> Path:
-    return folder_of(compiled) / "src" / "cpu" / f"{compiled.sdfg.name}.cpp"
+def sources(compiled: Any) -> list[Path]:
+    """The generated files that were compiled. The folder may also hold those of other variants."""
+    folder = folder_of(compiled)
+    rows = (folder / "dace_files.csv").read_text().splitlines()
+    return [folder.joinpath("src", *row.split(",")) for row in rows]
 
 
 def _remove(folder: Path, owner: int) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
 from jitscope.buildcache.request import Key, Request
 from jitscope.buildcache.store import Artifact
-from jitscope.frameworks.dace.caching import folders, headers, libraries, nodes
+from jitscope.frameworks.dace.caching import cuda, folders, headers, libraries, nodes
 from jitscope.frameworks.dace.caching.values import name_of
 
 if TYPE_CHECKING:
@@ -29,7 +29,8 @@ class _Compiling(NamedTuple):
 class DaceRequest(Request):
     """A build that ends in a library. It takes a `CompiledSDFG`, and gives back a `libraries.Loaded`.
 
-    The headers that it includes and the library nodes that it expands are only discovered by building.
+    The headers that it includes, the library nodes that it expands, and whether it has GPU code, are only discovered
+    by building.
     """
 
     def __init__(self, leases: Leases, function: Any, signature: str, manifest: Manifest) -> None:
@@ -42,9 +43,14 @@ class DaceRequest(Request):
         self._nodes: set[str] = set()
         self._generated: list[Any] = []  # DaCe's `CodeObject`s
         self._compiling: _Compiling | None = None
+        self._cuda_options = cuda.options()
 
     def discovered(self, artifact: Artifact) -> Manifest:
-        return headers.manifest(artifact.details["headers"]) | nodes.manifest(artifact.details["nodes"])
+        details = artifact.details
+        inputs = headers.manifest(details["headers"]) | nodes.manifest(details["nodes"])
+        if details["cuda"]:
+            inputs = cuda.toolchain(cuda.Choice(*details["cuda"])) | self._cuda_options | inputs
+        return inputs
 
     def load(self, artifact: Artifact) -> libraries.Loaded:
         return libraries.unpack(artifact.payload, self._leases)
@@ -65,6 +71,13 @@ class DaceRequest(Request):
         if lock:
             lock.start_compile()
 
+    def configuring_cuda(self, cmake_options: list[str]) -> None:
+        """Keep DaCe from compiling with the nvcc or the architecture of an earlier build."""
+        if self._compiling and self._compiling.lock:
+            definition = cuda.cmake_definition(cuda.current_choice())
+            self._compiling.lock.drop_configuration_without(definition)
+            cmake_options.append(f"-D{definition}")
+
     def read_build_folder(self, compiled: Any, parsed: bytes | None) -> Artifact:
         """The artifact of a library that has just been built. Call it at once: the next build may use that folder."""
         generated, self._generated = self._generated, []
@@ -73,7 +86,8 @@ class DaceRequest(Request):
             raise UntrackableError("its code was taken from an earlier build")
         libraries.check(compiled, generated)
         details = {
-            "headers": headers.included(libraries.folder_of(compiled), compiled.sdfg.name, compiling.began),
+            "headers": headers.included(libraries.folder_of(compiled), libraries.sources(compiled), compiling.began),
+            "cuda": cuda.choice_of(compiled),
             "nodes": sorted(self._nodes),
             "code": libraries.normalized_source_digest(compiled),
         }
