@@ -110,8 +110,6 @@ def _refusal(config: Any) -> str | None:
         return "DEACTIVATE_DISTRIBUTED_DACE_COMPILE is set"
     if config.get_orchestrate().name not in ("Build", "BuildAndRun"):
         return f"NDSL's mode is {config.get_orchestrate().name}, which loads what is in NDSL's own build folder"
-    if config.is_gpu_backend():
-        return "it runs on a GPU, whose toolchain is not tracked"
     return None
 
 
