@@ -55,4 +55,5 @@ def test_each_folder_holds_what_it_declares():
         declared = traits.by_framework()[framework.module]
         assert (folder / "arrays.py").exists() == bool(declared.arrays_after), framework.title
         assert (folder / "caching/__init__.py").exists() == framework.cached, framework.title
-        assert (folder / "advice.toml").exists() == (framework.module in advice.declared()), framework.title
+        has_advice = framework.module in {name.partition("-")[0] for name in advice.declared()}
+        assert (folder / "advice.toml").exists() == has_advice, framework.title

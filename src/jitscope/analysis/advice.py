@@ -2,6 +2,7 @@
 
 A framework's folder declares this in `advice.toml`, so that a report needs none of the folder's code. The file has one
 table for each name that the adapter gives as a build's `framework`, and a table's keys are the fields of `Advice`.
+Where one framework drives another, its users have other means, and it has a table such as `ndsl-dace` for them.
 """
 
 from __future__ import annotations
@@ -57,6 +58,10 @@ class Advice(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     graph_break: str = "Move this line out of the compiled function."
     mask_chain: str = "Use fewer branches."
 
+    # For a precompiled header that fails: because of the compiler flag that `%s` stands for, or for another reason.
+    header_flag: str = "Remove `%s` from the compiler's flags."
+    header_off: str = "Switch the precompiled header off."
+
     # The stages that run even when the cache hits, so that a cache does not save them.
     uncached_stages: tuple[str, ...] = ()
     # The set-up steps that do the same work in every process. By their time, `diff` tells that a machine was busy.
@@ -88,6 +93,17 @@ class Advice(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
 _GENERAL = Advice()
 _FOR_SPANS = Advice(rebuilt={vocabulary.REDEFINED: "If it works on the same input each time, keep its result."})
+
+
+def table_name(build: Build) -> str:
+    """The name of a build's advice: that of its framework, unless its unit says that another one drove it."""
+    name = build._unit.partition(":")[0]
+    is_driven = name.endswith(f"-{build.framework}") and name in declared()
+    return name if is_driven else build.framework
+
+
+def for_build(build: Build) -> Advice:
+    return for_framework(table_name(build))
 
 
 def for_framework(name: str) -> Advice:

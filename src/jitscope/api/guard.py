@@ -49,6 +49,8 @@ def no_builds() -> Iterator[None]:
             active.builds.watchers = [each for each in active.builds.watchers if each is not note]
 
     built = [build for build in sites if not build.discarded and build.framework != "user"]
+    identifiers = {build.id for build in built}
+    built = [build for build in built if not (build.uncompiled and build.parent in identifiers)]  # parts of the others
     if not built:
         return
     lines = [

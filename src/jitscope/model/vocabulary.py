@@ -35,3 +35,8 @@ EAGER = "eager operations"
 
 # An autotuner's search is a build too, whose name is the kernel's followed by this.
 TUNING_SUFFIX = " (autotuning)"
+
+# The step that precompiles a framework's C++ header, and the remarks on one that failed.
+HEADER_STEP = "precompiled header"
+HEADER_FLAG = "header-flag"  # its message is the compiler flag that is to blame
+HEADER_FAILED = "header-failed"  # its message completes "it failed, because"

@@ -42,7 +42,13 @@ class Build:
         self.discarded = False  # turned out to be no build at all
         self.chains: list[list[object]] = []  # see `Build._chains` in the model
         self.ours = False  # `cache` is about our cache, not the framework's
+        self.driver: str | None = None  # see `set_driver`
         self.state: Any = None  # the adapter's own
+
+    def set_driver(self, driver: str) -> None:
+        """Say that another framework, such as NDSL, makes this build for the user. That chooses the advice."""
+        self.driver = driver
+        self.unit = f"{driver}-{self.framework}:{self.file}:{self.line}:{self.name}"
 
     def explain(self, cause: Cause) -> None:
         """Add a cause, after any that the build has already."""

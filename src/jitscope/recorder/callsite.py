@@ -10,9 +10,14 @@ from functools import cache
 from jitscope.recorder import traits
 
 
-def callsite() -> tuple[str | None, int | None]:
-    """The innermost line outside jitscope, the frameworks and the standard library."""
-    return next(_outside_lines(), (None, None))
+def callsite(past: str | None = None) -> tuple[str | None, int | None]:
+    """The innermost line outside jitscope, the frameworks, the standard library, and the package or module `past`."""
+    return next(_outside_lines(past), (None, None))
+
+
+def is_within(module: object, package: str | None) -> bool:
+    """Whether a module's name is that of the package, or of a module in it."""
+    return package is not None and f"{module}.".startswith(f"{package}.")
 
 
 def own_callsite() -> tuple[str | None, int | None]:
@@ -31,7 +36,7 @@ def is_installed(file: str) -> bool:
     return f"-packages{os.sep}" in file
 
 
-def _outside_lines() -> Iterator[tuple[str, int]]:
+def _outside_lines(past: str | None = None) -> Iterator[tuple[str, int]]:
     """The file and line of each frame that may be the user's, innermost first."""
     skipped = _skipped_packages()
     frame = sys._getframe().f_back
@@ -39,7 +44,7 @@ def _outside_lines() -> Iterator[tuple[str, int]]:
         module = frame.f_globals.get("__name__")
         file = frame.f_code.co_filename
         is_outside = isinstance(module, str) and module.partition(".")[0] not in skipped
-        if is_outside and not _is_generated(file):
+        if is_outside and not is_within(module, past) and not _is_generated(file):
             yield file, frame.f_lineno
         frame = frame.f_back
 

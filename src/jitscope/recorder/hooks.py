@@ -88,6 +88,15 @@ class Hooks:
 
         self.at(point, measures, place, optional)
 
+    def wrap_property(self, point: str, measures: str, before: Callback = None, after: Callback = None) -> None:
+        """As `wrap`, for the reads of a property."""
+
+        def place(cls: Any, name: str) -> None:
+            original = vars(cls)[name]
+            self.set(cls, name, original.getter(self.hook(original.fget, before, after)))
+
+        self.at(point, measures, place)
+
     def wrap_overrides(self, point: str, measures: str, methods: Mapping[str, Callback]) -> None:
         """Give `before` callbacks to methods of a class and of all its subclasses, present and future."""
 

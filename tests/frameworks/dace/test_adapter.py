@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from dace.codegen import compiler
 
 from jitscope.frameworks.dace import causes
 from support import named, only, steps_of, with_id
@@ -190,6 +191,21 @@ def test_cache_hits_and_precompiled_loads(sandbox):
     loaded = sandbox.profile(START + '    double.load_precompiled_sdfg(".dacecache/double", a)\n    double(a)\n')
     assert [(build.name, build.cache) for build in loaded.builds] == [("double", "hit")]
     assert only(loaded.kernels, "double").calls == 1
+
+
+def test_a_precompiled_header_that_fails_is_a_finding_with_the_flag_to_blame(sandbox, programs):
+    if not hasattr(compiler, "prepare_precompiled_header"):  # DaCe 1 has none
+        assert with_id(programs.findings, "header-failed") == []
+        return
+    source = """
+    dace.Config.set("compiler.cpu.args", value=dace.Config.get("compiler.cpu.args") + " -std=c++17")
+    double(a)
+    """
+    recording = sandbox.profile(START + source)
+    (finding,) = with_id(recording.findings, "header-failed")
+    assert "Remove `-std=c++17` from compiler.cpu.args" in finding.message
+    assert finding.cost_s == steps_of(only(recording.builds, "double"))["precompiled header"]
+    assert with_id(programs.findings, "header-failed") == []  # the same without the flag
 
 
 def test_errors_read_the_same(twin):

@@ -104,6 +104,7 @@ def test_an_orchestrated_stencil_is_one_build_under_its_program(cold):
     model, stencil = only(cold.builds, "model"), only(cold.builds, "sort")
     assert (model.framework, stencil.framework, stencil.parent) == ("dace", "gt4py", model.id)
     assert {"GTScript frontend", "oir to SDFG", "SDFG freezing"} <= set(steps_of(stencil))
+    assert stencil.cache == "miss"
     assert 0.8 < (model.total_s + stencil.total_s) / float(cold.stdout.split()[3]) <= 1.001
     assert model.stages["other"] + stencil.stages["other"] < 0.05 * (model.total_s + stencil.total_s)
 
@@ -126,6 +127,34 @@ def test_chains_of_masks_have_their_line_and_count(cold, shared):
 def test_a_second_run_hits_the_cache(cold, shared):
     warm = shared.profile()
     assert [(build.cache, build.stages["compile"]) for build in named(warm.builds, "scale")[:3]] == [("hit", 0)] * 3
+    assert only(warm.builds, "sort").cache == "hit"
+
+
+def test_an_inlined_stencil_has_a_build_in_each_caller_which_says_if_its_sdfg_was_reused(sandbox):
+    source = """
+    lazy = gtscript.lazy_stencil("dace:cpu", scale, externals={"GAIN": %s})
+    lazy.field_info
+    a, b = fields("dace:cpu")
+
+    @dace.program
+    def inner(x, y):
+        lazy(x, y, origin=(0, 0, 0), domain=(3, 3, 4))
+
+    @dace.program
+    def outer():
+        lazy(a, b, origin=(0, 0, 0), domain=(3, 3, 4))
+        inner(b, a)
+
+    outer.to_sdfg(simplify=False)
+    """
+    recording = sandbox.profile(START + source % 1.0)
+    first, second = named(recording.builds, "scale")
+    assert (first.parent, first.cache) == (only(recording.builds, "outer").id, "miss")
+    assert (second.parent, second.cache) == (only(recording.builds, "inner").id, "hit")
+    assert {"making the stencil", "GTScript frontend", "analysing fields"} <= set(steps_of(first))
+
+    edited = named(sandbox.profile(START + source % 2.0).builds, "scale")[0]
+    assert edited.cause == "its source, externals or options differ from those it was cached with"
 
 
 def test_causes(sandbox):

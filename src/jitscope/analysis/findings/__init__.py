@@ -13,12 +13,14 @@ from jitscope.model.records import Capture, Finding
 def find(capture: Capture) -> list[Finding]:
     """All findings, costliest first.
 
-    Each is priced as if those before it had been acted on. First come the builds that need not have happened, then
-    the parts of the remaining builds that could be cut, and last the caches that would save what is left.
+    Each is priced as if those before it had been acted on. First comes set-up that fails, then the builds that need
+    not have happened, the parts of the remaining builds that could be cut, and last the caches that would save what
+    is left.
     """
-    ledger = Ledger()
+    ledger = Ledger(capture.builds)
     compiled = [build for build in capture.builds if not build._uncompiled]
     found = [
+        *stages.failed_headers(capture, ledger),
         *rebuilds.autotuning(compiled, ledger),
         *rebuilds.eager_operations(compiled, ledger),
         *rebuilds.repeated(compiled, capture, ledger),

@@ -30,7 +30,7 @@ def _unstable_keys(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
     missed = [build for build in builds if build._cache_reason == vocabulary.UNSTABLE_KEY]
     for group in grouped(missed, lambda build: build._unit):
         first = group[0]
-        fix = advice.for_framework(first.framework).unstable_key
+        fix = advice.for_build(first).unstable_key
         message = f"`{first.name}` missed its cache although its code is unchanged: {first.cause}. {fix}"
         yield finding_about("cache-miss-unchanged", group, message, ledger.claim_for_cache(group))
 
@@ -50,7 +50,7 @@ def _refused(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
     refused = [build for build in builds if build.cache == "refused"]
     for group in grouped(refused, lambda build: build._unit):
         first = group[0]
-        fix = advice.REFUSED_BY_OUR_CACHE if first._ours else advice.for_framework(first.framework).refused
+        fix = advice.REFUSED_BY_OUR_CACHE if first._ours else advice.for_build(first).refused
         message = f"`{first.name}` is compiled on every run: {first.cause}. {fix}"
         yield finding_about("never-cached", group, message, ledger.claim_for_cache(group))
 
@@ -58,7 +58,7 @@ def _refused(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
 def _switched_off(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
     """One finding for each file whose functions could have a cache, and have none."""
     off = [build for build in builds if build.cache == "off" and build._can_cache]
-    for (framework, file), group in by_key(off, lambda build: (build.framework, build.file)).items():
+    for (framework, file), group in by_key(off, lambda build: (advice.table_name(build), build.file)).items():
         functions = names(build.name for build in costliest_first(group))
         count = len({build.name for build in group})
         if count == 1:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from jitscope.analysis import advice
+from jitscope.analysis.groups import by_key
 from jitscope.model.records import Build, Finding
 from jitscope.model.vocabulary import STAGES
 
@@ -15,7 +16,9 @@ AVOIDABLE_STAGES = tuple(stage for stage in STAGES if stage != "setup")
 class Ledger:
     """Each build's seconds by stage. A finding's cost is what it claims here, and a second can be claimed only once."""
 
-    def __init__(self) -> None:
+    def __init__(self, builds: Iterable[Build] = ()) -> None:
+        # The nested programs and stencils that were inlined into each build, and so go wherever it goes.
+        self._inlined = by_key((build for build in builds if build._uncompiled), lambda build: build.parent)
         # Both by the build's id. A build that is in neither still has all of its seconds.
         self._remaining: dict[int, dict[str, float]] = {}
         self._closed: set[int] = set()
@@ -51,13 +54,18 @@ class Ledger:
         """Claim builds that a fix would turn into cache hits, and return the seconds that a hit saves."""
         claimed = 0.0
         for build in builds:
-            uncached = advice.for_framework(build.framework).uncached_stages
+            uncached = advice.for_build(build).uncached_stages
             claimed += self._close(build, [stage for stage in AVOIDABLE_STAGES if stage not in uncached])
         return claimed
 
-    def _close(self, build: Build, saved_stages: Iterable[str]) -> float:
-        seconds = self.remaining(build, saved_stages)
-        self._closed.add(build.id)
+    def _close(self, build: Build, saved_stages: Sequence[str]) -> float:
+        seconds = 0.0
+        parts = [build]
+        for part in parts:  # which grows meanwhile
+            if part.id not in self._closed:
+                seconds += self.remaining(part, saved_stages)
+                self._closed.add(part.id)
+                parts += self._inlined.get(part.id, ())
         return seconds
 
 

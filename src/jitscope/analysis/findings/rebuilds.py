@@ -45,7 +45,7 @@ def autotuning(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
         times = plural(len(searches), "time")
         variants = plural(len(group) - len(searches), "variant")
         what = _why(searches).after(f"`{first._tuned_name}` was autotuned {times}, which built {variants}")
-        fix = advice.for_framework(first.framework).autotuning
+        fix = advice.for_build(first).autotuning
         yield finding_about("autotuning", group, f"{what} {fix}", ledger.claim_builds(group))
 
 
@@ -98,7 +98,7 @@ def on_every_rank(builds: list[Build], capture: Capture, ledger: Ledger) -> Iter
         if len({build.rank for build in same}) == len(ranks):
             copies += [build for build in same if build.rank != same[0].rank]
 
-    for framework, group in by_key(copies, lambda build: build.framework).items():
+    for framework, group in by_key(copies, advice.table_name).items():
         functions = names(build.name for build in costliest_first(group))
         what = f"All {len(ranks):,} ranks built the same {functions}; the cost is summed over all ranks but one."
         fix = advice.for_framework(framework).every_rank
@@ -135,7 +135,7 @@ def _repeated_function(
         identifier = "recompile-limit"
         what += f" and reached {limit.name}, so new variants now run uncompiled"
 
-    fix = advice.for_framework(first.framework).for_rebuilds(first, why.reason, why.kind)
+    fix = advice.for_build(first).for_rebuilds(first, why.reason, why.kind)
     return finding_about(identifier, [first], f"{why.after(what)} {fix}", ledger.claim_builds(extra))
 
 

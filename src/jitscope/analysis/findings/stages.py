@@ -1,4 +1,4 @@
-"""Findings about a part of a build: graph breaks, passes that do nothing, and conditions that multiply."""
+"""Findings about a part of a build: graph breaks, idle passes, conditions that multiply and failed headers."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jitscope.analysis import advice
-from jitscope.analysis.findings.ledger import AVOIDABLE_STAGES, Ledger
+from jitscope.analysis.findings.ledger import AVOIDABLE_STAGES, Ledger, finding_about
 from jitscope.analysis.groups import by_key, grouped
+from jitscope.model import vocabulary
 from jitscope.model.records import Build, Capture, Finding, Pass
 from jitscope.model.wording import plural
 
@@ -41,9 +42,33 @@ def graph_breaks(capture: Capture, ledger: Ledger) -> Iterator[Finding]:
             cost += ledger.claim_part(by_id[remark.build], ["parse"], seconds_per_break[remark.build])
         build = by_id[group[0].build]
         why = group[0].message.rstrip(".")
-        fix = advice.for_framework(build.framework).graph_break
+        fix = advice.for_build(build).graph_break
         message = f"A graph break splits `{build.name}`: {why}. Nothing is fused across it. {fix}"
         yield Finding(id="graph-break", message=message, cost_s=cost, file=file, line=line)
+
+
+def failed_headers(capture: Capture, ledger: Ledger) -> Iterator[Finding]:
+    """One finding for each reason why a precompiled header failed. Every build tries again, so it is no one-off."""
+    by_id = {build.id: build for build in capture.builds}
+    identifiers = (vocabulary.HEADER_FLAG, vocabulary.HEADER_FAILED)
+    failures = [remark for remark in capture.remarks if remark.id in identifiers and remark.build in by_id]
+    for (identifier, detail), remarks in by_key(failures, lambda remark: (remark.id, remark.message)).items():
+        builds = [by_id[number] for number in dict.fromkeys(remark.build for remark in remarks)]
+        cost = 0.0
+        for build in builds:
+            tried_s = sum(step.total_s for step in build.steps if step.name == vocabulary.HEADER_STEP)
+            cost += ledger.claim_part(build, ["setup"], tried_s)
+
+        known = advice.for_build(max(builds, key=lambda build: build.total_s))
+        if identifier == vocabulary.HEADER_FLAG:
+            why, fix = f"it does not compile with `{detail}`", known.header_flag.replace("%s", detail)
+        else:
+            why, fix = detail, known.header_off
+        message = (
+            f"The precompiled header failed silently in {plural(len(builds), 'build')}, because {why}. Each build "
+            f"tries again, and then compiles without it. {fix}"
+        )
+        yield finding_about("header-failed", builds, message, cost)
 
 
 def idle_passes(capture: Capture, ledger: Ledger) -> Iterator[Finding]:
@@ -94,7 +119,7 @@ def mask_chains(builds: list[Build], ledger: Ledger) -> list[Finding]:
 
 
 def _chain_message(build: Build, branches: int, masks: int) -> str:
-    fix = advice.for_framework(build.framework).mask_chain
+    fix = advice.for_build(build).mask_chain
     return (
         f"An if/elif/else chain of {branches} branches in `{build.name}` became {masks} separate masks, which every "
         f"later stage has to work through. {fix} (The cost is an estimate: the chain's share of the stencil.)"

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import dace
 
-from jitscope.frameworks.dace import causes
+from jitscope.frameworks.dace import causes, header
 from jitscope.frameworks.dace.causes import Variant
 from jitscope.frameworks.dace.passes import PassWatcher
 from jitscope.recorder import adapters
 from jitscope.recorder.builds import both
+from jitscope.recorder.callsite import callsite, is_within
 from jitscope.recorder.pending import PendingBuilds
 from jitscope.recorder.timer import timer
 from jitscope.recorder.values import without_locals
@@ -71,6 +72,7 @@ class Adapter(adapters.Adapter):
         self._pending = PendingBuilds(self.builds, "dace", _name_of)
         self._history = causes.History()
         self._call = _Call()
+        self._drivers: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
         self._libraries: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()
         self._kernels: weakref.WeakKeyDictionary[Any, Kernel] = weakref.WeakKeyDictionary()
         wrap, passes = self.hooks.wrap, self.session.passes
@@ -99,13 +101,16 @@ class Adapter(adapters.Adapter):
             lambda command, *_, **__: compiler() if "cmake --build" in command else cmake(),
         )
         wrap("dace.codegen.command_db:replay", "the C++ compiler's time", compiler)
-        header = passes.tool("c++", "setup", "precompiled header")
-        wrap(f"{_COMPILER}:prepare_precompiled_header", "the precompiled header's time", header, optional=True)
+        header.install(self.session, self.hooks)
+
+    def set_driver(self, program: Any, driver: str) -> None:
+        """Say that another framework parses and compiles this program for the user. NDSL's adapter calls this."""
+        self._drivers[program] = driver
 
     def enter(self, sdfg: Any, stage: str = "other", step: str = "") -> Finish | None:
         """Work on an SDFG: a step of the build under way, or else of the SDFG's own. NDSL's adapter calls this."""
         current = self.builds.current
-        is_within_build = current is not None and current.framework in ("dace", "gt4py")
+        is_within_build = current is not None and current.framework in ("dace", "gt4py", "gt4py.next")
         if is_within_build or not _name_of(sdfg):
             return self.builds.step(stage, step)
         while sdfg.parent_sdfg is not None:
@@ -149,7 +154,13 @@ class Adapter(adapters.Adapter):
             finish(None, None if is_compiled else error)
 
     def _new(self, program: Any) -> Build:
-        return self._new_for_function(program.f, program.name, Variant(program))
+        build = self._new_for_function(program.f, program.name, Variant(program))
+        if driver := self._drivers.get(program):
+            build.set_driver(driver)
+            is_drivers_own = is_within(getattr(program.f, "__module__", None), driver)
+            if is_drivers_own and build.parent is None:
+                build.file, build.line = callsite(past=driver)
+        return build
 
     def _new_for_function(self, function: Any, fallback: str, variant: Variant) -> Build:
         code = getattr(function, "__code__", None)

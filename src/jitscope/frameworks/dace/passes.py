@@ -108,10 +108,10 @@ class PassWatcher:
 
 
 def _user_can_simplify(build: Build) -> bool:
-    """A stencil's SDFG is simplified inside GT4Py, and a nested program's inside DaCe, where the user has no say."""
+    """The user has no say in how GT4Py and NDSL simplify an SDFG, or DaCe that of a nested program."""
     if isinstance(build.state, Variant):
-        return not build.state.is_nested
-    return build.framework != "gt4py"
+        return not (build.state.is_nested or build.driver)
+    return not build.framework.startswith("gt4py")
 
 
 def _is_a(subject: object, base: str) -> bool:

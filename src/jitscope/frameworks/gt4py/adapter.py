@@ -6,8 +6,11 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 from jitscope.frameworks.gt4py import causes, masks, passes
+from jitscope.frameworks.gt4py.stencils import Stencil, stencil_of
 from jitscope.model import vocabulary
 from jitscope.recorder import adapters
+from jitscope.recorder.builds import both
+from jitscope.recorder.callsite import callsite, is_within
 from jitscope.recorder.values import without_locals
 
 if TYPE_CHECKING:
@@ -17,6 +20,11 @@ if TYPE_CHECKING:
 _CARTESIAN = "gt4py.cartesian"
 _BACKEND = f"{_CARTESIAN}.backend"
 _DACE = f"{_BACKEND}.dace_backend"
+_LAZY = f"{_CARTESIAN}.lazy_stencil:LazyStencil"
+_DACE_LAZY = f"{_BACKEND}.dace_lazy_stencil:DaCeLazyStencil"
+
+_MAKING = ("parse", "making the stencil")
+_INLINING = ("codegen", "preparing a stencil for inlining")
 
 _STEPS = {
     f"{_CARTESIAN}.frontend.gtscript_frontend:GTScriptParser.run": ("parse", "GTScript frontend"),
@@ -35,11 +43,17 @@ def _identify(definition: Any) -> tuple[str, str, int]:
 
 
 class Adapter(adapters.Adapter):
-    """Records stencils. A build's `state` is a weak reference to its `StencilBuilder`, or to the compiled stencil."""
+    """Records stencils. A build's `state` is its `Stencil`.
+
+    A stencil's build begins when the stencil is made. It ends with a compile, or else the first program that inlines
+    the stencil becomes its parent. Each later caller has a build of its own for it.
+    """
 
     def install(self) -> None:
         self._history = causes.History()
-        self._uncompiled: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()
+        self._inlined_history = causes.History()
+        self._latest: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()  # by the owner
+        self._units: dict[tuple[str, str, int], str] = {}  # of the compiled stencils, for their kernels
         self._kernels: weakref.WeakKeyDictionary[type, Kernel] = weakref.WeakKeyDictionary()
         wrap, stepper, tool = self.hooks.wrap, self.builds.stepper, self.session.passes.tool
         passes.install(self.session, self.hooks)
@@ -49,7 +63,8 @@ class Adapter(adapters.Adapter):
         wrap("gt4py.eve.codegen:format_source", "source formatting", formatting, optional=True)  # GT4Py 1.1
         for function in ("format_python_source", "format_cpp_source"):
             wrap(f"gt4py.eve.formatting:{function}", "source formatting", formatting)
-        wrap(f"{_DACE}:freeze_origin_domain_sdfg", "SDFG freezing", tool("gt4py", "optimize", "SDFG freezing"))
+        freezing = tool("gt4py", "optimize", "SDFG freezing")
+        wrap(f"{_DACE}:freeze_origin_domain_sdfg", "SDFG freezing", freezing, self._frozen)
         wrap(f"{_BACKEND}.pyext_builder:build_pybind_ext", "the C++ compiler", tool("c++", "compile", "C++ compiler"))
         generate = {"generate": stepper("codegen", "generating source")}
         self.hooks.wrap_overrides(f"{_BACKEND}.base:Backend", "code generation", generate)
@@ -57,22 +72,85 @@ class Adapter(adapters.Adapter):
         wrap(f"{_CARTESIAN}.stencil_builder:StencilBuilder.build", "stencil builds", self._build)
         wrap(f"{_BACKEND}.base:BaseBackend.load", "cache hits", stepper("load", "checking the cache"), self._loaded)
         wrap(f"{_CARTESIAN}.gtc.gtir_to_oir:GTIRToOIR.visit_Stencil", "the finding on masks", self._lower)
-        wrap(f"{_BACKEND}.dace_lazy_stencil:DaCeLazyStencil.__sdfg__", "orchestrated stencils", self._inline_lazy)
-        wrap(f"{_CARTESIAN}.lazy_stencil:LazyStencil.check_syntax", "the parse of lazy stencils", self._inline_lazy)
+        wrap(f"{_CARTESIAN}.loader:gtscript_loader", "the making of stencils", self._load_stencil)
+        wrap(f"{_LAZY}.__init__", "the making of lazy stencils", self._make_lazy)
+        wrap(f"{_LAZY}.check_syntax", "the parse of lazy stencils", self._examine_lazy)
+        wrap(f"{_DACE_LAZY}.__sdfg_signature__", "the parse of lazy stencils", self._examine_lazy)
+        self.hooks.wrap_property(f"{_DACE_LAZY}.field_info", "the parse of lazy stencils", self._examine_lazy)
+        wrap(f"{_DACE_LAZY}.__sdfg__", "orchestrated stencils", self._inline_lazy)
         wrap(f"{_BACKEND}.dace_stencil_object:DaCeStencilObject.freeze", "orchestrated stencils", self._inline)
+        wrap(f"{_DACE}:SDFGManager.schedule_tree", "the reuse of stencils' SDFGs", after=self._lowered)
         self.hooks.wrap_overrides(f"{_CARTESIAN}.stencil_object:StencilObject", "stencil calls", {"run": self._run})
 
-    def _new(self, owner: Any, definition: Any) -> Build:
+    def _new(self, definition: Any, driver: str | None) -> Build:
         build = self.builds.new("gt4py", *_identify(definition))
-        build.state = weakref.ref(owner)
+        build.state = Stencil()
+        build.uncompiled = True
+        if driver:
+            build.set_driver(driver)
+            if is_within(definition.__module__, driver):
+                build.state.can_edit = False
+                build.file, build.line = callsite(past=driver)
         return build
 
+    def _start_anew(self, owner: Any, definition: Any) -> Build:
+        """Another build of a stencil, or the first of one that was made before the recording began."""
+        earlier = self._latest.get(owner)
+        related = earlier or self.builds.current
+        build = self._latest[owner] = self._new(definition, related.driver if related else None)
+        build.state.owner = owner
+        if earlier:
+            build.file, build.line = earlier.file, earlier.line
+            build.state.can_set_options = earlier.state.can_set_options
+        return build
+
+    def _build_for(self, builder: Any) -> Build:
+        """The latest build of a stencil. The first builder that turns up while one is being made is that one's."""
+        if builder in self._latest:
+            return self._latest[builder]
+        current = self.builds.current
+        if current and self._is_being_made(current):
+            current.state.owner = builder
+            self._latest[builder] = current
+            return current
+        return self._start_anew(builder, builder._definition)
+
+    @staticmethod
+    def _is_being_made(build: Build) -> bool:
+        stencil = stencil_of(build)
+        return stencil is not None and stencil.owner is None and build.uncompiled
+
+    # Making a stencil
+
+    def enter_making(self, definition: Any, driver: str | None = None, can_set_options: bool = True) -> Finish | None:
+        """All that goes into making a stencil of a function is one build. NDSL's adapter calls this."""
+        current = self.builds.current
+        is_under_way = current is not None and self._is_being_made(current)
+        if is_under_way or not hasattr(definition, "__code__"):
+            return None
+        build = self._new(definition, driver)
+        build.state.can_set_options = can_set_options
+        return self.builds.enter(build, *_MAKING)
+
+    def _load_stencil(self, definition_func: Any, *_: object, **__: object) -> Finish | None:
+        """`gtscript.stencil` itself is left alone, because it names a stencil after its caller's frame."""
+        return self.enter_making(definition_func)
+
+    def _make_lazy(self, _: object, builder: Any) -> Finish:
+        return self.builds.enter(self._build_for(builder), *_MAKING)
+
+    def _examine_lazy(self, stencil: Any) -> Finish:
+        return self.builds.enter(self._build_for(stencil.builder), *_MAKING)
+
+    # Compiling it
+
     def _build(self, builder: Any) -> Finish:
-        build = self._uncompiled.pop(builder, None)
+        build = self._build_for(builder)
+        if build.state.is_inlined or not build.uncompiled:
+            build = self._start_anew(builder, builder._definition)
         settings = causes.settings_of(builder)
-        if build is None or build.parent:
-            build = self._new(builder, builder._definition)
-        build.uncompiled, build.cache = False, "off"
+        build.uncompiled = False
+        self._units[_identify(builder._definition)] = build.unit
         build.signature = builder.backend.name
         finish = self.builds.enter(build)
         if builder.options.rebuild:
@@ -90,7 +168,7 @@ class Adapter(adapters.Adapter):
 
     def _loaded(self, stencil: object, *_: object) -> None:
         build = self.builds.current
-        if build and build.framework == "gt4py":
+        if build and stencil_of(build) and not build.ours:
             build.cache = "miss" if stencil is None else "hit"
 
     def _explain(self, build: Build, builder: Any, variant: causes.Variant) -> None:
@@ -102,29 +180,69 @@ class Adapter(adapters.Adapter):
 
     def _lower(self, _: object, stencil: Any, **__: object) -> Finish | None:
         build = self.builds.current
-        builder = build.state() if build and build.framework == "gt4py" else None
-        if build and builder and hasattr(builder, "externals"):
+        builder: Any = build.state.owner if build and stencil_of(build) else None
+        if build and hasattr(builder, "externals") and build.state.can_edit:
             chains = masks.chains(stencil, builder._definition, builder.externals)
             build.chains = self.session.passes.aside(list, chains)
         return self.builds.step("optimize", "gtir to oir")
 
     # A stencil inside a DaCe program is not compiled, but turned into an SDFG at each place where it is called.
 
-    def _inline_lazy(self, stencil: Any, /, *_: object, **__: object) -> Finish:
-        return self._enter_inlined(stencil.builder, stencil.builder._definition)
+    def _inline_lazy(self, stencil: Any, /, *_: object, **__: object) -> Finish | None:
+        builder = stencil.builder
+        build = self._within_caller(self._build_for(builder), builder, builder._definition)
+
+        def end(_: object, error: BaseException | None) -> None:
+            if not error and build.cache not in ("miss", "refused"):  # one miss among a caller's calls decides
+                self._judge_reuse(build, builder)
+
+        return both(self.builds.enter(build, *_INLINING), end)
 
     def _inline(self, stencil: Any, /, *_: object, **__: object) -> Finish:
-        return self._enter_inlined(type(stencil), stencil.definition_func)
+        owner, definition = type(stencil), stencil.definition_func
+        build = self._within_caller(self._latest.get(owner) or self._start_anew(owner, definition), owner, definition)
+        if not build.ours:
+            build.cache = "hit"  # a compiled stencil's SDFG is read from its folder
+        return self.builds.enter(build, *_INLINING)
 
-    def _enter_inlined(self, owner: Any, definition: Any) -> Finish:
-        build, caller = self._uncompiled.get(owner), self.builds.current
-        if build and build.parent is None and caller:  # a lazy stencil is parsed when it is defined
-            build.parent = caller.id
+    def _within_caller(self, build: Build, owner: Any, definition: Any) -> Build:
+        """The stencil's build within the program that is being parsed, given its latest."""
+        caller = self.builds.current
         caller_id = caller.id if caller else None
-        if build is None or build.parent != caller_id:
-            build = self._uncompiled[owner] = self._new(owner, definition)
-            build.uncompiled, build.cache = True, None
-        return self.builds.enter(build, "codegen", "preparing a stencil for inlining")
+        if build.uncompiled and build.parent is None:
+            build.parent = caller_id
+        if not build.uncompiled or build.parent != caller_id:
+            build = self._start_anew(owner, definition)
+        build.state.is_inlined = True
+        return build
+
+    def _lowered(self, *_: object) -> None:
+        if stencil := stencil_of(self.builds.current):
+            stencil.was_lowered = True
+
+    def _frozen(self, *_: object) -> None:
+        if stencil := stencil_of(self.builds.current):
+            stencil.was_frozen = True
+
+    def _judge_reuse(self, build: Build, builder: Any) -> None:
+        """Say whether an inlined stencil's SDFG was reused. A hit in our cache may have served only its parse."""
+        if build.state.was_lowered or build.state.was_frozen:
+            build.ours = False
+        if build.state.was_lowered:
+            build.cache = "miss"
+            variant = causes.Variant(causes.settings_of(builder), builder.module_name)
+            if explanation := self._inlined_history.explain(build.unit, variant):
+                build.explain_rebuild(explanation)
+            elif causes.has_other_sdfgs(builder):
+                build.cache_reason = vocabulary.STALE_CACHE
+                build.explain(causes.STALE)
+        elif build.state.was_frozen:
+            build.cache = "miss"
+            build.explain(causes.OTHER_DOMAIN)
+        else:
+            build.cache = "hit"
+
+    # Calls
 
     def _run(self, stencil: Any, /, *_: object, **__: object) -> Finish:
         cls = type(stencil)
@@ -133,6 +251,6 @@ class Adapter(adapters.Adapter):
 
     def _describe(self, stencil: Any) -> Kernel:
         name, file, line = _identify(stencil.definition_func)
-        unit = f"gt4py:{file}:{line}:{name}"
+        unit = self._units.get((name, file, line), f"gt4py:{file}:{line}:{name}")
         key = f"{unit}:{stencil.backend}:{stencil._gt_id_}"
         return self.session.kernel(key, name=name, framework="gt4py", file=file, line=line, unit=unit, clock="host")

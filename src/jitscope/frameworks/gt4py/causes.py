@@ -12,6 +12,7 @@ from jitscope.recorder.values import describe_value
 
 FORCED = statement("rebuild=True")
 STALE = statement("its source, externals or options differ from those it was cached with")
+OTHER_DOMAIN = statement("its SDFG had not been fitted to this origin and domain")
 
 _ANEW = statement("stencil defined anew on each call")
 _OTHER_GLOBALS = statement("a global or a function that it uses changed")
@@ -65,3 +66,10 @@ def has_other_versions(builder: Any) -> bool:
     path = builder.module_path
     stem = path.stem.rpartition("_")[0]
     return any(other != path for other in path.parent.glob(f"{stem}_*.py"))
+
+
+def has_other_sdfgs(builder: Any) -> bool:
+    """The same for a stencil that is only inlined, and so leaves SDFGs there instead of a module."""
+    path = builder.module_path
+    stem = path.stem.rpartition("_")[0]
+    return any(not other.name.startswith(path.stem) for other in path.parent.glob(f"{stem}_*.sdfg*"))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from gt4py import eve
 
+from jitscope.frameworks.gt4py.stencils import stencil_of
 from jitscope.recorder.passes import owner_of
 from jitscope.recorder.timer import timer
 
@@ -33,7 +34,7 @@ def install(session: Session, hooks: Hooks) -> None:
     """Hand each pipeline timed steps. Hooking a visitor's `visit` would cost a call for every node."""
     passes = session.passes
 
-    def watched(step: Any, skip_advice: str | None = None) -> Any:
+    def watched(step: Any, skip: tuple[str, str] | None = None) -> Any:
         name = getattr(step, "__name__", type(step).__name__)
 
         def before(tree: Any) -> Finish | None:
@@ -45,7 +46,7 @@ def install(session: Session, hooks: Hooks) -> None:
                 is_unchanged = None if result is tree else result == tree  # it may have been changed in place
                 return is_unchanged, size, size_of(result)
 
-            return passes.start(owner_of(step), name, judge=judge, skip=(skip_advice, name) if skip_advice else None)
+            return passes.start(owner_of(step), name, judge=judge, skip=skip)
 
         is_visitor = isinstance(step, type) and issubclass(step, eve.NodeVisitor)
         return timer.Hook(step().visit if is_visitor else step, session.failed, before, None)
@@ -58,16 +59,36 @@ def install(session: Session, hooks: Hooks) -> None:
     def oir(pipeline: Any, oir: Any) -> Replaced:
         if not passes.wanted:
             return None
-        # The option replaces the backend's own list, so it has to repeat what is skipped now.
-        skipped = "".join(f"{each.__name__}, " for each in dict.fromkeys(pipeline.skip))
-        advice = (
-            f"`oir_pipeline=DefaultPipeline(skip=[{skipped}%s])` in the stencil's decorator; all of these names are "
-            f"in {_PASSES}.oir_pipeline"
-        )
-        if pipeline.add_steps or type(pipeline).__name__ != "DefaultPipeline":  # a new one would lose the user's own
-            advice = f"`%s`, added to the `skip` of its `oir_pipeline`; these names are in {_PASSES}.oir_pipeline"
-        steps = [watched(step, advice if step in pipeline.all_steps() else None) for step in pipeline.steps]
+        build = session.builds.current
+        stencil = stencil_of(build)
+        can_skip = stencil is None or stencil.can_set_options
+        is_ndsls = build is not None and build.driver == "ndsl"
+        advice = _ndsl_skip_advice(pipeline) if is_ndsls else _skip_advice(pipeline)
+        steps = []
+        for step in pipeline.steps:
+            if can_skip and step in pipeline.all_steps():
+                steps.append(watched(step, (advice, repr(step.__name__) if is_ndsls else step.__name__)))
+            else:
+                steps.append(watched(step))
         return (SimpleNamespace(steps=steps), oir), {}
 
     hooks.wrap(f"{_PASSES}.gtir_pipeline:GtirPipeline.apply", "gtir passes", gtir)
     hooks.wrap(f"{_PASSES}.oir_pipeline:DefaultPipeline.run", "oir passes", oir)
+
+
+def _skip_advice(pipeline: Any) -> str:
+    """How to skip the oir passes that `%s` stands for."""
+    if pipeline.add_steps or type(pipeline).__name__ != "DefaultPipeline":  # a new one would lose the user's own
+        return f"`%s`, added to the `skip` of its `oir_pipeline`; these names are in {_PASSES}.oir_pipeline"
+    # The option replaces the backend's own list, so it has to repeat what is skipped now.
+    skipped = "".join(f"{each.__name__}, " for each in dict.fromkeys(pipeline.skip))
+    return (
+        f"`oir_pipeline=DefaultPipeline(skip=[{skipped}%s])` in the stencil's decorator; all of these names are "
+        f"in {_PASSES}.oir_pipeline"
+    )
+
+
+def _ndsl_skip_advice(pipeline: Any) -> str:
+    """The same for NDSL, which makes the pipeline itself, from the passes' names."""
+    skipped = "".join(f"{each.__name__!r}, " for each in dict.fromkeys(pipeline.skip))
+    return f"`skip_passes=({skipped}%s,)` in the call of `from_origin_domain` or `from_dims_halo` that makes it"
