@@ -93,6 +93,26 @@ def program():
     )
 
 
+def model(edited=None):
+    """A program of ten objects, with two equal ones and 15 stencils in each. `edited` names a stencil that changed."""
+
+    def part(name, seconds, caller, cache):
+        fields = {"framework": "dace", "parent": caller.id, "_uncompiled": True, "_ours": True, "cache": cache}
+        builds.append(build(name, seconds, cause=f"`{edited}` changed" if cache == "miss" else None, **fields))
+        return builds[-1]
+
+    builds = [build("Core.step", 40, framework="dace", cache="miss", _ours=True)]
+    for number in range(10):
+        holds_edit = edited is not None and edited.startswith(f"flux_{number}_")
+        solver = part(f"Solver{number}.__call__", 1 + number, builds[0], "miss" if holds_edit else "hit")
+        for _ in range(2):
+            part("Halo.__call__", 0.5, solver, "hit")
+        for stencil in range(15):
+            name = f"flux_{number}_{stencil}"
+            part(name, (stencil + 1) / 100, solver, "miss" if name == edited else "hit")
+    return Capture(command=["python", "model.py"], wall_s=200.0, processes=[process()], builds=builds)
+
+
 def awkward():
     """Every text that comes from the user's program is one of `AWKWARD`."""
     capture = Capture(command=["python", *AWKWARD], wall_s=99.0, machine=Machine(host=AWKWARD[0], cpu=AWKWARD[1]))
@@ -100,7 +120,8 @@ def awkward():
     for index, text in enumerate(AWKWARD):
         words = {"file": text, "cause": text, "signature": text, "framework": text, "cache": "refused"}
         capture.builds.append(build(text, start=index, steps=[Step(stage="parse", name=text, total_s=1)], **words))
-        capture.passes.append(Pass(build=capture.builds[-1].id, name=text, tool=text, runs=1, total_s=0.5))
+        capture.builds.append(build(text, 0.0, start=index, parent=capture.builds[-1].id, _uncompiled=True, **words))
+        capture.passes.append(Pass(build=capture.builds[-2].id, name=text, tool=text, runs=1, total_s=0.5))
         capture.hotspots.append(Hotspot(stage="parse", name=text, file=text, line=1, total_s=1, samples=9))
         capture.kernels.append(kernel(text, flops=9, moved=9, activity=[(0, 6, 7, 1, 1.0)]))
         capture.warnings.append(Notice(id="not-followed", message=text))

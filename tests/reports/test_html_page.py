@@ -80,6 +80,16 @@ def test_it_opens_on_the_answer(page):
     assert last["y"] + last["height"] < page.viewport_size["height"]
 
 
+def test_the_tree_is_open_down_to_the_edit_and_the_rest_opens_by_keyboard(show):
+    page = show(html.render(analyse(captures.model(edited="flux_0_0"))))
+    rows = texts(page, ".tree .node")
+    assert rows[1] == "Core.step app.py:7 117 s40.0 s miss"
+    assert "flux_0_0 app.py:7flux_0_0 changed 10.0 ms10.0 ms miss" in rows
+    assert not any(row.startswith("flux_1_") for row in rows)
+    page.locator(".tree summary", has_text="Solver1.").press("Enter")
+    assert len(texts(page, ".tree .node")) == len(rows) + 16
+
+
 def test_a_bar_opens_into_its_passes_by_keyboard(page):
     solve = page.locator(".function").first
     assert texts(solve, "td") == []

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from jitscope.analysis import groups, sweeps
+from jitscope.analysis import groups, sweeps, tree
 from jitscope.analysis.groups import DISPATCH, BuildGroup, PassGroup
 from jitscope.analysis.rates import rates
 from jitscope.model.cases import CaseResult, Parameter
@@ -94,6 +94,38 @@ def builds(functions: list[BuildGroup], room: int) -> Table:
         rest = groups.add_groups(others)
         lines.append(_more(others, cells(rest), rest))
     return Table("Builds", ["n", "total", *STAGES, "cache"], lines, hidden=len(others))
+
+
+def nested(top: tree.Branch) -> Table:
+    """The trees of programs. Names are indented by their depth."""
+    return Table("Tree", ["n", "total", "own", "inside", "cache"], list(_tree_lines(top, "")))
+
+
+def _tree_lines(branch: tree.Branch, indent: str) -> Iterator[Line]:
+    for child in branch.shown:
+        first = child.node.builds[0]
+        yield Line(Place(indent + first.name, first.file, first.line), _node_cells(child.node), child.node)
+        yield from _tree_lines(child, indent + "  ")
+    if branch.others:
+        yield Line(f"{indent}{len(branch.others):,} more", _node_cells(tree.sum_of(branch.others)))
+
+
+def _node_cells(node: tree.Node) -> dict[str, Cell]:
+    return {
+        "n": _cell(len(node.builds)),
+        "total": _time(node.total_s),
+        "own": _time(node.own_s),
+        "inside": _cell(len(node.inside)) if node.inside else Cell(""),
+        "cache": Cell(outcomes(node)),
+    }
+
+
+def outcomes(node: tree.Node) -> str:
+    """Such as "hit", or "11 hit, 1 miss"."""
+    found = node.outcomes
+    if len(found) == 1:
+        return printable(found[0][0])
+    return printable(", ".join(f"{count:,} {outcome}" for outcome, count in found))
 
 
 def passes(ranked: list[PassGroup], room: int) -> Table:

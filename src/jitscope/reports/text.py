@@ -9,7 +9,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from jitscope.analysis import groups
+from jitscope.analysis import groups, tree
 from jitscope.analysis.misses import Miss, misses
 from jitscope.analysis.overview import overview
 from jitscope.model.memory import without_collecting
@@ -23,6 +23,7 @@ from jitscope.reports.terminal_tables import Row, fitted
 SCREEN_LINES = 38  # `jitscope run` adds two, to name the recording
 ROWS = 6
 ROWS_OF_A_LONE_TABLE = 24  # as in another tool's file, which holds only passes or only kernels
+ROWS_OF_THE_TREE = 16
 FINDINGS = 3
 WARNINGS = 4
 
@@ -64,6 +65,8 @@ def _parts(recording: Recording, width: int) -> Iterator[RenderableType]:
     yield summary
     if functions:
         yield Group(_table(tables.builds(functions, room.rows), width, _OPTIONAL_STAGES), steps)
+    if programs := tree.trees(recording.builds):
+        yield _table(tables.nested(tree.pruned(programs, ROWS_OF_THE_TREE, fold_small=True)), width, ["inside", "own"])
     if missed:
         yield _misses(missed, room.misses, width)
     if recording.passes:

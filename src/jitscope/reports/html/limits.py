@@ -13,6 +13,7 @@ _FULL = {
     "functions": 250,
     "builds of a function": 20,
     "passes of a function": 12,
+    "rows of the tree": 1500,
     "passes": 300,
     "kernels": 500,
     "cases": 1000,

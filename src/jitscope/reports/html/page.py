@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from markupsafe import Markup
 
 from jitscope import __version__
-from jitscope.analysis import groups
+from jitscope.analysis import groups, tree
 from jitscope.analysis.overview import overview
 from jitscope.model.cases import CaseResult
 from jitscope.model.errors import JitscopeError
@@ -24,6 +24,7 @@ from jitscope.reports.tables import Line, Table
 OPENING = "<!DOCTYPE html>\n<!-- jitscope report -->\n"
 MAX_BYTES = 9_500_000
 
+_OPEN_ROWS = 24  # the tree starts with those rows open that would fit in this many
 _SCALES = (1, 1 / 2, 1 / 4, 1 / 16, 1 / 64, 0)
 
 
@@ -62,6 +63,7 @@ def _contents(recording: Recording, limits: Limits) -> dict[str, Any]:
         "findings": limits.first(recording.findings, "findings", "Findings: the costliest {}."),
         "warnings": limits.first(recording.warnings, "warnings", "Warnings: the first {}."),
         "functions": _functions(recording, limits),
+        **_tree(recording, limits),
         "passes": _noted(tables.passes(groups.passes(recording.passes), limits["passes"]), limits, "costliest"),
         "hotspots": tables.hotspots(recording.hotspots),
         "kernels": _noted(tables.kernels(recording.kernels, limits["kernels"]), limits, "costliest"),
@@ -99,6 +101,13 @@ def _functions(recording: Recording, limits: Limits) -> list[Function]:
     listed = sum(len(function.builds) for function in found)
     limits.report(listed, len(recording.builds), "Builds: {} are listed singly, the longest of each function.")
     return found
+
+
+def _tree(recording: Recording, limits: Limits) -> dict[str, Any]:
+    programs = tree.trees(recording.builds)
+    top = tree.pruned(programs, limits["rows of the tree"])
+    limits.report(tree.count_shown(top), tree.count(programs), "Tree: {} rows, changed and costly ones first.")
+    return {"tree": top, "opened": tree.opened(tree.pruned(programs, _OPEN_ROWS, fold_small=True))}
 
 
 def _listings(cases: list[CaseResult], limits: Limits) -> list[Listing]:

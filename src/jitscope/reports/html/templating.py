@@ -8,9 +8,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from jitscope.analysis import groups
+from jitscope.analysis import groups, tree
 from jitscope.analysis.distributions import Distribution, distribution
 from jitscope.model import wording
+from jitscope.reports import tables
 from jitscope.reports.terminal import location
 
 LONGEST_TEXT = 2000  # characters; a C++ name can have megabytes
@@ -50,6 +51,7 @@ def _environment() -> Environment:
     environment.filters.update(figure=wording.figure, size=wording.size, clipped=wording.clipped)
     environment.filters.update(prose=_prose, listing=_listing, outline=_outline, outcome=groups.outcome)
     environment.filters.update(distribution=distribution, place=lambda row: location(row.file, row.line))
+    environment.filters.update(outcomes=tables.outcomes, sum_of=tree.sum_of)
     environment.globals.update(colours=COLOURS, bar_width=BAR_WIDTH, bar_height=BAR_HEIGHT)
     return environment
 
