@@ -49,7 +49,7 @@ class Background:
             self._interrupt.release()
         if self._running.acquire(timeout=2):
             if self._thread:
-                _wait_for_exit(self._thread)
+                wait_for_exit(self._thread)
             self._thread = None
             self._interrupt.acquire(False)
             self._running.release()
@@ -68,7 +68,7 @@ class Background:
         self._running.release()
 
 
-def _wait_for_exit(thread: int) -> None:
+def wait_for_exit(thread: int) -> None:
     """Wait briefly until the operating system has no such thread either: `os.fork` counts threads, and warns."""
     deadline = monotonic() + 0.1
     while os.path.exists(f"/proc/self/task/{thread}") and monotonic() < deadline:
