@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from itertools import count
 from typing import TYPE_CHECKING
 
+from jitscope.buildcache import jobs
 from jitscope.frameworks import FRAMEWORKS
 from jitscope.model.errors import JitscopeError
 from jitscope.model.vocabulary import EAGER
@@ -37,6 +38,7 @@ def no_builds() -> Iterator[None]:
         if build not in sites:
             sites[build] = own_callsite() if is_this_thread else (build.file, build.line)
 
+    jobs.finish_all()  # they were set off before the block
     nowhere = f"{session.NOWHERE}{next(_guards)}"  # the hooks need a log
     active = session.join(nowhere, FRAMEWORKS)
     with active.lock:

@@ -14,6 +14,7 @@ from typing import Any
 
 from jitscope.analysis.summary import analyse
 from jitscope.api.results import Recording, displayable_recording
+from jitscope.buildcache import jobs
 from jitscope.frameworks import FRAMEWORKS
 from jitscope.model.errors import JitscopeError
 from jitscope.model.records import Kernel
@@ -58,6 +59,7 @@ def record(passes: bool = False) -> Iterator[Recording]:
     The recording is filled in when the block ends, also by an exception. Blocks may nest, and may run under
     `jitscope run`. `passes` also records each compiler pass, as `--passes` does.
     """
+    jobs.finish_all()
     recording = _Unfinished()
     owner = os.getpid()
     folder = tempfile.mkdtemp(prefix="jitscope-")
@@ -69,6 +71,7 @@ def record(passes: bool = False) -> Iterator[Recording]:
     start = time.monotonic_ns()
     try:
         yield recording
+        jobs.finish_all()
     finally:
         environment.unfollow(os.environ, folder)
         if os.getpid() != owner:  # a fork that leaves the block: the parent does the merging

@@ -20,6 +20,7 @@ from jitscope.bench.sources import signatures
 from jitscope.bench.sources.prepare import prepare
 from jitscope.bench.sources.source import Source
 from jitscope.bench.workspace import Workspace
+from jitscope.buildcache import jobs
 from jitscope.model.errors import JitscopeError
 from jitscope.model.wording import names
 
@@ -65,6 +66,7 @@ class Trial:
                     device.require_queue()
                 device.wait(result)
             self.first_call_s = perf_counter() - start
+        jobs.finish_all()  # or compilers would run beside the timed calls
         # A kernel on host arrays may well have an unrelated device array within its reach.
         on_host = any(map(host_arrays.owns, contents))
         self.may_use_device_clock = not on_host or bool(
