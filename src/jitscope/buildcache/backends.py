@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from jitscope.buildcache.manifest import Manifest
 from jitscope.buildcache.walker import Walker
 
 # Explains a framework's own objects to a backend that meets them in a program. It returns the backend's program that
@@ -36,3 +37,6 @@ class Backend(Protocol):
 
     def settings_digest(self, options: dict[str, Any]) -> str:
         """A digest of the options and of the backend's settings, for a framework's own cache of parsed programs."""
+
+    def codegen_inputs(self, cuda: bool) -> Manifest:
+        """The settings behind generated code, for a framework that compiles it itself. May raise `UntrackableError`."""

@@ -132,6 +132,8 @@ class Cache:
             attempt.store(result)
             return result
 
+    codegen_inputs = staticmethod(settings.codegen_manifest)
+
     def settings_digest(self, options: dict[str, Any]) -> str:
         values = Values(self._rules)
         values.add("options", options, running=True)  # which may hold passes

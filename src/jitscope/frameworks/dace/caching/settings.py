@@ -62,6 +62,13 @@ def manifest() -> Manifest:
     return inputs
 
 
+def codegen_manifest(cuda: bool) -> Manifest:
+    """The inputs of all the steps before the native compile. Raises `UntrackableError`."""
+    _check_are_daces([*TargetCodeGenerator.extensions(), *simplify.SIMPLIFY_PASSES])
+    inputs = parse_manifest() | _changed_options(_configuration(), Effect.LIBRARY)
+    return inputs | _changed_options(_configuration(), Effect.CUDA) if cuda else inputs
+
+
 def with_effect(effect: Effect) -> Manifest:
     """The options and environment variables that have this effect."""
     configuration = _configuration()
