@@ -11,7 +11,7 @@ import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
-from time import monotonic, sleep
+from time import monotonic, sleep, time
 
 from jitscope.buildcache.store import Store, remove
 from jitscope.recorder.background import Background
@@ -96,6 +96,15 @@ class Leases:
             with contextlib.suppress(OSError):
                 os.utime(lease)
         self.keep_renewing()
+
+
+def seems_held(lease: Path) -> bool:
+    """Whether someone is at work under the lease, at a glance. Hosts' clocks differ, so it is only a hint."""
+    try:
+        is_fresh = abs(time() - lease.stat().st_mtime) < EXPIRE_S
+        return is_fresh and not any(map(_is_dead, os.listdir(lease)))
+    except OSError:
+        return False
 
 
 def _owner_name(pid: int | str) -> str:

@@ -77,6 +77,17 @@ def step(name: str, stage: str = "load") -> Iterator[None]:
             finish(None, None)
 
 
+@contextmanager
+def waiting() -> Iterator[None]:
+    """Count the time within toward no build and no call of this thread's."""
+    resume = session.active.builds.wait() if session.active else None
+    try:
+        yield
+    finally:
+        if resume:
+            resume(None, None)
+
+
 def _has_outcome(outcome: str) -> bool:
     build = current_build()
     return build is not None and build.ours and build.cache == outcome

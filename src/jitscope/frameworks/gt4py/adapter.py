@@ -174,7 +174,7 @@ class Adapter(adapters.Adapter):
     def _explain(self, build: Build, builder: Any, variant: causes.Variant) -> None:
         if explanation := self._history.explain(build.unit, variant):
             build.explain_rebuild(explanation)
-        elif build.cache == "miss" and causes.has_other_versions(builder):
+        elif build.cache == "miss" and not build.ours and causes.has_other_versions(builder):
             build.cache_reason = vocabulary.STALE_CACHE
             build.explain(causes.STALE)
 

@@ -1,11 +1,11 @@
-"""Stencils within DaCe programs, and quicker stencil builds. A stencil's own build stays in GT4Py's cache."""
+"""Stencils within DaCe programs, stencils that are `compiled` on their own, and quicker stencil builds."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 from jitscope.buildcache import toolchain
-from jitscope.frameworks.gt4py.caching import formatting, stencils
+from jitscope.frameworks.gt4py.caching import compiled, formatting, stencils
 from jitscope.frameworks.gt4py.caching.file_names import FileNames
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ def install(runtime: Runtime, hooks: Hooks) -> None:
         if stencils.is_tested():
             FileNames(runtime).install(hooks)
             formatting.install(hooks)
+            compiled.install(runtime, hooks)
 
     runtime.rules["dace"].append(stencils.describe)
     runtime.imports.when_imported("gt4py.cartesian", start)
