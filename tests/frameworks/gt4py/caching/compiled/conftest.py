@@ -1,4 +1,5 @@
 import pytest
+
 from compiled_stencils import Project, write_launcher
 
 

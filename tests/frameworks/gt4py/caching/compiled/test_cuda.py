@@ -4,7 +4,7 @@ import json
 
 from compiled_stencils import Project, cuda_home
 
-# GT4Py builds a stencil, and only then imports CuPy for it. So without CuPy, the ImportError shows that it got that far.
+# GT4Py builds a stencil, and only then imports CuPy for it. Without CuPy, the ImportError shows that it got so far.
 START = """
     import json, sys
     from unittest.mock import patch

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from compiled_stencils import Project
 
+from compiled_stencils import Project
 from support import named, steps_of
 
 COLD = """
