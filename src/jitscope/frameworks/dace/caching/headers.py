@@ -12,7 +12,7 @@ from pathlib import Path
 
 import dace
 
-from jitscope.buildcache.manifest import Input, Manifest, UntrackableError, digest
+from jitscope.buildcache.manifest import Input, Manifest, UntrackableError, digest, digest_of
 from jitscope.buildcache.toolchain import NO_FILE, file_digest
 from jitscope.frameworks.dace.caching import versions
 
@@ -44,12 +44,19 @@ def manifest(paths: list[str]) -> Manifest:
         content = file_digest(path)
         if content != NO_FILE:
             inputs[path] = Input(content)
-    toolkits = [path.removesuffix("cuda_runtime.h") for path in inputs if path.endswith("/cuda_runtime.h")]
-    installed = (*_SYSTEM, *toolkits)
-    if any(not path.startswith(installed) for path in inputs):
+    of_cuda = {path: inputs.pop(path) for path in _in_cuda_toolkit(list(inputs))}
+    if any(not path.startswith(_SYSTEM) for path in inputs):
         # The user's header may have been found relative to the build, so that a copy of the checkout has its own.
         inputs["the build folder"] = Input(digest(os.path.abspath(dace.Config.get("default_build_folder"))))
+    if of_cuda:  # there are hundreds, which would crowd out the cause of a miss
+        inputs["the CUDA headers"] = Input(digest_of(of_cuda))
     return inputs
+
+
+def _in_cuda_toolkit(paths: list[str]) -> list[str]:
+    """Those in or below the folder of the header that nvcc always includes."""
+    folders = tuple(path.removesuffix("cuda_runtime.h") for path in paths if path.endswith("/cuda_runtime.h"))
+    return [path for path in paths if path.startswith(folders)]
 
 
 def _daces_own_folders(build_folder: Path) -> tuple[str, ...]:
