@@ -74,11 +74,11 @@ endef
 
 test-matrix: matrix-oldest matrix-dace1 matrix-newest
 matrix-oldest:
-	$(call matrix,oldest,python3.11,$(MATRIX_TESTS),compilers opencl)
+	$(call matrix,oldest,python3.11,$(MATRIX_TESTS),compilers nvcc opencl)
 matrix-dace1:
 	$(call matrix,dace1,python3.11,tests/frameworks/dace/test_adapter.py,compilers)
 matrix-newest:
-	$(call matrix,newest,python3.13,$(MATRIX_TESTS),compilers opencl)
+	$(call matrix,newest,python3.13,$(MATRIX_TESTS),compilers nvcc opencl)
 
 clean:
 	rm -rf $(VENV) $(VENV)-* build dist src/*.egg-info src/jitscope/recorder/*.so src/jitscope/frameworks/cupti/*.so

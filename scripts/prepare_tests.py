@@ -7,9 +7,11 @@ Playwright. Whatever is still missing is named in one message, and the exit stat
 
 import argparse
 import os
+import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,7 +19,7 @@ from pathlib import Path
 PROJECT = Path(__file__).parents[1]
 VENV = Path(sys.prefix)
 
-NEEDS = ("compilers", "node", "browser", "opencl")
+NEEDS = ("compilers", "nvcc", "node", "browser", "opencl")
 # The Debian package of each program that the tests run.
 BUILD_TOOLS = {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++", "ld": "binutils", "readelf": "binutils"}
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
@@ -95,6 +97,21 @@ def provide_compilers() -> None:
             "jitscope's C timer, which needs Python's headers to compile. On Debian or Ubuntu: apt-get install "
             f"python{sys.version_info.major}.{sys.version_info.minor}-dev"
         )
+
+
+def provide_nvcc() -> None:
+    """The nvcc on PATH, or else that of NVIDIA's wheels, with the two links that CMake expects of a toolkit."""
+    if shutil.which("nvcc"):
+        return
+    toolkit = Path(sysconfig.get_path("purelib"), "nvidia", "cu13")
+    if not (toolkit / "bin/nvcc").exists():
+        raise Missing("nvcc. Put that of a CUDA toolkit on PATH, or: pip install --group nvcc")
+    for link, target in (toolkit / "lib64", "lib"), (toolkit / "lib/libcudart.so", "libcudart.so.13"):
+        if not link.is_symlink():
+            link.symlink_to(target)
+    wrapper = VENV / "bin" / "nvcc"  # through a link, nvcc would not find the rest of its toolkit
+    wrapper.write_text(f'#!/bin/sh\nexec {shlex.quote(str(toolkit / "bin/nvcc"))} "$@"\n')
+    wrapper.chmod(0o755)
 
 
 # Node.js and a browser
@@ -223,6 +240,7 @@ def main() -> int:
     options = parser.parse_args()
     providers = {
         "compilers": provide_compilers,
+        "nvcc": provide_nvcc,
         "node": provide_node,
         "browser": provide_browser,
         "opencl": lambda: provide_opencl(options.pocl),
