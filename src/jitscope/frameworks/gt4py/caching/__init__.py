@@ -20,6 +20,15 @@ def install(runtime: Runtime, hooks: Hooks) -> None:
             FileNames(runtime).install(hooks)
             formatting.install(hooks)
             compiled.install(runtime, hooks)
+            _cache_parses(runtime, hooks)
 
     runtime.rules["dace"].append(stencils.describe)
     runtime.imports.when_imported("gt4py.cartesian", start)
+
+
+def _cache_parses(runtime: Runtime, hooks: Hooks) -> None:
+    from jitscope.frameworks.gt4py.caching import fields, parsing  # which import `gt4py.cartesian`
+
+    parses = parsing.Parses(runtime)
+    parses.install(hooks)
+    fields.install(runtime, hooks, parses)

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from jitscope.buildcache import toolchain
 from jitscope.buildcache.manifest import digest
 from jitscope.buildcache.packages import package_of
-from jitscope.recorder.values import describe_value
 
 if TYPE_CHECKING:
     from jitscope.buildcache.walker import Walker
@@ -20,8 +19,9 @@ if TYPE_CHECKING:
 _TESTED = (["1", "1"], ["1", "2"])
 _INCIDENTAL_FIELDS = {"loc", "sources", "docstring", "externals"}
 _INLINED = re.compile(r"__[0-9a-f]+_\d+_\d+")  # an inlined function's variables are named after the call's position
+_ADDRESS = re.compile(r"_\d{9,}")  # in the name of a mask
 
-_digests: dict[int, tuple[weakref.ref[Any], str]] = {}  # by the identity of a `GtirPipeline`
+digests: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()  # of each `GtirPipeline`
 
 
 def is_tested() -> bool:
@@ -58,12 +58,24 @@ def _lazy_token(builder: Any, values: Walker) -> str:
         chosen = values.tokens(type(backend), backend.name, options.backend_opts, options._impl_opts)
     if package_of(type(builder)) != "gt4py" or package_of(type(backend)) != "gt4py":
         values.refuse(f"uses the stencil {name}, whose backend is not GT4Py's own")
-    for external, value in builder.definition._gtscript_["externals"].items():
-        if isinstance(value, (int, float)) or type(value).__module__ == "numpy":
-            values.note(f"{name}: {external}", repr(value), describe_value(value))
+    for external, literal in sorted(builder.gtir.externals.items()):
+        text = str(getattr(literal.value, "value", literal.value))  # a truth value is the member of an enum
+        values.note(f"{name}: {external}", text, text)
     values.note(f"the stencil {name}", code + chosen)
-    values.note("whether OMP_NUM_THREADS is above 1", threading(), threading())
+    for label, value in lowering_settings(backend).items():
+        values.note(label, value, value)
     return digest(name, code, chosen)
+
+
+def lowering_settings(backend: Any) -> dict[str, str]:
+    """What decides the loops in a stencil's SDFG, besides the stencil and its options."""
+    storage = backend.storage_info
+    uses_openmp = sys.modules["gt4py.cartesian.config"].build_settings["openmp"]["use_openmp"]
+    return {
+        "whether OMP_NUM_THREADS is above 1": threading(),
+        "whether GT4Py uses OpenMP": str(uses_openmp),
+        f"the layout of {backend.name}": f"{storage['layout_map'](('I', 'J', 'K'))} on the {storage['device']}",
+    }
 
 
 def threading() -> str:
@@ -73,14 +85,25 @@ def threading() -> str:
 
 
 def gtir_digest(builder: Any) -> str:
-    """A digest of a lazy stencil's parsed form, gtir, which has its functions, externals and types filled in."""
-    pipeline, known = builder.gtir_pipeline, _digests
-    identity = id(pipeline)
-    if identity not in known:
-        precision = f"{builder.options.literal_int_precision} {builder.options.literal_float_precision}"
-        content = digest(_without_positions(_dump(builder.gtir)), precision)
-        known[identity] = weakref.ref(pipeline, lambda _: known.pop(identity, None)), content
-    return known[identity][1]
+    """A digest of a stencil's parsed form, gtir, which has its functions, externals and types filled in.
+
+    Files, lines, comments and docstrings do not count.
+    """
+    return pipeline_digest(builder.gtir_pipeline, builder.options)
+
+
+def pipeline_digest(pipeline: Any, options: Any) -> str:
+    if pipeline not in digests:
+        code = _without_positions(_dump(pipeline.full()))
+        parameters = _dump(pipeline.gtir.params)  # with the unused ones, which the passes remove
+        precision = f"{options.literal_int_precision} {options.literal_float_precision}"
+        digests[pipeline] = digest(code, parameters, precision)
+    return digests[pipeline]
+
+
+def without_incidental_names(text: str) -> str:
+    """Drop the parts of generated names that come from positions and addresses."""
+    return _ADDRESS.sub("", _INLINED.sub("", text))
 
 
 def _without_positions(text: str) -> str:
