@@ -35,8 +35,8 @@ class Backend(Protocol):
     def run_pipeline(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Call a `jitscope.cached_build` function, unless its result is in the cache."""
 
-    def settings_digest(self, options: dict[str, Any]) -> str:
-        """A digest of the options and of the backend's settings, for a framework's own cache of parsed programs."""
+    def graph_inputs(self, options: dict[str, Any]) -> Manifest:
+        """The options, and all of the backend's that decides a graph that a framework makes. May refuse."""
 
     def codegen_inputs(self, cuda: bool) -> Manifest:
         """The settings behind generated code, for a framework that compiles it itself. May raise `UntrackableError`."""

@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
 from dace.frontend.python.parser import DaceProgram
+from dace.transformation.passes import simplify
 
 from jitscope.buildcache import reporting
-from jitscope.buildcache.manifest import digest, digest_of
+from jitscope.buildcache.manifest import Manifest, UntrackableError
 from jitscope.frameworks.dace.caching import programs, settings
 from jitscope.frameworks.dace.caching.folders import FolderLock
 from jitscope.frameworks.dace.caching.functions import Preprocessed
@@ -134,12 +135,15 @@ class Cache:
 
     codegen_inputs = staticmethod(settings.codegen_manifest)
 
-    def settings_digest(self, options: dict[str, Any]) -> str:
+    def graph_inputs(self, options: dict[str, Any]) -> Manifest:
         values = Values(self._rules)
-        values.add("options", options, running=True)  # which may hold passes
+        values.add("the options", options, running=True)  # which may hold passes
+        values.add("the code of simplify's passes", simplify.SIMPLIFY_PASSES, running=True)
         values.add_patches()
         values.finish()
-        return digest(digest_of(values.manifest), digest_of(settings.parse_manifest()))
+        if values.refusal:
+            raise UntrackableError(values.refusal)
+        return values.manifest | settings.parse_manifest()
 
     # From Python to an SDFG
 

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from jitscope.buildcache.runtime import Runtime
     from jitscope.recorder.hooks import Hooks
 
+_DACE_BACKEND = "gt4py.cartesian.backend.dace_backend"
+
 
 def install(runtime: Runtime, hooks: Hooks) -> None:
     def start(_: object) -> None:
@@ -21,6 +23,7 @@ def install(runtime: Runtime, hooks: Hooks) -> None:
             formatting.install(hooks)
             compiled.install(runtime, hooks)
             _cache_parses(runtime, hooks)
+            runtime.imports.when_imported(_DACE_BACKEND, lambda _: _cache_sdfgs(runtime, hooks))
 
     runtime.rules["dace"].append(stencils.describe)
     runtime.imports.when_imported("gt4py.cartesian", start)
@@ -32,3 +35,9 @@ def _cache_parses(runtime: Runtime, hooks: Hooks) -> None:
     parses = parsing.Parses(runtime)
     parses.install(hooks)
     fields.install(runtime, hooks, parses)
+
+
+def _cache_sdfgs(runtime: Runtime, hooks: Hooks) -> None:
+    from jitscope.frameworks.gt4py.caching import graphs  # which imports DaCe
+
+    graphs.install(runtime, hooks)

@@ -11,11 +11,9 @@ from jitscope.frameworks.gt4py.caching import stencils
 
 if TYPE_CHECKING:
     from jitscope.buildcache.runtime import Runtime
-    from jitscope.recorder.builds import Finish
     from jitscope.recorder.hooks import Hooks
 
 _POSTFIX = "gt4py.cartesian.caching:JITCachingStrategy.module_postfix"
-_INLINE = "gt4py.cartesian.backend.dace_lazy_stencil:DaCeLazyStencil.__sdfg__"
 
 
 class FileNames:
@@ -25,7 +23,6 @@ class FileNames:
         self._runtime = runtime
         # Worked out once for each stencil, since a name must not change in the middle of a build.
         self._lacking: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
-        self._inlining: dict[int, str] = {}  # more for the stencils that DaCe is inlining, by their builders' identity
 
     def install(self, hooks: Hooks) -> None:
         def extend(cls: type, name: str) -> None:
@@ -33,7 +30,6 @@ class FileNames:
             hooks.set(cls, name, property(lambda caching: original.fget(caching) + self._suffix(caching.builder)))
 
         hooks.at(_POSTFIX, "the cache", extend)
-        hooks.wrap(_INLINE, "the cache", self._inline)
 
     def _suffix(self, builder: Any) -> str:
         try:
@@ -41,27 +37,10 @@ class FileNames:
                 return ""
             if builder.caching not in self._lacking:
                 self._lacking[builder.caching] = _what_the_id_lacks(builder)
-            return "_" + digest(self._lacking[builder.caching], self._inlining.get(id(builder), ""))[:10]
+            return "_" + self._lacking[builder.caching][:10]
         except Exception as error:
             self._runtime.failed(error)
             return ""
-
-    def _inline(self, stencil: Any, /, *_: object, **__: object) -> Finish | None:
-        """While DaCe inlines a stencil, name its stored SDFG after its parsed code and DaCe's settings too."""
-        backend, builder = self._runtime.backends.get("dace"), stencil.builder
-        if backend is None:
-            return None
-        try:
-            code = stencils.gtir_digest(builder)
-        except Exception:  # the call that follows will raise it too
-            return None
-        settings = backend.settings_digest(builder.options.backend_opts)
-        self._inlining[id(builder)] = code + stencils.threading() + settings
-
-        def finish(_: object, __: object) -> None:
-            self._inlining.pop(id(builder), None)
-
-        return finish
 
 
 def _what_the_id_lacks(builder: Any) -> str:
