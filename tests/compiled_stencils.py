@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+from jitscope.buildcache.store import Store
 from support import Sandbox
 
 STENCILS = """
@@ -111,7 +112,9 @@ class Project(Sandbox):
         return len(list(self.control.glob("started-*")))
 
     def entries(self):
-        return list(self.folder.parent.glob("entries/*/*/*.entry"))
+        """Those of compiled stencils. The entries of a stencil's parts have names such as "scale (gtir)"."""
+        store = Store(self.folder.parent / "entries")
+        return [entry.path for slot in store.slots() for entry in store.variants(slot) if " (" not in entry.name]
 
 
 def cuda_home():
