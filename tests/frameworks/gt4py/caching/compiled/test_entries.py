@@ -46,6 +46,9 @@ ELSEWHERE = """
     assert result(stencil) == 0.2
     assert {"a", "b"} <= set(stencil.freeze(origin=dict.fromkeys("ab", (0, 0, 0)), domain=(2, 2, 2)).sdfg.arrays)
 
+    def impure(oir):
+        return oir if open("switch").read() else None
+
     def hits(*backend, variables={}, **options):
         with patch.dict(os.environ, variables):
             try:
@@ -71,6 +74,10 @@ ELSEWHERE = """
         found["dace option"] = hits("dace:cpu")
     with patch.object(gtcpp_codegen.GTCppCodegen, "visit_Literal", lambda *_, **__: "7", create=True):
         found["patch"] = hits()
+
+    found["debug mode"] = hits(debug_mode=True)
+    found["library"] = hits(extra_opt_flags="-lm")
+    found["impure pass"] = hits(oir_pipeline=DefaultPipeline(add_steps=[impure]))
 
     Path("include/unrelated.h").touch()
     found["unrelated header"] = hits()
@@ -134,6 +141,12 @@ def test_only_what_can_change_the_library_misses(elsewhere):
     found = json.loads(elsewhere.recording.stdout)
     hits = {change for change, is_hit in found.items() if is_hit}
     assert hits == {"nothing", "verbose", "jobs", "threads on gt", "unrelated header", "unrelated setup.cfg"}
+
+
+def test_what_cannot_be_tracked_is_left_to_gt4py_with_the_reason(elsewhere):
+    causes = [build.cause for build in compiled(elsewhere.recording) if "left to GT4Py's own" in (build.cause or "")]
+    for reason in ("with `debug_mode`", "`the compiler's flags` brings in files", "`open`"):
+        assert len([cause for cause in causes if reason in cause]) == 1, causes
 
 
 def test_a_type_that_gt4pys_fingerprint_lacks_is_built_again(cold, launcher):

@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from gt4py.cartesian import config
+
 from jitscope.buildcache.manifest import Input, Manifest, UntrackableError, digest
 from jitscope.buildcache.toolchain import NO_FILE, file_digest
 from jitscope.recorder.callsite import is_installed
@@ -78,7 +80,7 @@ def manifest(headers: Headers, folder: str) -> Manifest:
 
 
 def _is_installed(path: str) -> bool:
-    return path.startswith(_SYSTEM) or is_installed(path)
+    return path.startswith((*_SYSTEM, config.build_settings["cuda_include_path"])) or is_installed(path)
 
 
 def _namesakes(headers: Headers, folder: str) -> Iterator[str]:
