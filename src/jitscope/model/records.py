@@ -64,6 +64,10 @@ class Build:
     _chains: tuple[tuple[str, int, int, int, float], ...] = internal(())
 
     def __post_init__(self) -> None:
+        self._add_up()
+
+    def _add_up(self) -> None:
+        """Derive the stages and the total from the steps."""
         self.stages = dict.fromkeys(STAGES, 0.0)
         for step in self.steps:
             self.stages[step.stage] += step.total_s

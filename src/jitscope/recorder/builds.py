@@ -43,6 +43,7 @@ class Build:
         self.chains: list[list[object]] = []  # see `Build._chains` in the model
         self.ours = False  # `cache` is about our cache, not the framework's
         self.driver: str | None = None  # see `set_driver`
+        self.shared_as: str | None = None  # equal for the parts of one build that several processes record
         self.state: Any = None  # the adapter's own
 
     def set_driver(self, driver: str) -> None:
@@ -62,7 +63,7 @@ class Build:
 
     def describe(self) -> dict[str, object]:
         """Its fields in the log, under the names of format 1."""
-        return {
+        fields: dict[str, object] = {
             "id": self.id,
             "framework": self.framework,
             "name": self.name,
@@ -82,6 +83,9 @@ class Build:
             "draft": self.uncompiled,
             "void": self.discarded,
         }
+        if self.shared_as:
+            fields["shared_as"] = self.shared_as
+        return fields
 
 
 class Frame:

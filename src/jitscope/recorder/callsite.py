@@ -15,6 +15,14 @@ def callsite(past: str | None = None) -> tuple[str | None, int | None]:
     return next(_outside_lines(past), (None, None))
 
 
+def calling_module() -> str | None:
+    """The module whose code called the hooked function."""
+    frame = sys._getframe().f_back
+    while frame and is_within(frame.f_globals.get("__name__"), "jitscope"):
+        frame = frame.f_back
+    return frame.f_globals.get("__name__") if frame else None
+
+
 def is_within(module: object, package: str | None) -> bool:
     """Whether a module's name is that of the package, or of a module in it."""
     return package is not None and f"{module}.".startswith(f"{package}.")

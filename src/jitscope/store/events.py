@@ -84,6 +84,7 @@ class Build(Event):
     cause: str | None = None
     reason: str | None = None
     cache_reason: str | None = None
+    shared_as: str | None = None  # equal for the parts of one build in several logs
 
 
 class Remark(Event):

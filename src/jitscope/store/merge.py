@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from jitscope.model import histogram, windows
+from jitscope.model.causes import SEVERAL
 from jitscope.model.memory import packed, without_collecting
 from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Pass, Process, Remark, Step
 from jitscope.model.totals import Totals
@@ -37,10 +38,11 @@ def merge(folder: Path, start_ns: int, wall_ns: int | None, host: str | None = N
     logs_of_rank = Counter(log.header.rank for log in found)
     ranks: dict[int | None, list[tuple[int, ProcessLog]]] = defaultdict(list)
     unseen: list[tuple[str, str]] = []
+    shared: dict[str, Build] = {}
     for index, log in enumerate(found):  # each log is let go as early as can be, since there may be thousands
         log.read()
         capture.processes.append(_process(log))
-        _add_builds(capture, log, index)
+        _add_builds(capture, log, index, shared)
         log.builds = logs.Builds()
         _thin_activity(log, _WINDOWS // len(found))
         rank = log.header.rank
@@ -85,17 +87,42 @@ def _wall_s(found: list[ProcessLog], wall_ns: int | None) -> float:
     return max(wall_ns - settling_ns, 0) / 1e9
 
 
-def _add_builds(capture: Capture, log: ProcessLog, process: int) -> None:
-    """Add a log's builds, and what belongs to them, under ids that are unique in the capture."""
+def _add_builds(capture: Capture, log: ProcessLog, process: int, shared: dict[str, Build]) -> None:
+    """Add a log's builds, and what belongs to them, under ids that are unique in the capture.
+
+    `shared` has the builds that earlier logs began and handed to a worker. A worker's part joins its build there.
+    """
     builds = log.builds
     kept = sorted(number for number, event in builds.latest.items() if not event.discarded and event.steps)
-    ids = {number: len(capture.builds) + position for position, number in enumerate(kept, 1)}
-    capture.builds += _builds(log, process, ids)
+    begun = {number: shared[name] for number in kept if (name := builds.latest[number].shared_as) and name in shared}
+    own = [number for number in kept if number not in begun]
+    ids = {number: len(capture.builds) + position for position, number in enumerate(own, 1)}
+    ids |= {number: build.id for number, build in begun.items()}
+    for number, build in zip(ids, _builds(log, process, ids), strict=True):
+        if number in begun:
+            _join(begun[number], build)
+            continue
+        capture.builds.append(build)
+        if name := builds.latest[number].shared_as:
+            shared[name] = build
     for number in kept:
         if number in builds.passes:
             capture.passes += [_pass(row, ids[number]) for row in builds.passes[number].values()]
     capture.llvm_reports += [_llvm(event, ids[event.build]) for event in builds.llvm if event.build in ids]
     capture.remarks += [_remark(event, ids[event.build]) for event in builds.remarks if event.build in ids]
+
+
+def _join(build: Build, part: Build) -> None:
+    """Add a worker's part to a build. The worker is the one that knows what the cache did."""
+    seconds: dict[tuple[str, str], float] = defaultdict(float)
+    for step in build.steps + part.steps:
+        seconds[step.stage, step.name] += step.total_s
+    build.steps = [Step(stage, name, total_s) for (stage, name), total_s in seconds.items()]
+    build._add_up()
+    build._spans = tuple(sorted(build._spans + part._spans))
+    build.failed |= part.failed
+    build.cause = SEVERAL.separator.join(filter(None, (build.cause, part.cause))) or None
+    build.cache, build._cache_reason, build._can_cache = part.cache, part._cache_reason, part._can_cache
 
 
 def kernel_row(description: dict[str, Any], totals: Totals, rank: int | None) -> Kernel:

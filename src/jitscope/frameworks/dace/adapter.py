@@ -14,7 +14,7 @@ from jitscope.frameworks.dace.causes import Variant
 from jitscope.frameworks.dace.passes import PassWatcher
 from jitscope.recorder import adapters
 from jitscope.recorder.builds import both
-from jitscope.recorder.callsite import callsite, is_within
+from jitscope.recorder.callsite import calling_module, callsite, is_within
 from jitscope.recorder.pending import PendingBuilds
 from jitscope.recorder.timer import timer
 from jitscope.recorder.values import without_locals
@@ -74,7 +74,7 @@ class Adapter(adapters.Adapter):
         self._call = _Call()
         self._drivers: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
         self._libraries: weakref.WeakKeyDictionary[Any, Build] = weakref.WeakKeyDictionary()
-        self._kernels: weakref.WeakKeyDictionary[Any, Kernel] = weakref.WeakKeyDictionary()
+        self._kernels: weakref.WeakKeyDictionary[Any, Kernel | None] = weakref.WeakKeyDictionary()
         wrap, passes = self.hooks.wrap, self.session.passes
         PassWatcher(self.session, self.hooks, self._optimizing)
         for point, (stage, step) in _STEPS.items():
@@ -253,6 +253,8 @@ class Adapter(adapters.Adapter):
             build.uncompiled = False  # a hit in our cache comes here without a compile
             if build.name == _UNNAMED:
                 build.name, build.unit = sdfg.name, f"dace:{build.file}:{build.line}:{sdfg.name}"
+        elif (build := self.builds.current) and build.framework == "gt4py.next":
+            self._libraries[library] = build
 
     # Calls
 
@@ -260,15 +262,20 @@ class Adapter(adapters.Adapter):
         build = self._libraries.get(library)
         return self.builds.enter(build, "load", "initialising the library") if build else None
 
-    def _kernel_called(self, library: Any, /, *_: object, **__: object) -> Finish:
+    def _kernel_called(self, library: Any, /, *_: object, **__: object) -> Finish | None:
         if self._call.finish:
             self._end_first_call(None)
-        kernel = self._kernels.get(library) or self._kernels.setdefault(library, self._describe(library))
-        return kernel.start_call()
+        try:
+            kernel = self._kernels[library]
+        except KeyError:
+            kernel = self._kernels[library] = self._describe(library)
+        return kernel.start_call() if kernel else None
 
-    def _describe(self, library: Any) -> Kernel:
+    def _describe(self, library: Any) -> Kernel | None:
+        if is_within(calling_module(), "gt4py.next"):  # whose adapter times the call
+            return None
         build = self._libraries.get(library)
-        if build is None:  # compiled before the recording began
+        if build is None or build.framework != "dace":  # compiled before the recording began, or for gt4py.next
             return self.session.kernel(
                 f"dace:{library.filename}", name=library.sdfg.name, framework="dace", clock="host"
             )

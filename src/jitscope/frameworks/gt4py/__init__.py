@@ -1,4 +1,4 @@
-"""GT4Py's cartesian stencils."""
+"""GT4Py's cartesian stencils, and the programs of gt4py.next."""
 
 from jitscope.recorder.traits import Traits
 

@@ -1,4 +1,4 @@
-"""Records the builds and calls of cartesian stencils, on their own or inside a DaCe program."""
+"""Records the builds and calls of cartesian stencils, on their own or inside a DaCe program. `next/` does the rest."""
 
 from __future__ import annotations
 
@@ -6,12 +6,11 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 from jitscope.frameworks.gt4py import causes, masks, passes
-from jitscope.frameworks.gt4py.stencils import Stencil, stencil_of
+from jitscope.frameworks.gt4py.stencils import Stencil, identify, stencil_of
 from jitscope.model import vocabulary
 from jitscope.recorder import adapters
 from jitscope.recorder.builds import both
 from jitscope.recorder.callsite import callsite, is_within
-from jitscope.recorder.values import without_locals
 
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Build, Finish
@@ -35,11 +34,6 @@ _STEPS = {
     f"{_DACE}:SDFGManager.sdfg_via_schedule_tree": ("codegen", "oir to SDFG"),
     f"{_BACKEND}.base:BaseBackend._load": ("load", "importing the stencil"),
 }
-
-
-def _identify(definition: Any) -> tuple[str, str, int]:
-    code = definition.__code__
-    return without_locals(definition.__qualname__), code.co_filename, code.co_firstlineno
 
 
 class Adapter(adapters.Adapter):
@@ -81,9 +75,15 @@ class Adapter(adapters.Adapter):
         wrap(f"{_BACKEND}.dace_stencil_object:DaCeStencilObject.freeze", "orchestrated stencils", self._inline)
         wrap(f"{_DACE}:SDFGManager.schedule_tree", "the reuse of stencils' SDFGs", after=self._lowered)
         self.hooks.wrap_overrides(f"{_CARTESIAN}.stencil_object:StencilObject", "stencil calls", {"run": self._run})
+        self.session.imports.when_imported("gt4py.next", self._watch_next)
+
+    def _watch_next(self, _: object) -> None:
+        from jitscope.frameworks.gt4py.next.programs import ProgramWatcher  # which most cartesian programs never need
+
+        ProgramWatcher(self.session, self.hooks)
 
     def _new(self, definition: Any, driver: str | None) -> Build:
-        build = self.builds.new("gt4py", *_identify(definition))
+        build = self.builds.new("gt4py", *identify(definition))
         build.state = Stencil()
         build.uncompiled = True
         if driver:
@@ -150,7 +150,7 @@ class Adapter(adapters.Adapter):
             build = self._start_anew(builder, builder._definition)
         settings = causes.settings_of(builder)
         build.uncompiled = False
-        self._units[_identify(builder._definition)] = build.unit
+        self._units[identify(builder._definition)] = build.unit
         build.signature = builder.backend.name
         finish = self.builds.enter(build)
         if builder.options.rebuild:
@@ -250,7 +250,7 @@ class Adapter(adapters.Adapter):
         return kernel.start_call()
 
     def _describe(self, stencil: Any) -> Kernel:
-        name, file, line = _identify(stencil.definition_func)
+        name, file, line = identify(stencil.definition_func)
         unit = self._units.get((name, file, line), f"gt4py:{file}:{line}:{name}")
         key = f"{unit}:{stencil.backend}:{stencil._gt_id_}"
         return self.session.kernel(key, name=name, framework="gt4py", file=file, line=line, unit=unit, clock="host")

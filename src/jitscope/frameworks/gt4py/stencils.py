@@ -5,6 +5,8 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING, Any
 
+from jitscope.recorder.values import without_locals
+
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Build
 
@@ -28,6 +30,12 @@ class Stencil:
     @owner.setter
     def owner(self, owner: Any) -> None:
         self._owner = weakref.ref(owner)
+
+
+def identify(definition: Any) -> tuple[str, str, int]:
+    """A function's name, file and line."""
+    code = definition.__code__
+    return without_locals(definition.__qualname__), code.co_filename, code.co_firstlineno
 
 
 def stencil_of(build: Build | None) -> Stencil | None:
