@@ -14,12 +14,14 @@ from dace.transformation.passes import simplify
 
 from jitscope.buildcache import reporting
 from jitscope.buildcache.manifest import Manifest, UntrackableError
-from jitscope.frameworks.dace.caching import programs, settings
+from jitscope.buildcache.states import Failed
+from jitscope.frameworks.dace.caching import nested, programs, settings
 from jitscope.frameworks.dace.caching.folders import FolderLock
 from jitscope.frameworks.dace.caching.functions import Preprocessed
-from jitscope.frameworks.dace.caching.pipelines import Parse, PipelineAttempt, PipelineRequest
+from jitscope.frameworks.dace.caching.nested import NestedAttempt, NestedCall
+from jitscope.frameworks.dace.caching.pipelines import PipelineAttempt, PipelineRequest
 from jitscope.frameworks.dace.caching.programs import Arguments, Order, ProgramAttempt, SkipBuild
-from jitscope.frameworks.dace.caching.sources import ORIGIN, dry_run
+from jitscope.frameworks.dace.caching.sources import ORIGIN, Parse, dry_run
 from jitscope.frameworks.dace.caching.values import Values
 from jitscope.recorder import session
 
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from jitscope.buildcache.backends import Rule
     from jitscope.buildcache.runtime import Runtime
     from jitscope.frameworks.dace.adapter import Adapter
+    from jitscope.frameworks.dace.caching.sources import DryRun
     from jitscope.recorder.builds import Finish
     from jitscope.recorder.hooks import Hooks
 
@@ -44,6 +47,8 @@ class _SdfgCompile:
 
 class _Thread(_local):
     attempt: ProgramAttempt | PipelineAttempt | None = None
+    nested: tuple[NestedAttempt, ...] = ()  # within that, the innermost last
+    is_parsing = False  # whether DaCe's parser is at work, so that a program that comes up is a nested one
     compile: _SdfgCompile | None = None
 
 
@@ -60,7 +65,8 @@ class Cache:
         _intercept(hooks, f"{_PROGRAM}.compile", self._compile_program)
         _intercept(hooks, f"{_MEMORY}.make_key", self._make_key)
         hooks.wrap(f"{_PROGRAM}.to_sdfg", _MEASURES, self._handing_out)
-        hooks.wrap(f"{_PROGRAM}._generate_pdp", _MEASURES, self._parsing)
+        _intercept(hooks, f"{_PROGRAM}._generate_pdp", self._generate_sdfg)
+        _intercept(hooks, "dace.frontend.python.newast:parse_dace_program", self._parse_tree)
         hooks.wrap(f"{_PROGRAM}._parse", _MEASURES, after=self._parsed)
         hooks.wrap(f"{_MEMORY}.add", _MEASURES, after=self._remembered)
         hooks.wrap("dace.frontend.python.preprocessing:preprocess_dace_program", _MEASURES, after=self._preprocessed)
@@ -74,13 +80,32 @@ class Cache:
     @contextmanager
     def _following(self, attempt: ProgramAttempt | PipelineAttempt) -> Iterator[None]:
         """Make it this thread's attempt. They nest: the preprocessor runs the user's code, and so does a callback."""
-        outer, self._thread.attempt = self._thread.attempt, attempt
-        outer_results, dry_run.results = dry_run.results, None
+        thread = self._thread
+        outer = thread.attempt, thread.nested, thread.is_parsing, dry_run.results
+        thread.attempt, thread.nested, thread.is_parsing, dry_run.results = attempt, (), False, None
         try:
             yield
         finally:
-            self._thread.attempt, dry_run.results = outer, outer_results
+            thread.attempt, thread.nested, thread.is_parsing, dry_run.results = outer
             attempt.end()
+
+    @contextmanager
+    def _following_nested(self, attempt: NestedAttempt) -> Iterator[None]:
+        outer = self._thread.nested
+        self._thread.nested = (*outer, attempt)
+        try:
+            yield
+        finally:
+            self._thread.nested = outer
+            attempt.end()
+            if isinstance(attempt.state, Failed):  # what a hook has missed of it is missing from its callers too
+                for caller in self._attempts():
+                    caller.refuse(attempt.state.reason)
+
+    def _attempts(self) -> list[ProgramAttempt | PipelineAttempt | NestedAttempt]:
+        """All that are under way on this thread, for one build."""
+        outermost = [self._thread.attempt] if self._thread.attempt else []
+        return [*outermost, *self._thread.nested]
 
     # The ways into a build
 
@@ -159,9 +184,42 @@ class Cache:
             for entry in program._cache.cache.values():
                 vars(entry).pop(ORIGIN, None)
 
-    def _parsing(self, program: Any, args: Sequence[Any], kwargs: dict[str, Any], *_: object, **__: object) -> None:
-        if isinstance(self._thread.attempt, PipelineAttempt) and dry_run.results is None:
-            self._thread.attempt.parsing(Parse(program, args, kwargs))
+    def _generate_sdfg(self, original: Any, program: Any, /, args: Any, kwargs: Any, simplify: Any = None) -> Any:
+        """Preprocess and parse a program. Returns its SDFG, and whether DaCe is to leave that as it is."""
+        if dry_run.results is not None:
+            return original(program, args, kwargs, simplify)
+        self._parsing(Parse(program, args, kwargs))
+        if not self._thread.is_parsing:
+            return original(program, args, kwargs, simplify)
+        outermost = self._thread.attempt
+        extras = outermost.extras if isinstance(outermost, ProgramAttempt) else {}
+        attempt = NestedAttempt(self._runtime, self._rules, NestedCall(program, simplify, extras))
+        with self._following_nested(attempt):
+            sdfg, was_in_memory = original(program, args, kwargs, simplify)
+            return sdfg, was_in_memory or attempt.finish(sdfg)
+
+    def _parse_tree(self, original: Any, /, name: str, preprocessed_ast: Any, *args: Any, **kwargs: Any) -> Any:
+        hit = self._thread.nested[-1].find_sdfg(preprocessed_ast) if self._thread.nested else None
+        if hit:
+            self._stand_in_for(hit.request.sources.dry_runs)
+            return hit.result
+        was_parsing, self._thread.is_parsing = self._thread.is_parsing, True
+        try:
+            return original(name, preprocessed_ast, *args, **kwargs)
+        finally:
+            self._thread.is_parsing = was_parsing
+
+    def _stand_in_for(self, skipped: Sequence[DryRun]) -> None:
+        """Tell a nested program's callers what its hit has skipped, so that they can check that against their keys."""
+        nested.pass_on_globals(skipped)
+        for each in skipped:
+            self._parsing(each.parse)
+            for attempt in self._attempts():
+                attempt.preprocessed(each.source)
+
+    def _parsing(self, parse: Parse) -> None:
+        if isinstance(self._thread.attempt, PipelineAttempt):
+            self._thread.attempt.parsing(parse)
 
     def _preprocessed(self, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> None:
         if kwargs and "parent_closure" in kwargs:  # DaCe only wants the closure, which becomes part of the caller's
@@ -169,8 +227,9 @@ class Cache:
         source = Preprocessed(args[0], args[1], *result)
         if dry_run.results is not None:
             dry_run.results.append(source)
-        elif self._thread.attempt:
-            self._thread.attempt.preprocessed(source)
+        else:
+            for attempt in self._attempts():
+                attempt.preprocessed(source)
 
     def _parsed(self, sdfg: Any, args: tuple[Any, ...], _: object) -> None:
         if isinstance(self._thread.attempt, ProgramAttempt):
@@ -185,6 +244,8 @@ class Cache:
     def _expanding(self, node: Any, /, *_: object, **__: object) -> None:
         if self._thread.attempt:
             self._thread.attempt.observe(lambda request: request.expanding(node))
+        for attempt in self._thread.nested:
+            attempt.refuse("a library node is expanded while it is parsed")
 
     def _compiling_sdfg(self, *_: object, **__: object) -> Finish:
         current = _SdfgCompile()

@@ -1,16 +1,22 @@
-"""Stores SDFGs so that a hit need not load them. That would take longer than all the rest of it."""
+"""Stores SDFGs as pickles, which is several times faster than DaCe's JSON. The manifest pins the classes in them.
+
+A library's SDFG is *frozen*, so that a hit need not load it. That would take longer than all the rest of the hit.
+"""
 
 from __future__ import annotations
 
 import io
 import pickle
+import re
 from typing import Any
 
 import dace
+from dace.sdfg.graph import generate_element_id
 
 from jitscope.buildcache.manifest import UntrackableError
 
 _FOR_A_CALL = ("name", "arrays", "constants", "callback_mapping")
+_NUMBERING = re.compile(r"(?<=[A-Za-z_])\d+")
 
 
 class _Writer(pickle.Pickler):
@@ -55,7 +61,7 @@ def _load_whole(sdfg: Any) -> Any:
 
 
 def freeze(sdfg: Any, *more: Any) -> bytes:
-    """Pickle an SDFG, which is several times faster than DaCe's JSON. The manifest pins the classes that it names."""
+    """Pickle an SDFG for `thaw`, which puts off loading it."""
     whole = io.BytesIO()
     try:
         _Writer(whole, sdfg).dump(vars(sdfg))
@@ -75,3 +81,27 @@ def thaw(frozen: bytes, build_folder: str | None = None) -> tuple[Any, ...]:
     object.__setattr__(sdfg, "_outline", outline)
     object.__setattr__(sdfg, "_frozen", whole)
     return sdfg, *more
+
+
+def dumps(sdfg: Any) -> bytes:
+    """Pickle an SDFG that is going to be a part of another."""
+    try:
+        return pickle.dumps(sdfg, pickle.HIGHEST_PROTOCOL)
+    except Exception as error:
+        raise UntrackableError(f"its SDFG cannot be stored ({error})") from None
+
+
+def loads(pickled: bytes) -> Any:
+    """That SDFG again, with new ids: passes tell its parts apart by those, and one program may hold it twice."""
+    sdfg = pickle.loads(pickled)
+    sdfg.guid = generate_element_id(sdfg)
+    for node, _ in sdfg.all_nodes_recursive():
+        node.guid = generate_element_id(node)
+    return sdfg
+
+
+def computations(sdfg: Any) -> list[str]:
+    """What an SDFG computes and moves, in a form that is equal for two parses, whose numbering may differ."""
+    lines = [node.code.as_string for node, _ in sdfg.all_nodes_recursive() if isinstance(node, dace.nodes.Tasklet)]
+    lines += [str(edge.data) for edge, _ in sdfg.all_edges_recursive() if isinstance(edge.data, dace.Memlet)]
+    return sorted(_NUMBERING.sub("", line) for line in lines)

@@ -8,7 +8,7 @@ import typing
 import weakref
 from collections.abc import Sequence
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import dace
 from dace.codegen.compiled_sdfg import CompiledSDFG
@@ -16,9 +16,9 @@ from dace.codegen.compiled_sdfg import CompiledSDFG
 from jitscope.buildcache.attempt import Attempt
 from jitscope.buildcache.manifest import Input, Manifest, UntrackableError, digest
 from jitscope.buildcache.store import Artifact
-from jitscope.frameworks.dace.caching import settings
+from jitscope.frameworks.dace.caching import keys, settings
 from jitscope.frameworks.dace.caching.request import DaceRequest
-from jitscope.frameworks.dace.caching.sources import Sources
+from jitscope.frameworks.dace.caching.sources import Parse, Sources
 from jitscope.frameworks.dace.caching.values import Values, name_of, source_digest
 
 if TYPE_CHECKING:
@@ -28,14 +28,6 @@ if TYPE_CHECKING:
 
 # Attributes of DaCe and NumPy, which the walk does not enter, that lead to what is not tracked.
 _UNTRACKED = {"random", "global_vars", "methodobj", "__sdfg_closure__"}
-
-
-class Parse(NamedTuple):
-    """A program that is about to be parsed, with its arguments."""
-
-    program: Any
-    args: Sequence[Any]
-    kwargs: dict[str, Any]
 
 
 class _PipelineWalker(Values):
@@ -79,7 +71,8 @@ class PipelineRequest(DaceRequest):
         untracked = sorted(walker.words & _UNTRACKED)
         if untracked:
             raise UntrackableError(f"`{name_of(function)}` may use `{untracked[0]}`, whose result is not tracked")
-        super().__init__(leases, function, "".join(tokens), walker.manifest | settings.manifest())
+        manifest = walker.manifest | settings.manifest()
+        super().__init__(leases, keys.of_function("dace", function, "".join(tokens), manifest))
         self._sources = Sources(rules)
         self._recipes: list[str] = []
         self._built: weakref.WeakKeyDictionary[Any, Artifact] = weakref.WeakKeyDictionary()

@@ -7,15 +7,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import dace
-from dace.frontend.python.parser import DaceProgram
 
 from jitscope.buildcache.attempt import Attempt
 from jitscope.buildcache.manifest import Input, UntrackableError, digest, digest_of
 from jitscope.buildcache.states import Refused
-from jitscope.frameworks.dace.caching import graphs, settings, versions
+from jitscope.frameworks.dace.caching import graphs, keys, settings, versions
 from jitscope.frameworks.dace.caching.request import DaceRequest
 from jitscope.frameworks.dace.caching.sources import ORIGIN, Sources, origins
-from jitscope.frameworks.dace.caching.values import name_of
 
 if TYPE_CHECKING:
     from jitscope.buildcache.backends import Rule
@@ -59,11 +57,9 @@ class ProgramRequest(DaceRequest):
         self, leases: Leases, rules: Sequence[Rule], order: Order, root: Preprocessed, reused: list[Any]
     ) -> None:
         shared = settings.manifest()
-        self._sources = Sources(rules)
-        self._sources.add_root(order.program, root)
-        for label, value in order.extras.items():
-            self._sources.values.add(label, value)
-        manifest = self._sources.manifest() | shared
+        self.sources = Sources(rules)
+        self.sources.add_root(order.program, root, order.extras)
+        manifest = self.sources.manifest() | shared
 
         self.origin = digest_of(manifest)  # what the parsed SDFG is made from
         for earlier in set(origins(order.program, reused)) - {self.origin}:
@@ -73,13 +69,8 @@ class ProgramRequest(DaceRequest):
             sizes = _sizes(order.program, order.call)
             manifest["the sizes given to auto_optimize"] = Input(digest(sizes), sizes[:80])
 
-        signature = "".join(each.digest for label, each in manifest.items() if label.startswith("argument "))
-        super().__init__(leases, order.program.f, signature, manifest)
+        super().__init__(leases, keys.of_program("dace", order.program.f, manifest))
         self._parsed: bytes | None = None
-
-    def check_foreseen(self, source: Preprocessed) -> None:
-        if not self._sources.foresaw(source):
-            raise UntrackableError(f"`{name_of(source.function)}` depends on how its caller is parsed")
 
     def keep_parsed(self, sdfg: Any) -> None:
         """Keep the SDFG as it is now, before DaCe optimises it in place."""
@@ -100,9 +91,13 @@ class ProgramAttempt(Attempt[ProgramRequest]):
         self._was_looked_up = False
         self._origin: str | None = None
 
+    @property
+    def extras(self) -> dict[str, Any]:
+        return self._order.extras
+
     def preprocessed(self, source: Preprocessed) -> None:
         if self._was_looked_up:
-            self.observe(lambda request: request.check_foreseen(source))
+            self.observe(lambda request: request.sources.check_foreseen(source))
         else:
             self._root = source
 
@@ -118,9 +113,6 @@ class ProgramAttempt(Attempt[ProgramRequest]):
             raise SkipBuild(hit.result)
 
     def _make_request(self, root: Preprocessed, memory: Any, key: Any) -> ProgramRequest:
-        program_type = type(self._order.program)
-        if program_type is not DaceProgram:
-            raise UntrackableError(f"`{program_type.__name__}` may build in its own way")
         if self._order.refusal:
             raise UntrackableError(self._order.refusal)
         reused = [memory.get(key)] if memory.has(key) else []

@@ -5,18 +5,13 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
+from jitscope.buildcache.manifest import Manifest, UntrackableError
 from jitscope.buildcache.request import Key, Request
 from jitscope.buildcache.store import Artifact
 from jitscope.frameworks.dace.caching import cuda, folders, headers, libraries, nodes
-from jitscope.frameworks.dace.caching.values import name_of
 
 if TYPE_CHECKING:
     from jitscope.buildcache.leases import Leases
-
-# DaCe builds for each shape, so one slot for a function would hold too few variants. With one for each signature, a
-# miss could not say that an argument changed. So signatures are spread over a few.
-_SLOTS = 8
 
 
 class _Compiling(NamedTuple):
@@ -33,11 +28,8 @@ class DaceRequest(Request):
     by building.
     """
 
-    def __init__(self, leases: Leases, function: Any, signature: str, manifest: Manifest) -> None:
-        name = name_of(function)
-        slots = [digest("dace", str(function.__module__), name, str(number)) for number in range(_SLOTS)]
-        slot = slots.pop(int(digest(signature), 16) % _SLOTS)
-        self.key = Key("dace", name, slot, manifest, related_slots=slots)
+    def __init__(self, leases: Leases, key: Key) -> None:
+        self.key = key
         self._leases = leases
         self._usual_root = folders.root()
         self._nodes: set[str] = set()

@@ -12,11 +12,12 @@ import re
 import warnings
 from _thread import _local
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import dace
 from dace.frontend.common.op_repository import Replacements
 from dace.frontend.python import astutils
+from dace.frontend.python.parser import DaceProgram
 
 from jitscope.buildcache.manifest import UNNAMED, Input, Manifest, UntrackableError, digest
 from jitscope.buildcache.packages import package_of_code
@@ -41,6 +42,22 @@ _REPLACEMENTS_BY_TYPE = ("_oprep", "_ufunc_rep")
 _WHAT_ELSE = "a type, a symbol, a shared array or callback, or a value computed at compile time"
 
 
+class Parse(NamedTuple):
+    """A program that is about to be parsed, with its arguments."""
+
+    program: Any
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+
+
+class DryRun(NamedTuple):
+    """A parse that we expect, and what the preprocessor has made of it."""
+
+    parse: Parse
+    inherited: dict[str, Any]  # the globals that the program gets from its caller
+    source: Preprocessed
+
+
 class _EndOfDryRun(BaseException):
     """Leaves DaCe's parse once the preprocessor is done."""
 
@@ -52,11 +69,11 @@ class _StoppingCache:
         raise _EndOfDryRun
 
 
-class _DryRun(_local):
+class _Thread(_local):
     results: list[Preprocessed] | None = None  # while one is under way, the hook on the preprocessor adds to this
 
 
-dry_run = _DryRun()
+dry_run = _Thread()
 
 
 class Sources:
@@ -64,6 +81,7 @@ class Sources:
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.values = Values(rules)
+        self.dry_runs: list[DryRun] = []
         self._foreseen: set[str] = set()  # the digests of the descriptions
         self._parts: list[str] = []
         self._words: set[str] = set()
@@ -72,13 +90,17 @@ class Sources:
         self._aliases: dict[int, str] = {}
         self._callbacks: dict[int, tuple[int, object]] = {}  # a number for each, by its identity
 
-    def add_root(self, program: Any, source: Preprocessed) -> None:
-        """Add the program that is being built, as DaCe has preprocessed it."""
+    def add_root(self, program: Any, source: Preprocessed, extras: dict[str, Any]) -> None:
+        """Add the program that is being built, as DaCe has preprocessed it, and whatever else decides its build."""
+        if type(program) is not DaceProgram:
+            raise UntrackableError(f"`{type(program).__name__}` may build in its own way")
         self._aliases = source.closure.array_mapping
         for name, data in source.argtypes.items():
             if name not in source.closure.closure_arrays:
                 self.values.note(f"argument {name}", self.values.token(data), describe_data(data))
         self._add(program, source)
+        for label, value in extras.items():
+            self.values.add(label, value)
 
     def add_call(self, program: Any, args: Sequence[Any], kwargs: dict[str, Any], inherited: dict[str, Any]) -> None:
         """Add a program by a dry run. `...` stands for an argument that is only known at run time."""
@@ -95,6 +117,7 @@ class Sources:
         if isinstance(source, str):  # DaCe will fail too, or make it a callback
             self._parts.append(source)
         else:
+            self.dry_runs.append(DryRun(Parse(program, args, kwargs), inherited, source))
             self._add(program, source)
 
     def know_words(self, words: set[str]) -> None:
@@ -104,6 +127,10 @@ class Sources:
     def foresaw(self, source: Preprocessed) -> bool:
         """Whether a real outcome of the preprocessor is among those that have been added."""
         return Description(self.values, source).digest in self._foreseen
+
+    def check_foreseen(self, source: Preprocessed) -> None:
+        if not self.foresaw(source):
+            raise UntrackableError(f"`{name_of(source.function)}` depends on how its caller is parsed")
 
     def manifest(self) -> Manifest:
         self._add_replacements()
