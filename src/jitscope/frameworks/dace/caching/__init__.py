@@ -21,12 +21,16 @@ def install(runtime: Runtime, hooks: Hooks) -> None:
         return
 
     # These import parts of DaCe that other versions lack.
-    from jitscope.frameworks.dace.caching import settings
+    from jitscope.frameworks.dace.caching import settings, shortcuts
     from jitscope.frameworks.dace.caching.cache import Cache
+    from jitscope.frameworks.dace.caching.conditions import Verdicts
 
     settings.packages()  # read as they are imported: by the time of a build, a checkout may have moved on
     cache = Cache(runtime, runtime.rules["dace"])
     cache.install(hooks)
+    shortcuts.install(hooks)
+    if versions.IS_2:
+        Verdicts(runtime).install(hooks)
     runtime.backends["dace"] = cache
 
 
