@@ -13,6 +13,7 @@ from dace.frontend.python.parser import DaceProgram
 from dace.transformation.passes import simplify
 
 from jitscope.buildcache import reporting
+from jitscope.buildcache.interception import intercept
 from jitscope.buildcache.manifest import Manifest, UntrackableError
 from jitscope.buildcache.states import Failed
 from jitscope.frameworks.dace.caching import nested, programs, settings
@@ -61,12 +62,12 @@ class Cache:
         self._thread = _Thread()
 
     def install(self, hooks: Hooks) -> None:
-        _intercept(hooks, f"{_PROGRAM}.__call__", self._call_program)
-        _intercept(hooks, f"{_PROGRAM}.compile", self._compile_program)
-        _intercept(hooks, f"{_MEMORY}.make_key", self._make_key)
+        intercept(hooks, f"{_PROGRAM}.__call__", self._call_program)
+        intercept(hooks, f"{_PROGRAM}.compile", self._compile_program)
+        intercept(hooks, f"{_MEMORY}.make_key", self._make_key)
         hooks.wrap(f"{_PROGRAM}.to_sdfg", _MEASURES, self._handing_out)
-        _intercept(hooks, f"{_PROGRAM}._generate_pdp", self._generate_sdfg)
-        _intercept(hooks, "dace.frontend.python.newast:parse_dace_program", self._parse_tree)
+        intercept(hooks, f"{_PROGRAM}._generate_pdp", self._generate_sdfg)
+        intercept(hooks, "dace.frontend.python.newast:parse_dace_program", self._parse_tree)
         hooks.wrap(f"{_PROGRAM}._parse", _MEASURES, after=self._parsed)
         hooks.wrap(f"{_MEMORY}.add", _MEASURES, after=self._remembered)
         hooks.wrap("dace.frontend.python.preprocessing:preprocess_dace_program", _MEASURES, after=self._preprocessed)
@@ -76,6 +77,7 @@ class Cache:
         hooks.wrap("dace.codegen.compiler:configure_and_compile", _MEASURES, self._compiling_source)
         hooks.wrap_here("dace.codegen.targets.cuda:CUDACodeGen.cmake_options", _MEASURES, after=self._configuring_cuda)
         hooks.wrap("dace.codegen.compiler:get_program_handle", _MEASURES, after=self._loaded)
+        intercept(hooks, "dace.codegen.compiler:load_precompiled_sdfg", self._load_folder)
 
     @contextmanager
     def _following(self, attempt: ProgramAttempt | PipelineAttempt) -> Iterator[None]:
@@ -282,20 +284,12 @@ class Cache:
         if attempt and attempt.is_building:
             attempt.loaded(compiled)
 
-
-def _intercept(hooks: Hooks, point: str, handler: Callable[..., Any]) -> None:
-    """Have `handler(original, ...)` called in a method's place. Unlike a hook, it can skip the original."""
-
-    def place(cls: type, name: str) -> None:
-        original = getattr(cls, name)
-
-        @functools.wraps(original)
-        def method(*args: Any, **kwargs: Any) -> Any:
-            return handler(original, *args, **kwargs)
-
-        hooks.set(cls, name, method)
-
-    hooks.at(point, _MEASURES, place)
+    def _load_folder(self, original: Any, /, folder: Any, *args: Any, **kwargs: Any) -> Any:
+        """NDSL drops the library that it has built, and loads it again. Reading its SDFG for that takes long."""
+        attempt = self._thread.attempt
+        is_given_sdfg = bool(args or kwargs)
+        built = attempt.take_library(folder) if isinstance(attempt, ProgramAttempt) and not is_given_sdfg else None
+        return built or original(folder, *args, **kwargs)
 
 
 def _by_name(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any] | None:

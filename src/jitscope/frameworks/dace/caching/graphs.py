@@ -5,6 +5,7 @@ A library's SDFG is *frozen*, so that a hit need not load it. That would take lo
 
 from __future__ import annotations
 
+import copyreg
 import io
 import pickle
 import re
@@ -19,15 +20,20 @@ _FOR_A_CALL = ("name", "arrays", "constants", "callback_mapping")
 _NUMBERING = re.compile(r"(?<=[A-Za-z_])\d+")
 
 
+def _the_root() -> None:
+    """Stands in a pickle for the SDFG whose attributes that holds."""
+
+
 class _Writer(pickle.Pickler):
     """Pickles the attributes of an SDFG, without the SDFG itself, to which they refer."""
 
     def __init__(self, file: io.BytesIO, sdfg: Any) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self._sdfg = sdfg
+        self.dispatch_table = copyreg.dispatch_table | {type(sdfg): self._reduce}
 
-    def persistent_id(self, value: Any) -> str | None:
-        return "root" if value is self._sdfg else None
+    def _reduce(self, sdfg: Any) -> Any:
+        return (_the_root, ()) if sdfg is self._sdfg else sdfg.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
 
 
 class _Reader(pickle.Unpickler):
@@ -37,8 +43,10 @@ class _Reader(pickle.Unpickler):
         super().__init__(file)
         self._sdfg = sdfg
 
-    def persistent_load(self, _: Any) -> Any:
-        return self._sdfg
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == (__name__, _the_root.__name__):
+            return lambda: self._sdfg
+        return super().find_class(module, name)
 
 
 class _LazySdfg(dace.SDFG):  # type: ignore[misc]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -90,6 +91,7 @@ class ProgramAttempt(Attempt[ProgramRequest]):
         self._root: Preprocessed | None = None  # between the preprocessor and the look-up
         self._was_looked_up = False
         self._origin: str | None = None
+        self._library: Any = None  # once it is built
 
     @property
     def extras(self) -> dict[str, Any]:
@@ -126,8 +128,15 @@ class ProgramAttempt(Attempt[ProgramRequest]):
 
     def loaded(self, compiled: Any) -> None:
         """Store the library that DaCe has built, and let others go on before the program runs."""
+        self._library = compiled
         self.store(compiled)
         self.end()
+
+    def take_library(self, folder: str) -> Any:
+        """The library that has just been built, if that was in this folder. It is handed out once."""
+        library, self._library = self._library, None
+        is_in_folder = library is not None and os.path.realpath(library.sdfg.build_folder) == os.path.realpath(folder)
+        return library if is_in_folder else None
 
     def remembered(self, memory: Any, key: Any) -> None:
         """Mark the entry that DaCe has added to its in-memory cache, since a later build may use its SDFG."""
