@@ -192,6 +192,7 @@ def test_what_cannot_be_tracked_is_refused(sandbox):
     assert list(a) == [5, 5, 5]
     """
     builds = sandbox.profile(PROGRAMS + source, "--cache").builds
+    builds = [build for build in builds if build.parent is None]
     assert {build.cache for build in builds} == {"refused"}
     for build, reason in zip(builds, ("os.environ", "save=True", "from_file", "by hand", "use_cache"), strict=True):
         assert reason in build.cause
@@ -201,7 +202,7 @@ def test_a_hit_serves_a_later_build_and_survives_damage_and_verification(sandbox
     first = sandbox.profile(PROGRAMS + "    inner(a)\n", "--cache")
     source = PROGRAMS + "    inner(a)\n    assert list(outer(a)) == [4, 4, 4]\n"
     second = sandbox.profile(source, "--cache")
-    assert [build.cache for build in (*first.builds, *second.builds)] == ["miss", "hit", "miss"]
+    assert [build.cache for build in (*first.builds, *second.builds)] == ["miss", "hit", "miss", "hit"]
 
     done = sandbox.cli("cache", "verify", "app.py")
     assert done.returncode == 0, done.stdout + done.stderr
