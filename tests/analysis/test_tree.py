@@ -7,9 +7,11 @@ from reports import captures
 from reports.captures import build
 
 from jitscope.analysis import findings, groups, tree
+from jitscope.analysis.misses import misses
 from jitscope.analysis.summary import analyse
 from jitscope.model.records import Capture
 from jitscope.reports import tables, text
+from support import only
 
 
 def printed(capture):
@@ -46,6 +48,14 @@ def test_the_terminal_shows_the_way_to_an_edit_however_cheap():
     missed = [line.partition(" app.py")[0] for line in lines if line.endswith("miss")]
     assert missed == ["Core.step", "  Solver0.__call__", "    flux_0_0"]
     assert lines[-1].split() == ["15", "more", "16", "2.19", "s", "2.19", "s", "hit"]
+
+
+def test_the_second_variant_of_a_new_stencil_is_not_taken_for_an_edit():
+    capture = captures.model(edited="flux_0_0")
+    second = only(capture.builds, "flux_0_0")
+    capture.builds.append(build(second.name, 0.01, parent=second.parent, cache="miss", _ours=True, _uncompiled=True))
+    assert not any("flux_0_0" in line for line in printed(capture))
+    assert ("miss", "not in the cache yet", ["flux_0_0"]) in misses(capture.builds)
 
 
 def test_callees_that_are_compiled_on_their_own_make_no_tree():

@@ -49,6 +49,9 @@ def _is_unserved(build: Build) -> bool:
 def _why(builds: list[Build]) -> str:
     """The cause for one function: that of its first build in a process, if that missed, and else of a repeat."""
     first_builds = [build for build in builds if not build._reason]
+    is_new_part = any(build._uncompiled and build._ours and not build.cause for build in first_builds)
+    if is_new_part:  # its other variants only differ from that one
+        return _NOT_IN_OUR_CACHE
     for build in first_builds or builds:
         if build.cause:
             return build.cause

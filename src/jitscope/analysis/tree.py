@@ -99,13 +99,16 @@ def pruned(roots: list[Node], room: int, fold_small: bool = False) -> Branch:
     """
     top = sum_of(roots)
     top.children = roots
-    paths = sorted(_paths(roots, (top,)), key=lambda path: (not _is_explained_miss(path[-1]), -path[-1].total_s))
+    changed = _changed(top.builds + top.inside)
+    paths = list(_paths(roots, (top,)))
+    urgent = {path[-1] for path in paths if any(build.id in changed for build in path[-1].builds)}
+    paths.sort(key=lambda path: (path[-1] not in urgent, -path[-1].total_s))
 
     kept: dict[Node, set[Node]] = {}  # the children that each node shows
     lines = 0
     for path in paths:
         node, program = path[-1], path[1]
-        is_small = node.total_s < _SMALL_SHARE * program.total_s and not _is_explained_miss(node)
+        is_small = node.total_s < _SMALL_SHARE * program.total_s and node not in urgent
         if fold_small and is_small:
             continue
         links = [(parent, child) for parent, child in pairwise(path) if child not in kept.get(parent, ())]
@@ -136,14 +139,15 @@ def _paths(nodes: list[Node], ancestors: tuple[Node, ...]) -> Iterator[tuple[Nod
         yield from _paths(node.children, path)
 
 
-def _is_explained_miss(node: Node) -> bool:
-    """Whether it missed because of an edit or a refusal, as opposed to being the second variant that a run needs."""
-    return any(_was_changed(build) or build.cache == "refused" or build.failed for build in node.builds)
+def _changed(builds: list[Build]) -> set[int]:
+    """The ids of the builds that missed because of an edit, or were refused, or failed.
 
-
-def _was_changed(build: Build) -> bool:
-    has_known_change = build._cache_reason is not None or (build._ours and build.cause is not None)
-    return build.cache == "miss" and has_known_change
+    A function that missed without a cause is new. Its other variants have causes, but only differ from that one.
+    """
+    missed = [build for build in builds if build.cache == "miss"]
+    new_units = {build._unit for build in missed if not build.cause}
+    edited = [build for build in missed if build._unit not in new_units and (build._ours or build._cache_reason)]
+    return {build.id for build in edited} | {build.id for build in builds if build.cache == "refused" or build.failed}
 
 
 def _added_lines(parent: Node, shown: int) -> int:
