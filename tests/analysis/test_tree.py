@@ -55,7 +55,8 @@ def test_the_second_variant_of_a_new_stencil_is_not_taken_for_an_edit():
     second = only(capture.builds, "flux_0_0")
     capture.builds.append(build(second.name, 0.01, parent=second.parent, cache="miss", _ours=True, _uncompiled=True))
     assert not any("flux_0_0" in line for line in printed(capture))
-    assert ("miss", "not in the cache yet", ["flux_0_0"]) in misses(capture.builds)
+    (explained,) = [miss for miss in misses(capture.builds) if "flux_0_0" in miss.names]
+    assert explained.why == "not in the cache yet"
 
 
 def test_callees_that_are_compiled_on_their_own_make_no_tree():
