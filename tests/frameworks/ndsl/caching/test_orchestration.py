@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import named, only
+from support import named, only, steps_of
 
 pytestmark = pytest.mark.ndsl
 
@@ -87,6 +87,14 @@ def test_edits_miss_and_an_undone_one_hits(sandbox):
         {"hit"},
         False,
     )
+
+
+def test_a_build_does_not_read_its_sdfg_back(sandbox):
+    plain = sandbox.profile(MODEL)
+    cached = sandbox.profile(MODEL, "--cache", JITSCOPE_CACHE_DIR=str(sandbox.folder / "entries"))
+    assert "reading SDFGs" in steps_of(only(plain.builds, "Model.__call__"))
+    assert "reading SDFGs" not in steps_of(only(cached.builds, "Model.__call__"))
+    assert "result 5.0 4.0 2" in cached.stdout
 
 
 def test_with_an_untested_dace_the_program_is_built_as_usual(sandbox):

@@ -11,6 +11,8 @@ import inspect
 import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from jitscope.buildcache.interception import intercept
+
 if TYPE_CHECKING:
     from jitscope.buildcache.runtime import Runtime
     from jitscope.buildcache.walker import Walker
@@ -38,27 +40,21 @@ class _Plan(NamedTuple):
 def install(runtime: Runtime, hooks: Hooks) -> None:
     built: set[str] = set()  # the names of the programs
 
-    def place(cls: type, name: str) -> None:
-        original = getattr(cls, name)
+    def call(original: Any, wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
+        run = functools.partial(original, wrapper, *args, **kwargs)
+        backend = runtime.backends.get("dace")  # DaCe 1.0 has none
+        plan = _plan(runtime, wrapper, built) if backend else None
+        if backend is None or plan is None:
+            return run()
 
-        @functools.wraps(original)
-        def call(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
-            run = functools.partial(original, wrapper, *args, **kwargs)
-            backend = runtime.backends.get("dace")  # DaCe 1.0 has none
-            plan = _plan(runtime, wrapper, built) if backend else None
-            if backend is None or plan is None:
-                return run()
+        def use(compiled: Any) -> Any:
+            _adopt(wrapper, compiled, args, kwargs)
+            return run()
 
-            def use(compiled: Any) -> Any:
-                _adopt(wrapper, compiled, args, kwargs)
-                return run()
-
-            return backend.build(wrapper.daceprog, run, use, plan.extras, plan.refusal)
-
-        hooks.set(cls, name, call)
+        return backend.build(wrapper.daceprog, run, use, plan.extras, plan.refusal)
 
     for wrapper in _WRAPPERS:
-        hooks.at(f"{_MODULE}:{wrapper}.__call__", "the cache", place)
+        intercept(hooks, f"{_MODULE}:{wrapper}.__call__", call)
 
 
 def describe(value: Any, values: Walker) -> Any:
