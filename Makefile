@@ -9,7 +9,7 @@ POCL ?= auto
 WORKERS ?= 2
 PYTEST := pytest -n $(WORKERS) --dist loadfile
 
-.PHONY: demo quick test lint dist bench bench-all bench-libraries test-numba test-gpu test-ndsl test-matrix clean
+.PHONY: demo quick test lint dist bench bench-all bench-libraries test-numba test-gpu test-ndsl test-lazy test-matrix clean
 
 demo: $(VENV)/.demo
 	$(BIN)/jitscope demo
@@ -62,6 +62,11 @@ test-gpu:
 test-ndsl:
 	$(PYTHON) -c 'import ndsl'
 	$(PYTHON) -m pytest -m ndsl tests/frameworks/ndsl
+
+# Likewise: PyPI's releases of these libraries have no lazy mode.
+test-lazy:
+	$(PYTHON) -c 'import arraycontext.impl.pytato, grudge.array_context'
+	$(PYTHON) -m pytest -m lazy tests/frameworks/arraycontext
 
 # $(1) is a dependency group, $(2) its Python, $(3) the tests, and $(4) what they need besides the group.
 define matrix
