@@ -1,0 +1,5 @@
+"""Lazy array programs: arraycontext, with pytato."""
+
+from jitscope.recorder.traits import Traits
+
+TRAITS = Traits(packages=("arraycontext", "pytato"))
