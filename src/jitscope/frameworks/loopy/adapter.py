@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from jitscope.frameworks.loopy import causes
+from jitscope.frameworks.loopy import causes, memoized
 from jitscope.frameworks.loopy.cache import CacheWatcher
 from jitscope.frameworks.loopy.launches import Launches
 from jitscope.frameworks.loopy.passes import as_pass, name_of, passes_in
@@ -100,12 +100,8 @@ class Adapter(adapters.Adapter):
     # The compile
 
     def _hook_memoized(self, executor: type, name: str) -> None:
-        """Hook the function inside the memoizer, which runs on a miss only. The outside runs at every launch."""
         method = getattr(executor, name)
-        original = method.__wrapped__
-        (cell,) = (each for each in method.__closure__ if each.cell_contents is original)
-        cell.cell_contents = self.hooks.hook(original, self._compile)
-        self.hooks.on_removal(lambda: setattr(cell, "cell_contents", original))
+        self.hooks.on_removal(memoized.watch(method, lambda inside: self.hooks.hook(inside, self._compile)))
 
     def _compile(self, executor: Any, arg_to_dtype: Any = None) -> Finish:
         build = self._launches.builds_of[executor] = self._pending.build_for(executor.t_unit)
