@@ -240,3 +240,28 @@ def test_a_part_that_cannot_be_tracked_leaves_its_siblings_cached(sandbox):
     sandbox.profile(source, "--cache")
     second = outcomes(sandbox.profile(source, "--cache"))
     assert (second["top"], second["untracked"], second["tracked"]) == (["refused"], ["refused"], ["hit"])
+
+
+def test_a_kept_sdfg_has_the_same_symbolic_expressions(sandbox):
+    source = """
+        import dace
+        import numpy as np
+
+        x = dace.symbol("x", dace.float64)
+
+        @dace.program
+        def leaf(a):
+            a[0] = np.sum(np.arange(x))
+
+        @dace.program
+        def top(a: dace.float64[2]):
+            a[1] = x
+            leaf(a)
+
+        edges = [edge for edge, _ in top.to_sdfg(simplify=False).all_edges_recursive()]
+        print(sorted({str(edge.data.volume) for edge in edges if isinstance(edge.data, dace.Memlet)}))
+    """
+    cold, warm = sandbox.profile(source, "--cache"), sandbox.profile(source, "--cache")
+    assert outcomes(warm)["leaf"] == ["hit"]
+    assert "ceiling(x)" in cold.stdout
+    assert warm.stdout == cold.stdout

@@ -13,6 +13,7 @@ from typing import Any
 
 import dace
 from dace.sdfg.graph import generate_element_id
+from dace.symbolic import sympy
 
 from jitscope.buildcache.manifest import UntrackableError
 
@@ -24,13 +25,47 @@ def _the_root() -> None:
     """Stands in a pickle for the SDFG whose attributes that holds."""
 
 
+def _new_symbol(kind: type, name: str, dtype: Any, assumptions: dict[str, bool]) -> Any:
+    symbol = sympy.Symbol.__xnew__(kind, name, **assumptions)
+    symbol.dtype = dtype
+    return symbol
+
+
+def _reduce_symbol(symbol: Any) -> Any:
+    """DaCe's own pickle makes every symbol an integer, whereupon SymPy turns `ceiling(x)` into `x`."""
+    _, assumptions = symbol.__getnewargs_ex__()
+    return _new_symbol, (type(symbol), symbol.name, symbol.dtype, assumptions), {"_constraints": symbol.constraints}
+
+
+def _reduce_constant(constant: Any) -> Any:
+    """DaCe's own pickle of a typed constant does not load."""
+    return type(constant), (constant.value, constant.dtype)
+
+
+def _reducers() -> dict[type, Any]:
+    reducers: dict[type, Any] = dict(copyreg.dispatch_table)
+    reducers[dace.symbol] = reducers[dace.symbolic.UndefinedSymbol] = _reduce_symbol
+    if hasattr(dace.symbolic, "TypedConstant"):  # since DaCe 2.0
+        reducers[dace.symbolic.TypedConstant] = _reduce_constant
+    return reducers
+
+
+def _pickle(value: Any) -> bytes:
+    """`pickle.dumps`, but with symbolic expressions coming back as they are."""
+    file = io.BytesIO()
+    pickler = pickle.Pickler(file, pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = _reducers()
+    pickler.dump(value)
+    return file.getvalue()
+
+
 class _Writer(pickle.Pickler):
     """Pickles the attributes of an SDFG, without the SDFG itself, to which they refer."""
 
     def __init__(self, file: io.BytesIO, sdfg: Any) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self._sdfg = sdfg
-        self.dispatch_table = copyreg.dispatch_table | {type(sdfg): self._reduce}
+        self.dispatch_table = _reducers() | {type(sdfg): self._reduce}
 
     def _reduce(self, sdfg: Any) -> Any:
         return (_the_root, ()) if sdfg is self._sdfg else sdfg.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
@@ -74,7 +109,7 @@ def freeze(sdfg: Any, *more: Any) -> bytes:
     try:
         _Writer(whole, sdfg).dump(vars(sdfg))
         outline = {name: getattr(sdfg, name) for name in _FOR_A_CALL}
-        return pickle.dumps((outline, whole.getvalue(), more))
+        return _pickle((outline, whole.getvalue(), more))
     except Exception as error:
         raise UntrackableError(f"its SDFG cannot be stored ({error})") from None
 
@@ -94,7 +129,7 @@ def thaw(frozen: bytes, build_folder: str | None = None) -> tuple[Any, ...]:
 def dumps(sdfg: Any) -> bytes:
     """Pickle an SDFG that is going to be a part of another."""
     try:
-        return pickle.dumps(sdfg, pickle.HIGHEST_PROTOCOL)
+        return _pickle(sdfg)
     except Exception as error:
         raise UntrackableError(f"its SDFG cannot be stored ({error})") from None
 
