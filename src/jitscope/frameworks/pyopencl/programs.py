@@ -83,7 +83,8 @@ class Programs:
                 self._by_address[program.int_ptr] = Program(program, digest, build)
                 if is_own:
                     self._name(build, program)
-                    build.cache = _cache_outcome(program, on_pocl, cache_before) if source else "off"
+                    if not build.ours:  # or our cache has reported
+                        build.cache = _cache_outcome(program, on_pocl, cache_before) if source else "off"
                     build.can_cache = bool(source)
                     self._explain(build, digest, source, flags, context.int_ptr)
             finally:
