@@ -35,7 +35,7 @@ def of_compile(rules: Sequence[str], words: Sequence[str], environment: Mapping[
     read = set()
     for rule in rules:
         words_of_rule = _WORD_OF_RULE.findall(rule.partition(": ")[2])
-        read |= {re.sub(r"\\(.)", r"\1", word) for word in words_of_rule}
+        read |= {re.sub(r"\\(.)", r"\1", word).replace("$$", "$") for word in words_of_rule}
     searched = _SEARCH_FLAG.findall("\0".join(words))
     for name in _SEARCH_VARIABLES:
         if environment.get(name):
