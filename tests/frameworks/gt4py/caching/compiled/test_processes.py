@@ -47,6 +47,18 @@ def test_an_error_names_its_stencil_whether_or_not_that_is_used(project):
     assert project.entries() == []
 
 
+def test_an_error_that_only_ends_a_thread_fails_the_program(project):
+    source = """
+        import threading
+
+        thread = threading.Thread(target=result, args=[define(extra_opt_flags="-DBROKEN")])
+        thread.start()
+        thread.join()
+    """
+    _, errors = run(project, source, status=1)
+    assert errors.splitlines()[-1].startswith("error: the stencil `scale`")
+
+
 def test_a_fork_has_the_library_and_the_exit_waits_for_an_unused_one(project):
     source = """
         import multiprocessing, shutil, warnings

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import sys
+import threading
 from typing import TYPE_CHECKING
 
 from jitscope.buildcache import capacity, reporting
@@ -26,7 +27,7 @@ class Background:
         self._runtime = runtime
         self._jobs: Jobs | None = None  # made for the first compile
         self._latest: dict[tuple[str, str], Compile] = {}  # of each key
-        self._unclaimed: list[Compile] = []  # whose library or error no stencil has asked for
+        self._unclaimed: list[Compile] = []  # whose library or error has not reached the program
         self._will_see_exit = True
         atexit.register(self.at_exit)
         at_fork(self, before="before_fork", after_in_child="in_child")
@@ -47,8 +48,9 @@ class Background:
         """Wait for the compile. If it fails, raise `SystemExit`, as GT4Py does."""
         with reporting.waiting():  # the compile's own thread records this time
             self._queue().wait(job)
-        with contextlib.suppress(ValueError):
-            self._unclaimed.remove(job)
+        if job.library is not None or _is_error_noticed(job):
+            with contextlib.suppress(ValueError):
+                self._unclaimed.remove(job)
         if job.library is None:
             raise SystemExit(job.error)
         return job.library
@@ -106,6 +108,11 @@ class Background:
 
 def _identity(key: Key) -> tuple[str, str]:
     return key.slot, digest_of(key.manifest)
+
+
+def _is_error_noticed(job: Compile) -> bool:
+    """Whether a `SystemExit` here does what one at the definition would have. It ends another thread in silence."""
+    return threading.get_ident() in (job.defining_thread, threading.main_thread().ident)
 
 
 def _end_with_status(status: int) -> None:

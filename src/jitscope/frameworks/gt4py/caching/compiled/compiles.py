@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -66,6 +67,7 @@ class Compile(Job):
         self.recipe = recipe
         self.library: bytes | None = None
         self.error: str | None = None
+        self.defining_thread = threading.get_ident()
         self._runtime = runtime
         self._attempt = attempt
         self._request = request
