@@ -29,6 +29,25 @@ _REBUILT = {
     vocabulary.LAUNCH_SHAPE: "Launch it with one fixed local size.",
 }
 
+# The same for a kernel that a library makes, whose code the user cannot edit.
+_REBUILT_BY_LIBRARY = {
+    vocabulary.REDEFINED: "A library builds it anew each time. Keep the object that holds it, or call this less often.",
+    vocabulary.LAUNCH_SHAPE: "A library launches it by the size of its arrays. Use fewer different sizes.",
+}
+
+# The fix for kernels that are nearly the same, by the remark on them.
+_ALIKE = {
+    vocabulary.ALIKE_BUT_NAMES: "Build one, and call it in place of the others.",
+    vocabulary.ALIKE_BUT_CONSTANTS: "Build one, and pass what differs as an argument.",
+}
+_ALIKE_BY_LIBRARY = {
+    vocabulary.ALIKE_BUT_NAMES: "A library makes them. If you name them, use one name; if not, run with `--cache`.",
+    vocabulary.ALIKE_BUT_CONSTANTS: (
+        "A library makes them. If the value is yours, pass it as data; if not, run with `--cache`."
+    ),
+}
+
+VARYING_KEY = "Keep what differs between runs out of that key."
 REFUSED_BY_OUR_CACHE = "Pass what cannot be tracked as an argument, or work it out before the build."
 
 
@@ -53,6 +72,16 @@ class Advice(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     every_rank: str = (
         "Put the framework's cache on a shared file system, and fill it with a short run on one rank first."
     )
+
+    ranks_build_alike: bool = True  # false where a function of one name and signature differs from rank to rank
+
+    # The steps that run in every process, since none of the framework's caches holds their result. Ours does.
+    repeated_steps: tuple[str, ...] = ()
+    repeated_work: str = ""  # those steps in words
+
+    # For kernels that are nearly the same.
+    alike_but_names: str | None = None
+    alike_but_constants: str | None = None
 
     autotuning: str = "Try fewer configurations, or keep the results between runs."
     graph_break: str = "Move this line out of the compiled function."
@@ -84,7 +113,15 @@ class Advice(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             return self.compiled_every_call
         if reason is None or reason not in _REBUILT:
             reason = vocabulary.REDEFINED
+        if first._is_library_kernel and reason in _REBUILT_BY_LIBRARY:
+            return _REBUILT_BY_LIBRARY[reason]
         return self.rebuilt.get(reason, _REBUILT[reason])
+
+    def for_lookalikes(self, build: Build, remark: str) -> str:
+        """The fix for a kernel that is nearly an earlier one, given the id of the remark on it."""
+        own_fix = self.alike_but_names if remark == vocabulary.ALIKE_BUT_NAMES else self.alike_but_constants
+        general = _ALIKE_BY_LIBRARY if build._is_library_kernel else _ALIKE
+        return own_fix or general[remark]
 
     def for_eager_rebuilds(self, reason: str | None) -> str:
         """The fix for a line whose operations keep compiling."""

@@ -90,7 +90,7 @@ def add_groups(groups: Iterable[BuildGroup]) -> BuildGroup:
 
 def functions(builds: Iterable[Build]) -> list[BuildGroup]:
     """One group per function, however often it was built."""
-    found = [add_builds(same) for same in grouped(builds, lambda build: build._unit)]
+    found = [add_builds(same) for same in grouped(builds, lambda build: build._row)]
     return sorted(found, key=lambda group: -group.total_s)
 
 

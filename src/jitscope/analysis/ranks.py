@@ -23,7 +23,7 @@ def spreads(capture: Capture) -> list[Spread]:
         return []
     builds = [build for build in capture.builds if build.rank is not None]
     kernels = [kernel for kernel in capture.kernels if kernel.rank is not None and kernel.total_s is not None]
-    found = [_spread("build", same) for same in grouped(builds, lambda build: build._unit)]
+    found = [_spread("build", same) for same in grouped(builds, lambda build: build._row)]
     found += [_spread("kernel", same) for same in grouped(kernels, lambda kernel: kernel._key)]
     return sorted(found, key=lambda spread: -spread.max_s)
 

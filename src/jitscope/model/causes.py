@@ -50,6 +50,7 @@ OPERATION = Kind("`{subject}`, {details}")  # one of the eager operations, which
 BECAME = Kind("{old} became {new}")
 TRAIT_BECAME = Kind("{subject} {old} became {new}")  # a trait of a value, such as its shape
 
+CACHE_MISSED = Kind("the cache `{subject}` missed")
 EVERY_CALL = Kind("{subject} is compiled on every call")
 REFUSED = Kind("not cached, because {subject}")
 LEFT_TO = Kind("left to {new}, because {subject}")  # a refused build, which a framework's own cache takes
@@ -91,6 +92,16 @@ Explanation = tuple[Cause, str]
 def statement(words: str) -> Cause:
     """A cause that has no subject or values, such as "its code changed"."""
     return Cause(STATEMENT, words)
+
+
+def dictionary_missed(identifier: str) -> Cause:
+    """A miss in one of pytools' persistent dictionaries, whose name may end in the versions of libraries."""
+    name = identifier
+    for position in range(len(identifier) - 2):
+        if identifier.startswith("-v", position) and identifier[position + 2].isdecimal():
+            name = identifier[:position]
+            break
+    return Cause(CACHE_MISSED, name)
 
 
 def argument(name: str, *changes: Cause) -> Cause:

@@ -8,7 +8,7 @@ from jitscope.model import causes
 from jitscope.model.cases import CaseResult
 from jitscope.model.fields import internal, ratio
 from jitscope.model.machine import Machine
-from jitscope.model.vocabulary import STAGES, TUNING, TUNING_SUFFIX
+from jitscope.model.vocabulary import LIBRARY_KERNEL, STAGES, TUNING, TUNING_SUFFIX
 
 
 @dataclass(kw_only=True)
@@ -77,6 +77,16 @@ class Build:
     def _cause(self) -> causes.StoredCause | None:
         """The cause as data: its kind, its site, and its words without the site. It is read on each use."""
         return causes.read(self.cause) if self.cause else None
+
+    @property
+    def _row(self) -> str:
+        """Equal for the builds that share a row: of one function, or of one name that a library made for one line."""
+        return self._unit.partition(LIBRARY_KERNEL)[0]
+
+    @property
+    def _is_library_kernel(self) -> bool:
+        """Whether a library made the kernel, so that the user cannot edit it."""
+        return LIBRARY_KERNEL in self._unit
 
     @property
     def _is_tuning_round(self) -> bool:

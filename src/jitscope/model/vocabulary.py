@@ -28,10 +28,18 @@ TUNING = "tuning"  # it is one of the configurations that an autotuner tries
 # Why a disk cache missed. A build's `cache_reason` is one of these.
 STALE_CACHE = "stale-cache"  # a disk cache holds an older version
 UNSTABLE_KEY = "unstable-key"  # a disk cache holds this very code, under another key
+VARYING_KEY = "varying-key"  # the program's own cache holds the same result, under a key with another value in it
 TOO_QUICK = "too-quick"  # a disk cache does not store what took so little time
 
 # The name of all the operations that a framework compiles one at a time, outside any function of the user's.
 EAGER = "eager operations"
+
+# In a build's unit, this stands before what tells apart the kernels that a library makes for one line of the user's.
+LIBRARY_KERNEL = "|kernel:"
+
+# The remarks on a build whose source is nearly that of an earlier one. Their message says which, and how they differ.
+ALIKE_BUT_NAMES = "alike-but-names"
+ALIKE_BUT_CONSTANTS = "alike-but-constants"
 
 # An autotuner's search is a build too, whose name is the kernel's followed by this.
 TUNING_SUFFIX = " (autotuning)"

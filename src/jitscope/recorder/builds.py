@@ -5,6 +5,7 @@ from __future__ import annotations
 from _thread import _local, get_native_id
 from time import monotonic_ns
 
+from jitscope.model.vocabulary import LIBRARY_KERNEL
 from jitscope.recorder.log import line
 from jitscope.recorder.timer import timer
 
@@ -33,6 +34,7 @@ class Build:
         self.parent: int | None = None  # the build that needed this one
         self.signature: str | None = None
         self.cache: str | None = "off"
+        self.has_missed = False  # in some cache on its way, whatever the others say; see `outcome`
         self.cause: Cause | None = None
         self.reason: str | None = None  # why it was built again in this process; see `vocabulary`
         self.cache_reason: str | None = None  # why a disk cache missed; see `vocabulary`
@@ -50,6 +52,28 @@ class Build:
         """Say that another framework, such as NDSL, makes this build for the user. That chooses the advice."""
         self.driver = driver
         self.unit = f"{driver}-{self.framework}:{self.file}:{self.line}:{self.name}"
+
+    def set_library_kernel(self, identity: str) -> None:
+        """Say that a library made this kernel for the user's line. Only those of equal `identity` are one kernel."""
+        self.unit = f"{self.framework}:{self.file}:{self.line}:{self.name}{LIBRARY_KERNEL}{identity}"
+
+    @property
+    def outcome(self) -> str | None:
+        """What its caches did together: a build is a hit only if each of them hit."""
+        if self.has_missed and self.cache in ("hit", None):
+            return "miss"
+        return self.cache
+
+    def note_hit(self) -> None:
+        """One of the framework's caches had its part of the build."""
+        if self.cache == "off":
+            self.cache = "hit"
+
+    def note_miss(self, cause: Cause | None = None) -> None:
+        """A cache on the way did not have its part. `cause` is given if the build was a hit so far."""
+        if cause and self.outcome == "hit":
+            self.explain(cause)
+        self.has_missed = True
 
     def explain(self, cause: Cause) -> None:
         """Add a cause, after any that the build has already."""
@@ -72,7 +96,7 @@ class Build:
             "unit": self.unit,
             "parent": self.parent,
             "signature": self.signature,
-            "cache": self.cache,
+            "cache": self.outcome,
             "cause": str(self.cause) if self.cause else None,
             "reason": self.reason,
             "cache_reason": self.cache_reason,
@@ -170,6 +194,11 @@ class Builds:
         if not frames or frames[-1].stage == "setup":
             return None
         return self.enter(frames[-1].build, stage, step)
+
+    def set_aside(self, stage: str, step: str, ns: int) -> None:
+        """Count `ns` of the current step's time so far as another step."""
+        if build := self.current:
+            self.enter(build, stage, step, since=timer.mark() - ns)(None, None)
 
     def stepper(self, stage: str, step: str) -> Callable[..., Finish | None]:
         """A `before` callback for a function whose whole time is one step."""

@@ -6,13 +6,27 @@ import os
 import sys
 from collections.abc import Iterator
 from functools import cache
+from types import FrameType
+from typing import NamedTuple
 
 from jitscope.recorder import traits
 
 
+class Asker(NamedTuple):
+    """The line of the user's own code that asked for a build."""
+
+    file: str | None
+    line: int | None
+    function: str | None  # which the line is in
+    through_library: bool  # the line called a library, and that called the framework
+
+
 def callsite(past: str | None = None) -> tuple[str | None, int | None]:
     """The innermost line outside jitscope, the frameworks, the standard library, and the package or module `past`."""
-    return next(_outside_lines(past), (None, None))
+    for module, frame in _frames():
+        if _is_outside(module, frame) and not is_within(module, past):
+            return frame.f_code.co_filename, frame.f_lineno
+    return None, None
 
 
 def calling_module() -> str | None:
@@ -33,10 +47,31 @@ def own_callsite() -> tuple[str | None, int | None]:
 
     If the whole program is installed, and was started by a console script, this is the same as `callsite`.
     """
-    for file, line in _outside_lines():
-        if not is_installed(file) and not _is_console_script(file):
-            return file, line
-    return callsite()
+    found = asker()
+    return found.file, found.line
+
+
+def asker() -> Asker:
+    """The line that `own_callsite` gives, and how it reached the framework."""
+    through_library = False
+    in_library = Asker(None, None, None, False)
+    for module, frame in _frames():
+        if not _is_outside(module, frame):
+            through_library = through_library or _is_declared_library(module)
+            continue
+        code = frame.f_code
+        file = _file_of(frame)
+        if not is_library(module, file) and not _is_console_script(file):
+            return Asker(code.co_filename, frame.f_lineno, code.co_name, through_library)
+        through_library = True
+        if in_library.file is None:
+            in_library = Asker(code.co_filename, frame.f_lineno, code.co_name, True)
+    return in_library
+
+
+def is_library(module: object, file: str) -> bool:
+    """Whether a module is not the user's own: it is installed, or a framework's folder names it as a library."""
+    return is_installed(file) or _is_declared_library(module)
 
 
 def is_installed(file: str) -> bool:
@@ -44,17 +79,27 @@ def is_installed(file: str) -> bool:
     return f"-packages{os.sep}" in file
 
 
-def _outside_lines(past: str | None = None) -> Iterator[tuple[str, int]]:
-    """The file and line of each frame that may be the user's, innermost first."""
-    skipped = _skipped_packages()
+def _frames() -> Iterator[tuple[str, FrameType]]:
+    """Each frame that has a module, after that module's name, innermost first."""
     frame = sys._getframe().f_back
     while frame:
         module = frame.f_globals.get("__name__")
-        file = frame.f_code.co_filename
-        is_outside = isinstance(module, str) and module.partition(".")[0] not in skipped
-        if is_outside and not is_within(module, past) and not _is_generated(file):
-            yield file, frame.f_lineno
+        if isinstance(module, str):
+            yield module, frame
         frame = frame.f_back
+
+
+def _is_outside(module: str, frame: FrameType) -> bool:
+    """Whether the frame is the user's or a library's, as opposed to ours, a framework's or Python's."""
+    return module.partition(".")[0] not in _skipped_packages() and not _is_generated(frame.f_code.co_filename)
+
+
+def _file_of(frame: FrameType) -> str:
+    """The frame's file. Code that was made with `exec`, as a dataclass's `__init__` is, counts as its module's."""
+    file = frame.f_code.co_filename
+    if file == "<string>":
+        return str(frame.f_globals.get("__file__", file))
+    return file
 
 
 @cache
@@ -63,6 +108,11 @@ def _skipped_packages() -> frozenset[str]:
     for declared in traits.by_framework().values():
         packages.update(declared.packages)
     return frozenset(packages)
+
+
+@cache
+def _is_declared_library(module: object) -> bool:
+    return any(is_within(module, name) for declared in traits.by_framework().values() for name in declared.libraries)
 
 
 def _is_generated(file: str) -> bool:

@@ -39,6 +39,14 @@ class PendingBuilds:
         self.follow(program, build)
         return build
 
+    def uncompiled(self, program: Any) -> Build | None:
+        """The program's build, unless it has none or that has been compiled already."""
+        if id(program) in self._by_identity:
+            _, known = self._by_identity[id(program)]
+            return known if known.uncompiled else None
+        build = self._by_name.get(self._name_of(program) or "")
+        return build if build and build.uncompiled else None
+
     def follow(self, program: Any, build: Build) -> None:
         """Later work on `program` belongs to `build`."""
         name = self._name_of(program)

@@ -20,6 +20,8 @@ class Traits(NamedTuple):
 
     # Their frames are passed over in the search for the user's line.
     packages: tuple[str, ...]
+    # Packages or modules that make kernels for their callers. They count as installed libraries, wherever they lie.
+    libraries: tuple[str, ...] = ()
     # Their objects refer to the framework's machinery, so a benchmark does not search them for a kernel's data.
     opaque_packages: tuple[str, ...] = ()
     # Puts an object of one of `packages` into a few words, or returns None. It must run none of the user's code.

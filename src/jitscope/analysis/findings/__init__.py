@@ -24,10 +24,12 @@ def find(capture: Capture) -> list[Finding]:
         *rebuilds.autotuning(compiled, ledger),
         *rebuilds.eager_operations(compiled, ledger),
         *rebuilds.repeated(compiled, capture, ledger),
+        *rebuilds.lookalikes(capture, ledger),
         *rebuilds.on_every_rank(compiled, capture, ledger),
         *stages.graph_breaks(capture, ledger),
         *stages.idle_passes(capture, ledger),
         *stages.mask_chains(capture.builds, ledger),
         *caches.not_stored(compiled, capture, ledger),
+        *caches.repeated_steps(compiled, ledger),
     ]
     return sorted(found, key=lambda finding: -finding.cost_s)

@@ -25,12 +25,32 @@ def not_stored(builds: list[Build], capture: Capture, ledger: Ledger) -> Iterato
     yield from _switched_off(uncached, ledger)
 
 
+def repeated_steps(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
+    """One finding for each framework that repeats steps in every run, although our cache could hold their result."""
+    candidates = [build for build in ledger.still_open(builds) if not build.failed and not build._ours]
+    for framework, group in by_key(candidates, advice.table_name).items():
+        known = advice.for_framework(framework)
+        cost = 0.0
+        for build in group:
+            for step in build.steps:
+                if step.name in known.repeated_steps:
+                    cost += ledger.claim_part(build, [step.stage], step.total_s)
+        if cost:
+            functions = names((build.name for build in costliest_first(group)), most=2)
+            message = (
+                f"Every run repeats {known.repeated_work} for {plural(len(group), 'build')} ({functions}), whatever "
+                f"{framework}'s own caches hold. Run with `jitscope run --cache`."
+            )
+            yield finding_about("never-cached", group, message, cost)
+
+
 def _unstable_keys(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
     """One finding for each function that a cache holds, but under a key that differs from run to run."""
-    missed = [build for build in builds if build._cache_reason == vocabulary.UNSTABLE_KEY]
-    for group in grouped(missed, lambda build: build._unit):
+    missed = [build for build in builds if build._cache_reason in (vocabulary.UNSTABLE_KEY, vocabulary.VARYING_KEY)]
+    for group in grouped(missed, lambda build: (build._row, build._cache_reason)):
         first = group[0]
-        fix = advice.for_build(first).unstable_key
+        is_varying = first._cache_reason == vocabulary.VARYING_KEY
+        fix = advice.VARYING_KEY if is_varying else advice.for_build(first).unstable_key
         message = f"`{first.name}` missed its cache although its code is unchanged: {first.cause}. {fix}"
         yield finding_about("cache-miss-unchanged", group, message, ledger.claim_for_cache(group))
 

@@ -87,6 +87,19 @@ def repeated(builds: list[Build], capture: Capture, ledger: Ledger) -> Iterator[
             yield _repeated_function(series, built_for_each_call, limits.get(unit), ledger)
 
 
+def lookalikes(capture: Capture, ledger: Ledger) -> Iterator[Finding]:
+    """One finding for each group of kernels that differ only in names or constants. All but the first have a remark."""
+    open_builds = {build.id: build for build in ledger.still_open(capture.builds)}
+    identifiers = (vocabulary.ALIKE_BUT_NAMES, vocabulary.ALIKE_BUT_CONSTANTS)
+    remarks = [remark for remark in capture.remarks if remark.id in identifiers and remark.build in open_builds]
+    for group in grouped(remarks, lambda remark: (remark.message, remark.file, remark.line)):
+        first = group[0]
+        builds = [open_builds[remark.build] for remark in group]
+        fix = advice.for_build(builds[0]).for_lookalikes(builds[0], first.id)
+        message, cost_s = f"{first.message}. {fix}", ledger.claim_builds(builds)
+        yield Finding(id="similar-kernels", message=message, cost_s=cost_s, file=first.file, line=first.line)
+
+
 def on_every_rank(builds: list[Build], capture: Capture, ledger: Ledger) -> Iterator[Finding]:
     """One finding for each framework in which every rank built the same. One rank has to; the others are the cost."""
     ranks = {process.rank for process in capture.processes if process.frameworks} - {None}
@@ -108,7 +121,8 @@ def on_every_rank(builds: list[Build], capture: Capture, ledger: Ledger) -> Iter
 def _could_be_shared(build: Build) -> bool:
     """Whether a rank made this build itself, and could have had it from another. The user's spans have no cache."""
     was_made = build.cache != "hit" and not build.failed
-    return was_made and build.rank is not None and build.framework != "user"
+    is_alike = advice.for_build(build).ranks_build_alike
+    return was_made and is_alike and build.rank is not None and build.framework != "user"
 
 
 def _repeated_function(

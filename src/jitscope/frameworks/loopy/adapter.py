@@ -11,15 +11,18 @@ from jitscope.frameworks.loopy import causes, memoized
 from jitscope.frameworks.loopy.cache import CacheWatcher
 from jitscope.frameworks.loopy.launches import Launches
 from jitscope.frameworks.loopy.passes import as_pass, name_of, passes_in
+from jitscope.frameworks.loopy.pending import PendingKernels
 from jitscope.recorder import adapters
 from jitscope.recorder.builds import both
-from jitscope.recorder.pending import PendingBuilds
+from jitscope.recorder.lookalikes import Lookalikes
 
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Finish
 
 _EXECUTOR = "loopy.target.execution:ExecutorBase"
 _C = "loopy.target.c.c_execution"
+_FROM_PYTATO = "pytato to Loopy"
+_LAZY = "arraycontext"  # whose builds hold all that Loopy does for them
 _STEPS = {
     "loopy.kernel.creation:make_kernel": ("parse", "make_kernel"),
     "loopy.type_inference:infer_unknown_types": ("optimize", "type inference"),
@@ -29,7 +32,7 @@ _STEPS = {
     "loopy.check:pre_codegen_checks": ("optimize", "checks"),
     "loopy.codegen:generate_code_v2": ("codegen", "device code"),
     f"{_EXECUTOR}.__init__": ("parse", "creating the executor"),
-    "pytato.target.loopy.codegen:generate_loopy": ("parse", "pytato to Loopy"),
+    "pytato.target.loopy.codegen:generate_loopy": ("parse", _FROM_PYTATO),
 }
 
 
@@ -40,8 +43,9 @@ class Adapter(adapters.Adapter):
 
     def install(self) -> None:
         self._launches = Launches(self.session, self.hooks)
-        self._pending = PendingBuilds(self.builds, "loopy", name_of)
-        self._caches = CacheWatcher(self.hooks, self.builds)
+        self._pending = PendingKernels(self.builds)
+        self._caches = CacheWatcher(self.hooks, self.builds, self._pending, lambda: self._launches.thread.is_inspecting)
+        self._lookalikes = Lookalikes(self.builds)  # of the C target
         self._latest: dict[str, causes.Variant] = {}  # by unit
 
         hooks = self.hooks
@@ -51,11 +55,20 @@ class Adapter(adapters.Adapter):
         for executor in ("loopy.target.pyopencl_execution:PyOpenCLExecutor", f"{_C}:CExecutor"):
             hooks.at(f"{executor}.translation_unit_info", "Loopy's builds", self._hook_memoized)
         hooks.wrap(f"{_EXECUTOR}.get_invoker", "the invoker's time", self.builds.stepper("codegen", "invoker"))
+        hooks.wrap(
+            "loopy.codegen:TranslationUnitCodeGenerationResult.device_code",
+            "the time for writing out device code",
+            self.builds.stepper("codegen", "device code"),
+        )
         hooks.wrap("pyopencl:Program.__getattr__", "kernel set-up", self.builds.stepper("load", "creating kernels"))
         hooks.wrap(f"{_C}:CCompiler.build", "the C compiler's time", self._compile_c)
 
     def settle(self) -> None:
         self._caches.explain_misses()
+        self._lookalikes.remark()
+
+    def forked(self) -> None:
+        self._lookalikes.forget()
 
     # Before the compile
 
@@ -73,9 +86,11 @@ class Adapter(adapters.Adapter):
     def _open(self, kernel: Any, stage: str, step: str) -> Finish | None:
         """Start a step of the Loopy build under way, or else of the kernel's own."""
         frame = self.builds.frame
-        is_within_build = frame is not None and frame.build.framework == "loopy"
+        is_within_build = frame is not None and frame.build.framework in ("loopy", _LAZY)
         if is_within_build or self._launches.thread.is_inspecting:
-            if frame and step == "transformations" and frame.stage == "optimize":
+            if frame and frame.step == _FROM_PYTATO:
+                stage, step = frame.stage, frame.step
+            elif frame and step == "transformations" and frame.stage == "optimize":
                 step = frame.step  # preprocessing and scheduling call transformations too
             return self.builds.step(stage, step)
         build = self._pending.new("kernel") if kernel is None else self._pending.build_for(kernel)
@@ -104,20 +119,24 @@ class Adapter(adapters.Adapter):
         self.hooks.on_removal(memoized.watch(method, lambda inside: self.hooks.hook(inside, self._compile)))
 
     def _compile(self, executor: Any, arg_to_dtype: Any = None) -> Finish:
-        build = self._launches.builds_of[executor] = self._pending.build_for(executor.t_unit)
-        build.uncompiled = False
+        current = self.builds.current
+        if current and current.framework == _LAZY:
+            return self.builds.enter(current)
+        build = self._launches.builds_of[executor] = self._pending.compiling(executor.t_unit)
         types = dict(arg_to_dtype or {})
         arguments = ", ".join(f"{name}: {each.numpy_dtype}" for name, each in types.items())
         build.signature = f"({arguments})"
         variant = causes.Variant(executor, types)
         if build.unit in self._latest:
-            build.cause, build.reason = causes.explain(self._latest[build.unit], variant)
+            build.explain_rebuild(causes.explain(self._latest[build.unit], variant))
         self._latest[build.unit] = variant
         return self.builds.enter(build)
 
-    def _compile_c(self, *_: object, **__: object) -> Finish | None:
-        build = self.builds.current
-        if build and build.cache == "hit":
-            build.cache = "miss"
-            build.explain(causes.C_TARGET_MISS)
+    def _compile_c(
+        self, _compiler: object, _name: object = None, code: object = None, *_: object, **__: object
+    ) -> Finish | None:
+        if build := self.builds.current:
+            build.note_miss(causes.C_TARGET_MISS)
+            if isinstance(code, str):
+                self._lookalikes.add(build, code)
         return self.builds.step("compile", "C compiler")

@@ -12,6 +12,9 @@ from jitscope.model.causes import BECAME, Cause, Explanation, Kind, argument, se
 
 C_TARGET_MISS = statement("Loopy's C target keeps its binaries in a new folder in each process")
 UNSTABLE_FIELD = Kind("an equal kernel is in Loopy's cache, but `{subject}` hashes differently in this run")
+REORDERED = Kind("the cache holds this kernel with its {subject} in another order")
+OTHER_KEY = Kind("the cache `{subject}` holds the same result, under a key with {old} in place of {new}")
+NOT_STORED = Kind("{details}, and its owner stored nothing in it")
 
 _OTHER_FIELDS = Kind("the kernel changed: other {subject}")
 _OTHER_CALLEES = statement("the kernel changed: it calls other functions")

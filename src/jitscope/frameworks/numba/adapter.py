@@ -18,7 +18,7 @@ from jitscope.frameworks.numba.definitions import Definition
 from jitscope.model import vocabulary
 from jitscope.model.causes import Cause
 from jitscope.recorder import adapters
-from jitscope.recorder.callsite import callsite
+from jitscope.recorder.callsite import own_callsite
 from jitscope.recorder.timer import timer
 
 if TYPE_CHECKING:
@@ -246,7 +246,7 @@ class Adapter(adapters.Adapter):
         build.state = state
         build.cause = build.reason = None
         if definition.internal:  # such as typed.List's methods: the user's line is the one that called them
-            build.file, build.line = callsite()
+            build.file, build.line = own_callsite()
         return build
 
     def _enter(self, build: Build, stage: str = "other", step: str = "", since: int | None = None) -> Finish:

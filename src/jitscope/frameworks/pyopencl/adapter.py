@@ -21,7 +21,8 @@ class Adapter(adapters.Adapter):
         return str(getattr(module, "VERSION_TEXT", "unknown"))
 
     def install(self) -> None:
-        self._timer = Launches(self.session, Programs(self.hooks, self.builds)).timer
+        self._programs = Programs(self.hooks, self.builds)
+        self._timer = Launches(self.session, self._programs).timer
         self.hooks.wrap("pyopencl._cl:enqueue_nd_range_kernel", "kernel launches", after=self._timer)
         queues.install(self.hooks)
         copies.install(self.session, self.hooks, self._timer.push)
@@ -43,8 +44,12 @@ class Adapter(adapters.Adapter):
     def give_up(self) -> None:
         self._timer.drain(True)
 
+    def settle(self) -> None:
+        self._programs.lookalikes.remark()
+
     def forked(self) -> None:
         self._timer.abandon()
+        self._programs.lookalikes.forget()
 
 
 def _unfinished(events: list[Any]) -> list[Any]:

@@ -9,6 +9,7 @@ from jitscope.recorder.changes import changed_line
 SAME_SOURCE = statement("the same source was built again")
 OTHER_CONTEXT = statement("the same source was built again, for another context")
 NO_MACHINE_CODE = statement("PoCL had the program, but no machine code for this launch")
+DRIVER_MISS = statement("the OpenCL driver had to compile it")
 
 _OPTIONS = Kind("build options `{old}` became `{new}`")
 _AT_LAUNCH = Kind("PoCL compiled it again at launch: {details}")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from jitscope.frameworks.pyopencl import causes, pocl
 from jitscope.model import vocabulary
-from jitscope.recorder.callsite import callsite
+from jitscope.recorder.callsite import own_callsite
 from jitscope.recorder.timer import timer
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ class Launches:
 
     def _new_tag(self, name: str, device: str, digest: str, build: Build | None) -> tuple[Any, ...]:
         origin = self._origin_of(name)
-        file, line = (build.file, build.line) if build else callsite()
+        file, line = (build.file, build.line) if build else own_callsite()
         kernel = self._session.kernel(
             f"opencl:{device}:{digest}:{name}:{origin and origin.identity}",
             name=name,
@@ -148,7 +148,7 @@ class Launches:
         source.variants[variant] = None
         if call["queue"].device.platform.name != pocl.PLATFORM:
             return None
-        return FirstLaunch(source, variant, previous, callsite(), monotonic_ns())
+        return FirstLaunch(source, variant, previous, own_callsite(), monotonic_ns())
 
     def noted(self, launch: FirstLaunch, event: Any, previous_end: int) -> None:
         """Charge any compile of PoCL's, which lies between a command's submission and its start."""
@@ -161,16 +161,14 @@ class Launches:
         start = end - gap
         epoch = time_ns() - monotonic_ns()
         if self._compiles.claim(launch.source.name, start + epoch, end + epoch):
-            steps = {("compile", "PoCL, at first launch"): gap}
+            steps = {("compile", "PoCL, at first launch"): gap - self._programs.pocl_builds.overlap(start, end)}
             self._session.builds.charge(self._build_for(launch), steps, start, end, thread=0)
 
     def _build_for(self, launch: FirstLaunch) -> Build:
         """The compile at a kernel's very first launch completes its program's build. Any other is a build itself."""
         program_build = launch.source.build
         if program_build and not launch.previous:
-            if program_build.cache == "hit":
-                program_build.cache = "miss"
-                program_build.explain(causes.NO_MACHINE_CODE)
+            program_build.note_miss(causes.NO_MACHINE_CODE)
             return program_build
 
         build = self._session.builds.new("pyopencl", launch.source.name, *launch.site)

@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Callable
 from hashlib import sha1
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jitscope.frameworks.pyopencl import causes, pocl
+from jitscope.frameworks.pyopencl import causes, pocl, startup
+from jitscope.frameworks.pyopencl.dictionaries import Dictionaries
 from jitscope.model import vocabulary
-from jitscope.recorder.callsite import callsite
+from jitscope.recorder.callsite import asker
+from jitscope.recorder.lookalikes import Lookalikes, kernel_names
 
 if TYPE_CHECKING:
     from jitscope.recorder.builds import Build, Builds, Finish
+    from jitscope.recorder.callsite import Asker
     from jitscope.recorder.hooks import Hooks
 
-_KERNEL = re.compile(r"\b(?:__)?kernel\b[^;{]*?\bvoid\s+(?:__attribute__\s*\(\(.*?\)\)\s*)*(\w+)\s*\(")
 _DRIVER = ("compile", "OpenCL driver")
 _CL_PROGRAM_BUILD_OPTIONS = 0x1182
 
 
 def _digest(source: str, options: str) -> str:
     return sha1(f"{source}\0{options}".encode(errors="replace"), usedforsecurity=False).hexdigest()[:16]
+
+
+class _Text(NamedTuple):
+    """What a program was built from. One that was made from binaries has no source."""
+
+    source: str
+    flags: str
+    digest: str
 
 
 class Program:
@@ -38,6 +48,10 @@ class Programs:
 
     def __init__(self, hooks: Hooks, builds: Builds) -> None:
         self._builds = builds
+        self.lookalikes = Lookalikes(builds)
+        self.pocl_builds = pocl.SourceBuilds()
+        self._dictionaries = Dictionaries(hooks, builds)
+        self._startup = startup.Startup(builds)
         self._by_address: dict[int, Program] = {}  # a new program overwrites a dead one's entry
         self._units: dict[str, tuple[str, int]] = {}  # the unit and the context of each digest
         self._latest: dict[str, tuple[str, str]] = {}  # the source and options of each unit
@@ -57,12 +71,13 @@ class Programs:
             self._by_address[address] = Program(program, digest, None)
         return self._by_address[address]
 
-    def _open(self, name: str) -> tuple[Build, bool]:
-        """The build to charge, and whether it is a new one. A code generator's build goes on."""
+    def _open(self, name: str) -> tuple[Build, Asker | None]:
+        """The build to charge, and who asked for it if it is a new one. A code generator's build goes on."""
         current = self._builds.current
         if current and current.framework != "user":
-            return current, False
-        return self._builds.new("pyopencl", name, *callsite()), True
+            return current, None
+        asked = asker()
+        return self._builds.new("pyopencl", name, asked.file, asked.line), asked
 
     def _build(self, program: Any, options: Any = None, *_: object, **__: object) -> Finish:
         source = vars(program).get("_source") or ""
@@ -71,29 +86,47 @@ class Programs:
         flags = options if isinstance(options, str) else " ".join(map(str, options or ()))
         context = vars(program).get("_context") or program.context
         on_pocl = context.devices[0].platform.name == pocl.PLATFORM
-        build, is_own = self._open(_title(_KERNEL.findall(source)))
+        build, asked = self._open(_title(kernel_names(source)))
         finish = self._builds.enter(build, *_DRIVER)
-        cache_before = pocl.cache_state() if on_pocl and is_own else None
+        end_watch = self._watch_pocl() if on_pocl and source else None
+        cache_before = pocl.cache_state() if end_watch else None
 
         def end(result: object, error: BaseException | None) -> None:
             try:
+                if end_watch:
+                    end_watch()
                 if error:
                     return
-                digest = _digest(source or str(program.int_ptr), flags)
-                self._by_address[program.int_ptr] = Program(program, digest, build)
-                if is_own:
-                    self._name(build, program)
-                    if not build.ours:  # or our cache has reported
-                        build.cache = _cache_outcome(program, on_pocl, cache_before) if source else "off"
-                    build.can_cache = bool(source)
-                    self._explain(build, digest, source, flags, context.int_ptr)
+                text = _Text(source, flags, _digest(source or str(program.int_ptr), flags))
+                self._by_address[program.int_ptr] = Program(program, text.digest, build)
+                outcome = _cache_outcome(program, on_pocl, cache_before) if source else "off"
+                if asked:
+                    self._describe(build, asked, program, text, context.int_ptr)
+                    if not build.ours:
+                        build.cache = outcome
+                    self._dictionaries.built(build, source)
+                if source:
+                    self.lookalikes.add(build, source, flags)
+                if source and outcome in ("miss", "off"):
+                    build.note_miss(causes.DRIVER_MISS)
             finally:
                 finish(result, error)
 
         return end
 
+    def _watch_pocl(self) -> Callable[[], None]:
+        """Note what PoCL does besides while it builds a program. Returns the function that ends this."""
+        end_span, watch = self.pocl_builds.begin(), self._startup.watch()
+
+        def end() -> None:
+            end_span()
+            if watch:
+                self._startup.charge(watch)
+
+        return end
+
     def _link(self, *_: object, **__: object) -> Finish:
-        build, _is_own = self._open("linked program")
+        build, _asked = self._open("linked program")
         finish = self._builds.enter(build, *_DRIVER)
 
         def end(program: Any, error: BaseException | None) -> None:
@@ -113,7 +146,13 @@ class Programs:
             return
         build.unit = f"pyopencl:{build.file}:{build.line}:{build.name}"
 
-    def _explain(self, build: Build, digest: str, source: str, flags: str, context: int) -> None:
+    def _describe(self, build: Build, asked: Asker, program: Any, text: _Text, context: int) -> None:
+        """Fill in a build that is only this program's: its name, its unit, and why that was built again."""
+        source, flags, digest = text
+        self._name(build, program)
+        build.can_cache = bool(source)
+        if asked.through_library:
+            build.set_library_kernel(digest)
         if digest in self._units:
             build.unit, earlier_context = self._units[digest]
             build.reason = vocabulary.REDEFINED
@@ -134,7 +173,7 @@ def _cache_outcome(program: Any, on_pocl: bool, before: dict[str, int] | None) -
     description, was_cached, _ = vars(program).get("_build_duration_info") or ("", False, 0)
     if was_cached or "cache miss" in description:  # PyOpenCL's own cache of binaries
         return "hit" if was_cached else "miss"
-    if not on_pocl:
+    if not on_pocl or not program.source:  # it was made from binaries after all, as by jitscope's cache
         return None
     if not pocl.cache_is_on():
         return "off"
