@@ -2,4 +2,5 @@
 
 from jitscope.recorder.traits import Traits
 
-TRAITS = Traits(packages=("arraycontext", "pytato"))
+# These libraries are installed from source, often in editable mode, and so outside site-packages.
+TRAITS = Traits(packages=("arraycontext", "pytato"), libraries=("arraycontext", "meshmode", "grudge", "mirgecom"))
