@@ -173,7 +173,9 @@ def _cache_outcome(program: Any, on_pocl: bool, before: dict[str, int] | None) -
     description, was_cached, _ = vars(program).get("_build_duration_info") or ("", False, 0)
     if was_cached or "cache miss" in description:  # PyOpenCL's own cache of binaries
         return "hit" if was_cached else "miss"
-    if not on_pocl or not program.source:  # it was made from binaries after all, as by jitscope's cache
+    if vars(program).pop("_jitscope_was_loaded", False):  # from our cache, so PoCL only unpacked it into its folder
+        return "hit"
+    if not on_pocl:
         return None
     if not pocl.cache_is_on():
         return "off"

@@ -104,6 +104,7 @@ class Cache:
         hit = attempt.look_up(lambda: self._request(program, options))
         if hit:
             program._prg = hit.result
+            program._jitscope_was_loaded = True  # for the recorder
             self._collector.watch(hit.request)
         elif isinstance(attempt.state, Miss):
             request = attempt.state.request
