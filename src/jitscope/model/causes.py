@@ -95,13 +95,16 @@ def statement(words: str) -> Cause:
 
 
 def dictionary_missed(identifier: str) -> Cause:
-    """A miss in one of pytools' persistent dictionaries, whose name may end in the versions of libraries."""
-    name = identifier
+    """A miss in one of pytools' persistent dictionaries."""
+    return Cause(CACHE_MISSED, dictionary_name(identifier))
+
+
+def dictionary_name(identifier: str) -> str:
+    """A persistent dictionary's name without the versions that it may end in, as "loopy-code-gen-cache-v3-..." does."""
     for position in range(len(identifier) - 2):
         if identifier.startswith("-v", position) and identifier[position + 2].isdecimal():
-            name = identifier[:position]
-            break
-    return Cause(CACHE_MISSED, name)
+            return identifier[:position]
+    return identifier
 
 
 def argument(name: str, *changes: Cause) -> Cause:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from jitscope.frameworks.loopy import causes, ordering
 from jitscope.frameworks.loopy.passes import name_of
 from jitscope.model import vocabulary
-from jitscope.model.causes import Cause, dictionary_missed
+from jitscope.model.causes import Cause, dictionary_missed, dictionary_name
 from jitscope.recorder.values import describe_value
 
 _MAX_CANDIDATES = 4
@@ -76,8 +76,8 @@ class History:
                 if what := ordering.reordered(old, new):
                     return Cause(causes.REORDERED, what), vocabulary.UNSTABLE_KEY
             elif not cache.identifier.startswith("loopy") and _same_kernel(old_value, _entry(cache, row.number)[1]):
-                cause = Cause(causes.OTHER_KEY, cache.identifier, describe_value(old), describe_value(new))
-                return cause, vocabulary.VARYING_KEY
+                name = dictionary_name(cache.identifier)
+                return Cause(causes.OTHER_KEY, name, describe_value(old), describe_value(new)), vocabulary.VARYING_KEY
         return None
 
     def explain_lone_miss(self, cache: Any, key: Any) -> Cause:
