@@ -7,7 +7,7 @@ program is known by a mark in its build options, which the driver keeps for as l
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyopencl as cl
@@ -31,6 +31,7 @@ class Origin(NamedTuple):
     source: bytes
     options: bytes
     logs: Sequence[str]  # for each device
+    attributes: Mapping[str, str]  # of each kernel
 
 
 class LoadedPrograms:
@@ -46,6 +47,9 @@ class LoadedPrograms:
         intercept(hooks, "pyopencl._cl:_Program.get_info", self._get_info)
         intercept(hooks, "pyopencl._cl:_Program.get_build_info", self._get_build_info)
         intercept(hooks, "pyopencl._cl:_Program.kind", self._kind)
+        intercept(hooks, "pyopencl._cl:Kernel.get_info", self._get_kernel_info)
+        attributes = property(lambda kernel: kernel.get_info(cl.kernel_info.ATTRIBUTES))
+        hooks.set(cl._cl.Kernel, "attributes", attributes)  # PyOpenCL's own property passes by the hook
 
     def load(self, context: Any, binaries: list[bytes], name: str, origin: Origin) -> Any:
         """A built program. `name` is a digest of its origin. Raises PyOpenCL's errors."""
@@ -85,6 +89,12 @@ class LoadedPrograms:
         if origin and param == cl.program_build_info.LOG:
             devices = self._driver_info(program, cl.program_info.DEVICES)
             return origin.logs[devices.index(device) if device in devices else 0]  # PoCL lists no sub-devices
+        return answer
+
+    def _get_kernel_info(self, original: Method, kernel: Any, param_name: int) -> Any:
+        answer = original(kernel, param_name)
+        if param_name == cl.kernel_info.ATTRIBUTES and (origin := self.origin_of(kernel.program._prg)):
+            return origin.attributes.get(kernel.function_name, answer)
         return answer
 
     def _kind(self, original: Method, program: Any) -> Any:

@@ -66,18 +66,20 @@ class ProgramRequest(Request):
         now = self._scan()
         if (now.manifest, now.stamps) != (self._includes.manifest, self._includes.stamps):
             raise UntrackableError("a file that it includes changed during the build")
-        if not result.all_kernels():
+        attributes = {kernel.function_name: kernel.attributes for kernel in result.all_kernels()}
+        if not attributes:
             raise UntrackableError("it has no kernels")
         if result.get_info(cl.program_info.DEVICES) != self._devices:
             raise UntrackableError("the driver built it for other devices than those of its context")
         self.binaries = self.driver.fetch(result)
         logs = [result.get_build_info(device, cl.program_build_info.LOG) for device in self._devices]
-        return entries.artifact_of(self.binaries, {"logs": logs, "exact options": digest(self.order.options)})
+        details = {"logs": logs, "attributes": attributes, "exact options": digest(self.order.options)}
+        return entries.artifact_of(self.binaries, details)
 
     def load(self, artifact: Artifact) -> Any:
         self.binaries = entries.binaries_in(artifact)
         self.driver.prepare(self.binaries)
-        origin = Origin(self.order.source, self.order.options, artifact.details["logs"])
+        origin = Origin(self.order.source, self.order.options, artifact.details["logs"], artifact.details["attributes"])
         name = digest(digest_of(self.key.manifest), self.order.options)
         try:
             return self._loaded.load(self.order.context, self.binaries, name, origin)
