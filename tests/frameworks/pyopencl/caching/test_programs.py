@@ -273,7 +273,13 @@ def two_devices(sandbox):
 def test_a_program_cannot_tell_a_hit_or_a_miss_from_a_plain_build(sandbox, devices):
     env = {"PYOPENCL_COMPILER_OUTPUT": "1"} | (two_devices(sandbox) if devices == 2 else {})
     plain = sandbox.python(START + PROBE, **env).stdout
-    for expected in ("look out", "From-source build", "['a', 'scratch', 'gain']", f"num_devices {devices}"):
+    for expected in (
+        "look out",
+        "__attribute__((reqd_work_group_size(8, 1, 1 )))",
+        "From-source build",
+        "['a', 'scratch', 'gain']",
+        f"num_devices {devices}",
+    ):
         assert expected in plain
     for expected in ("miss", "hit"):
         recording = sandbox.profile(None, "--cache", **env)

@@ -69,6 +69,10 @@ class Driver:
             raise UntrackableError("the driver gave no binary")
         return binaries
 
+    def kernel_attributes(self, program: Any, binaries: Sequence[bytes]) -> dict[str, str]:
+        """The attributes of each kernel, which a driver only tells of a program that is built from source."""
+        return {kernel.function_name: kernel.attributes for kernel in program.all_kernels()}
+
     def prepare(self, binaries: Sequence[bytes]) -> None:
         """Do what must come before the binaries are loaded."""
 

@@ -66,13 +66,13 @@ class ProgramRequest(Request):
         now = self._scan()
         if (now.manifest, now.stamps) != (self._includes.manifest, self._includes.stamps):
             raise UntrackableError("a file that it includes changed during the build")
-        attributes = {kernel.function_name: kernel.attributes for kernel in result.all_kernels()}
-        if not attributes:
+        if result.get_info(cl.program_info.NUM_KERNELS) == 0:
             raise UntrackableError("it has no kernels")
         if result.get_info(cl.program_info.DEVICES) != self._devices:
             raise UntrackableError("the driver built it for other devices than those of its context")
         self.binaries = self.driver.fetch(result)
         logs = [result.get_build_info(device, cl.program_build_info.LOG) for device in self._devices]
+        attributes = self.driver.kernel_attributes(result, self.binaries)
         details = {"logs": logs, "attributes": attributes, "exact options": digest(self.order.options)}
         return entries.artifact_of(self.binaries, details)
 

@@ -51,6 +51,18 @@ class Archive(NamedTuple):
         flags = flags & ~(_TYPE_MASK << self._type_shift) | binary_type << self._type_shift
         return self._replace(head=_START.pack(*others, flags) + self.head[_START.size :])
 
+    def kernel_attributes(self) -> dict[str, str]:
+        attributes = {}
+        for description in self.kernels:
+            reader = _Reader(description)
+            reader.take(4)  # the size of what it says of the arguments
+            name = reader.text()
+            reader.take(4)  # the number of arguments
+            local_arrays = reader.number(4)
+            reader.take(8 * (3 + local_arrays))  # the required local size, and the size of each array
+            attributes[name] = reader.text()
+        return attributes
+
     def to_bytes(self) -> bytes:
         """All files go with the first kernel, since PoCL unpacks each by its path."""
         files = b"".join(_sized(path.encode()) + _sized(data) for path, data in sorted(self.kernel_files.items()))
@@ -80,8 +92,11 @@ class _Reader:
     def number(self, size: int) -> int:
         return int.from_bytes(self.take(size), "little")
 
+    def text(self) -> str:
+        return self.take(self.number(4)).decode(errors="replace")
+
     def file(self) -> Files:
-        path = self.take(self.number(4)).decode(errors="replace")
+        path = self.text()
         return {path: self.take(self.number(4))}
 
     def files(self, size: int) -> Files:

@@ -80,6 +80,10 @@ class Pocl(Driver):
             raise UntrackableError(f"PoCL's binary cannot be read: {error}") from None
         return [_tidied(each).to_bytes() for each in archives]
 
+    def kernel_attributes(self, program: Any, binaries: Sequence[bytes]) -> dict[str, str]:
+        """This spares PyOpenCL the making of an invoker for each kernel."""
+        return archive.parse(binaries[0]).kernel_attributes()
+
     def prepare(self, binaries: Sequence[bytes]) -> None:
         try:
             archives = [archive.parse(binary) for binary in binaries]
