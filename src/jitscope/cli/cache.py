@@ -128,7 +128,9 @@ def verify(store: Store, options: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="jitscope-") as logs:
         capture = run.record(run.command_of(options), os.path.join(logs, "verify.db"), cache=True, verify=True)
     problems = [each for each in capture.warnings if each.id.startswith("cache-") or each.id == "hook-failed"]
-    outcomes = Counter(build.cache for build in capture.builds if build._ours and not build._uncompiled)
+    ours = [build for build in capture.builds if build._ours and not build._uncompiled]
+    # A verified build is a miss all the same if the driver's own cache missed.
+    outcomes = Counter("hit" if "verified against" in (build.cause or "") else build.cache for build in ours)
     different = sum(each.id == "cache-mismatch" for each in problems)
     for problem in problems:
         print(printable(problem.message), file=sys.stderr)
