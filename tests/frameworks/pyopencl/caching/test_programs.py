@@ -150,6 +150,7 @@ def test_a_binary_that_is_rejected_is_a_miss_and_is_replaced(warm, change):
 
 
 def test_verify_accepts_a_true_entry_and_removes_another_programs(warm):
+    shutil.rmtree(warm.folder / "cache/pocl")  # so the fresh build really compiles
     same = warm.cli("cache", "verify", "app.py")
     assert same.returncode == 0, same.stderr
     assert "Rebuilt: 1 the same, 0 different" in same.stderr

@@ -137,7 +137,7 @@ class Cache:
                     attempt.store(built)
                     self._collector.watch(state.request)
         if is_part:
-            _take_back_hit(attempt)
+            _note_miss(attempt)
 
 
 def _are_all_of(context: Any, devices: Any) -> bool:
@@ -150,12 +150,12 @@ def _is_part_of_another_build() -> bool:
     return build is not None and (build.framework != FRAMEWORK or build.cache in ("miss", "refused"))
 
 
-def _take_back_hit(attempt: Attempt[ProgramRequest]) -> None:
+def _note_miss(attempt: Attempt[ProgramRequest]) -> None:
     """A build whose program has gone to the driver's compiler is no hit."""
     build = reporting.current_build()
-    if build is None or build.cache != "hit":
+    if build is None:
         return
     cause = statement("its OpenCL program was not in the cache")
     if isinstance(attempt.state, Refused):
         cause = statement(f"its OpenCL program is not cached, because {attempt.state.reason}")
-    reporting.Outcome().miss(cause)
+    build.note_miss(cause)

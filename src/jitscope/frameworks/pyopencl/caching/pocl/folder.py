@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import struct
+import time
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 
 _ELF_64_LITTLE = b"\x7fELF\x02\x01"
 _SECTION_TABLE = struct.Struct("<40xQ10xHH")  # in an ELF header: where it starts, the size of a row, and the rows
+
+_AGE_S = 60  # of an unpacked file. The recorder takes a library that is brand new for a compile at a launch.
 
 
 class Folder:
@@ -64,6 +67,8 @@ class Folder:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())  # PoCL takes any file of that name for whole
+            made = time.time() - _AGE_S
+            os.utime(partial, (made, made))
             os.replace(partial, target)
         finally:
             with contextlib.suppress(OSError):
