@@ -47,6 +47,7 @@ class Runtime:
         self.rules: dict[str, list[Rule]] = defaultdict(list)  # for each backend
         self.fault_listeners: list[Callable[[], None]] = []  # called at each fault in a hook, on its thread
         self._thread = _Thread()
+        self._watched: set[str] = set()  # the frameworks' modules
         self._size_limit = 0
         self._has_grown = False
         self._printed: set[str] = set()
@@ -65,6 +66,9 @@ class Runtime:
             with garbage.collected_rarely():
                 start.caching_package(framework).install(self, Hooks(self, framework.title))
 
+        if framework.module in self._watched:
+            return
+        self._watched.add(framework.module)
         start.watch_dependency(self, framework)
         self.imports.when_imported(framework.module, install)
 
@@ -148,14 +152,13 @@ active: Runtime | None = None
 
 
 def enable(frameworks: Iterable[Framework], verifying: bool = False) -> Runtime:
-    """Switch the cache on for the rest of the process."""
+    """Switch the cache on for these frameworks, for the rest of the process."""
     global active
-    if active is not None:
-        return active
-    runtime = active = Runtime(verifying)
-    atexit.register(runtime.at_exit)
-    at_fork(runtime, before="before_fork", after_in_parent="in_parent", after_in_child="in_child")
+    if active is None:
+        active = Runtime(verifying)
+        atexit.register(active.at_exit)
+        at_fork(active, before="before_fork", after_in_parent="in_parent", after_in_child="in_child")
     for framework in frameworks:
         if framework.cached:
-            runtime.watch(framework)
-    return runtime
+            active.watch(framework)
+    return active

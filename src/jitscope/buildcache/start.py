@@ -17,12 +17,15 @@ if TYPE_CHECKING:
 
 
 def when_needed(frameworks: Sequence[Framework], verifying: bool) -> None:
-    """Switch the cache on once the recorded program imports a framework that has one."""
+    """Switch the cache on for each framework once the recorded program has imported it.
 
-    def start(_: object) -> None:
+    One at a time, since another may be half imported just then.
+    """
+
+    def start(module: ModuleType) -> None:
         from jitscope.buildcache import runtime
 
-        runtime.enable(frameworks, verifying)
+        runtime.enable([each for each in frameworks if each.module == module.__name__], verifying)
 
     for framework in frameworks:
         if framework.cached and session.active:
