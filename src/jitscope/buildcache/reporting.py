@@ -60,6 +60,11 @@ class Outcome:
             build.explain(cause)
 
 
+def has_missed() -> bool:
+    """Whether an earlier part of this thread's build was a miss or a refusal, which no later part's hit can undo."""
+    return _has_outcome("miss") or _has_outcome("refused")
+
+
 def compiled() -> None:
     """Say that machine code is being made. A build that needs that is no hit, whatever else it has loaded."""
     if _has_outcome("hit"):

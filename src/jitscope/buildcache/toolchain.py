@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterator
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 from jitscope.buildcache.manifest import Input, Manifest, digest
@@ -36,19 +37,19 @@ def basics() -> Manifest:
 
 
 def package(name: str, sources: bool = True) -> Manifest:
-    """An imported package as an input; see `package_digest`."""
-    version = str(getattr(sys.modules[name], "__version__", ""))
+    """An installed package as an input; see `package_digest`."""
+    version = str(getattr(sys.modules.get(name), "__version__", ""))
     return {name: Input(package_digest(name, sources), version)}
 
 
 @cache
 def package_digest(name: str, sources: bool) -> str:
-    """The contents of an imported package.
+    """The contents of an installed package.
 
     Its binaries run to hundreds of megabytes, so for those we take the hashes that the installer recorded, and
     without `sources` for its other files too. An editable install has no such record, and all of it is read.
     """
-    root = Path(sys.modules[name].__path__[0])
+    root = _folder_of(name)
     recorded = _recorded_hashes(name, root)
     parts: list[str | bytes] = [*recorded]
     if sources or not recorded:
@@ -56,6 +57,16 @@ def package_digest(name: str, sources: bool) -> str:
             if path.endswith(_SOURCES) or not recorded:
                 parts += [path.removeprefix(str(root)), file_digest(path)]
     return digest(*parts)
+
+
+def _folder_of(name: str) -> Path:
+    """Where a package is. One that has not been imported stays so."""
+    if name in sys.modules:
+        return Path(sys.modules[name].__path__[0])
+    spec = find_spec(name)
+    if spec is None or not spec.submodule_search_locations:
+        raise ModuleNotFoundError(name)
+    return Path(spec.submodule_search_locations[0])
 
 
 def _recorded_hashes(name: str, root: Path) -> list[bytes]:

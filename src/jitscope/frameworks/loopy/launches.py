@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from jitscope.recorder.session import Session
 
 _EXECUTORS = ("PyOpenCLExecutor.__call__", "CExecutor.__call__")
+_KERNELS = "_lpy_cl_kernels"  # an invoker's first parameter
 
 
 class _Thread(_local):
@@ -63,15 +64,16 @@ class Launches:
                 self.thread.is_inspecting = False
         return executor, self._scheduled[executor][types]
 
-    def _origin(self, name: str) -> WorkCounter | None:
-        launching = self._launching()
-        if launching is None:
-            return None
-        executor, t_unit = launching
+    def _origin(self, name: str) -> Any:
         try:
-            return WorkCounter(t_unit, executor.entrypoint, name, self._session.warn)
+            if counts := _stored_counts():
+                return counts.origin(name, self._session.warn)
+            if launching := self._launching():
+                executor, t_unit = launching
+                return WorkCounter(t_unit, executor.entrypoint, name, self._session.warn)
         except KeyError:  # another kernel, launched by the executor's allocator or to copy an argument
-            return None
+            pass
+        return None
 
     def _call_c(self, compiled: Any, *args: Any) -> Finish:
         if compiled not in self._c_kernels:
@@ -101,3 +103,11 @@ class Launches:
         executor, t_unit = launching
         passed = list(get_kernel_arg_info(t_unit[executor.entrypoint]).passed_arg_names)
         return kernel, [passed.index(each) for each in counter.size_names]
+
+
+def _stored_counts() -> Any:
+    """What the build cache knows of the program whose invoker is running, if that went through the cache."""
+    frame = sys._getframe().f_back
+    while frame and _KERNELS not in frame.f_code.co_varnames:
+        frame = frame.f_back
+    return getattr(frame.f_locals[_KERNELS], "_jitscope_counts", None) if frame else None
