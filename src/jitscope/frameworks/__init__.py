@@ -9,8 +9,8 @@ from jitscope.recorder.adapters import Framework
 FRAMEWORKS = (
     Framework("numba", "Numba", tested=("0.60", "0.68"), cached=True, dependency="llvmlite"),
     Framework("pyopencl", "PyOpenCL", tested=("2025.1", "2026.1"), cached=True),
-    Framework("loopy", "Loopy", tested=("2025.1", "2025.2")),
-    Framework("arraycontext", "arraycontext", tested=("2024.0", "2024.0")),
+    Framework("loopy", "Loopy", tested=("2025.1", "2025.2"), cached=True),
+    Framework("arraycontext", "arraycontext", tested=("2024.0", "2024.0"), cached=True),
     Framework("dace", "DaCe", tested=("1.0", "2.0"), cached=True),
     Framework("gt4py", "GT4Py", tested=("1.1", "1.2"), cached=True),
     Framework("ndsl", "NDSL", tested=("2026.3", "2026.3"), cached=True),

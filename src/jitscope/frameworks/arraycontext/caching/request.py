@@ -1,0 +1,90 @@
+"""The request for the program of one DAG."""
+
+from __future__ import annotations
+
+import pickle
+from typing import TYPE_CHECKING, Any
+
+from arraycontext.container.traversal import rec_keyed_map_array_container
+from pytato.target.loopy import BoundPyOpenCLExecutable
+
+from jitscope.buildcache.manifest import UNNAMED, UntrackableError, digest
+from jitscope.buildcache.packages import package_of_code, without_hooks
+from jitscope.buildcache.request import Key, Request
+from jitscope.buildcache.store import Artifact
+from jitscope.frameworks.arraycontext.caching import inputs
+from jitscope.frameworks.arraycontext.caching.buffers import Buffers
+from jitscope.frameworks.arraycontext.caching.programs import Finished, Stored, StoredExecutable
+from jitscope.frameworks.loopy.caching import executors, programs
+from jitscope.frameworks.loopy.caching.inputs import check_loopy, spread_key
+
+if TYPE_CHECKING:
+    from jitscope.buildcache.runtime import Runtime
+
+FREEZE = "freeze"  # in place of a function's name
+
+
+class DagRequest(Request):
+    """Its result is a `Finished`. `name` becomes that of the kernels."""
+
+    def __init__(self, runtime: Runtime, actx: Any, dag: Any, name: str | None) -> None:
+        check_loopy()
+        if name is not None and package_of_code(without_hooks(actx._compile_trace_callback)) != "arraycontext":
+            raise UntrackableError("its context has a `compile_trace_callback`, which is to see the compile")
+        self._runtime = runtime
+        self._actx = actx
+        self._buffers = Buffers(actx.queue)
+        self._frozen: list[bytes] = []
+        manifest = inputs.manifest(actx, dag, name or FREEZE, self._buffers)
+        if name is None:  # one `freeze` has nothing to do with the next
+            self.key = Key("arraycontext", FREEZE, digest(FREEZE, manifest[UNNAMED].digest), manifest)
+        else:
+            self.key = spread_key("arraycontext", name, digest("arraycontext", name), manifest)
+
+    def froze(self, expression: Any, result: Any) -> None:
+        """Note that a transform has evaluated a part of the DAG. The program may bind the result."""
+        self._frozen.append(self._buffers.dumps(expression))
+        self._add_leaves(result)
+
+    def pack(self, result: Finished) -> Artifact:
+        executable = result.executable
+        program = executors.program_in(executable.program.translation_unit_info(None)) if is_whole(executable) else None
+        if program is None:
+            raise UntrackableError("its Loopy kernel is not cached")
+        if not inputs.context_manifest(self._actx, self.key.name).items() <= self.key.manifest.items():
+            raise UntrackableError("its transforms change something that they read")
+        stored = Stored(
+            program=program,
+            parameters=frozenset(executable.kernel.arg_dict),
+            target=executable.target,
+            outputs=result.outputs,
+            frozen=self._frozen,
+            bound={name: self._buffers.view_of(array) for name, array in executable.bound_arguments.items()},
+        )
+        return Artifact(programs.pickled(stored), {})
+
+    def load(self, artifact: Artifact) -> Finished:
+        stored: Stored = pickle.loads(artifact.payload)
+        for expression in stored.frozen:
+            self._add_leaves(self._actx.freeze(self._buffers.loads(expression)))
+        bound = {name: self._buffers.array_at(view) for name, view in stored.bound.items()}
+        ready = executors.ready_to_run(self._runtime, stored.program, self._actx.context)
+        return Finished(StoredExecutable(stored, ready, bound, self._actx.context), stored.outputs)
+
+    def is_same(self, stored: Artifact, fresh: Artifact) -> bool:
+        old, new = pickle.loads(stored.payload), pickle.loads(fresh.payload)
+        return bool((old.program.essence(), old.outputs) == (new.program.essence(), new.outputs))
+
+    def _add_leaves(self, container: Any) -> None:
+        def add(_: object, array: Any) -> Any:
+            self._buffers.add(array)
+            return array
+
+        rec_keyed_map_array_container(add, container)
+
+
+def is_whole(executable: Any) -> bool:
+    """Whether it is pytato's usual executable, with nothing that only the arguments of a call would settle."""
+    if type(executable) is not BoundPyOpenCLExecutable:
+        return False
+    return not executable.program.has_runtime_typed_args and executable.program.packing_controller is None
