@@ -30,10 +30,11 @@ _REBUILT = {
 }
 
 # The same for a kernel that a library makes, whose code the user cannot edit.
-_REBUILT_BY_LIBRARY = {
-    vocabulary.REDEFINED: "A library builds it anew each time. Keep the object that holds it, or call this less often.",
-    vocabulary.LAUNCH_SHAPE: "A library launches it by the size of its arrays. Use fewer different sizes.",
-}
+_REDEFINED_BY_LIBRARY = "A library builds it anew each time. Keep the object that holds it, or call this less often."
+LAUNCHED_BY_LIBRARY = (
+    "Later runs find these in PoCL's cache. POCL_WORK_GROUP_SPECIALIZATION=0 compiles each kernel once, but it may "
+    "then run slower."
+)
 
 # The fix for kernels that are nearly the same, by the remark on them.
 _ALIKE = {
@@ -41,7 +42,7 @@ _ALIKE = {
     vocabulary.ALIKE_BUT_CONSTANTS: "Build one, and pass what differs as an argument.",
 }
 _ALIKE_BY_LIBRARY = {
-    vocabulary.ALIKE_BUT_NAMES: "A library makes them. If you name them, use one name; if not, run with `--cache`.",
+    vocabulary.ALIKE_BUT_NAMES: "A library makes them. Reuse one if it lets you, or run with `--cache`.",
     vocabulary.ALIKE_BUT_CONSTANTS: (
         "A library makes them. If the value is yours, pass it as data; if not, run with `--cache`."
     ),
@@ -113,8 +114,8 @@ class Advice(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             return self.compiled_every_call
         if reason is None or reason not in _REBUILT:
             reason = vocabulary.REDEFINED
-        if first._is_library_kernel and reason in _REBUILT_BY_LIBRARY:
-            return _REBUILT_BY_LIBRARY[reason]
+        if first._is_library_kernel and reason == vocabulary.REDEFINED:
+            return _REDEFINED_BY_LIBRARY
         return self.rebuilt.get(reason, _REBUILT[reason])
 
     def for_lookalikes(self, build: Build, remark: str) -> str:

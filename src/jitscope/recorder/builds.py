@@ -7,6 +7,7 @@ from time import monotonic_ns
 
 from jitscope.model.vocabulary import LIBRARY_KERNEL
 from jitscope.recorder.log import line
+from jitscope.recorder.stretches import Stretches
 from jitscope.recorder.timer import timer
 
 TYPE_CHECKING = False
@@ -129,6 +130,7 @@ class Frame:
 class _Stack(_local):
     def __init__(self) -> None:
         self.frames: list[Frame] = []
+        self.stretches = Stretches()
 
 
 class Builds:
@@ -156,6 +158,11 @@ class Builds:
         frames = self._stack.frames
         return frames[-1].build if frames else None
 
+    @property
+    def stretches(self) -> Stretches:
+        """When this thread was building."""
+        return self._stack.stretches
+
     def new(self, framework: str, name: str, file: str | None, line: int | None) -> Build:
         build = Build(next(self._ids), framework, name, file, line)
         build.parent = self.current.id if self.current else None
@@ -163,7 +170,8 @@ class Builds:
 
     def enter(self, build: Build, stage: str = "other", step: str = "", since: int | None = None) -> Finish:
         """Charge this thread's own time to `build`, from now or from the mark `since`."""
-        frames = self._stack.frames
+        frames, stretches = self._stack.frames, self._stack.stretches
+        was_building = stretches.switch(True)
         depth = len(frames)
         mark = timer.mark() if since is None else since
         is_within_build = depth > 0 and frames[-1].build is build
@@ -177,6 +185,7 @@ class Builds:
 
         def finish(_: object, error: BaseException | None) -> None:
             del frames[depth:]
+            stretches.switch(was_building)
             own = timer.claim(mark)
             frame.steps[stage, step] = frame.steps.get((stage, step), 0) + own
             if frame.row:
@@ -206,9 +215,11 @@ class Builds:
 
     def wait(self) -> Finish:
         """Start a stretch that belongs to no build or kernel, such as waiting for another thread's compile."""
-        mark = timer.mark()
+        mark, stretches = timer.mark(), self._stack.stretches
+        was_building = stretches.switch(False)
 
         def finish(_: object, __: object) -> None:
+            stretches.switch(was_building)
             timer.claim(mark)
 
         return finish

@@ -47,6 +47,7 @@ PROGRAM = """
     step = actx.compile(rhs)
     step(0.5, x)
     step(1, x)
+    step(1, u=x)
     energy(x)
     with jitscope.no_builds():
         step(0.25, x), step(2, x), energy(x), actx.freeze(x)
@@ -101,6 +102,7 @@ def test_a_freeze_is_named_after_the_function_that_asked(cold, shared):
 def test_another_build_of_a_function_has_a_cause(cold, shared):
     line = shared.line_of("step(1, x)")
     assert named(cold.builds, "rhs")[1].cause == f"argument `time`: float64 became int64 (called at app.py:{line})"
+    assert named(cold.builds, "rhs")[2].cause.startswith("an argument was passed by keyword in one call")
     (finding,) = with_id(cold.findings, "rebuilt-every-call")
     assert finding.message.startswith("`<lambda>` was rebuilt on every call (3 times): it was passed to `actx.compile`")
 
@@ -108,7 +110,7 @@ def test_another_build_of_a_function_has_a_cause(cold, shared):
 def test_a_librarys_functions_are_at_the_users_line_and_not_rebuilt(cold, shared):
     builds = named(cold.builds, "applied")
     assert [(build.line, build.cause) for build in builds] == [(shared.line_of("library.apply"), None)] * 3
-    assert with_id(cold.findings, "recompiled") == []
+    assert [finding.message for finding in cold.findings if "`applied` was" in finding.message] == []
 
 
 def test_a_number_in_an_expression_is_a_finding(cold, shared):

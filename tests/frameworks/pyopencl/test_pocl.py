@@ -56,13 +56,3 @@ def test_where_the_cache_is_not_found_only_long_gaps_count(tmp_path, monkeypatch
     monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path / "elsewhere"))
     monkeypatch.delenv("POCL_KERNEL_CACHE", raising=False)
     assert compiles_among((0, 10), (20, 120)) == [False, True]
-
-
-def test_time_in_overlapping_builds_counts_once(monkeypatch):
-    clock = iter([10, 15, 20, 30, 50])
-    monkeypatch.setattr(pocl, "monotonic_ns", lambda: next(clock))
-    builds = pocl.SourceBuilds()
-    end_first, end_second = builds.begin(), builds.begin()
-    end_first(), end_second()
-    builds.begin()  # which is still under way
-    assert [builds.overlap(*stretch) for stretch in [(0, 10), (0, 40), (25, 60)]] == [0, 20, 15]

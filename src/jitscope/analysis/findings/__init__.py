@@ -23,6 +23,7 @@ def find(capture: Capture) -> list[Finding]:
         *stages.failed_headers(capture, ledger),
         *rebuilds.autotuning(compiled, ledger),
         *rebuilds.eager_operations(compiled, ledger),
+        *rebuilds.library_launches(compiled, ledger),
         *rebuilds.repeated(compiled, capture, ledger),
         *rebuilds.lookalikes(capture, ledger),
         *rebuilds.on_every_rank(compiled, capture, ledger),

@@ -45,13 +45,18 @@ def repeated_steps(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
 
 
 def _unstable_keys(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
-    """One finding for each function that a cache holds, but under a key that differs from run to run."""
+    """One finding for each function that a cache holds, but under a key that differs from run to run.
+
+    The kernels of libraries can be many, and have one fix, so those with the same cause share a finding.
+    """
     missed = [build for build in builds if build._cache_reason in (vocabulary.UNSTABLE_KEY, vocabulary.VARYING_KEY)]
-    for group in grouped(missed, lambda build: (build._row, build._cache_reason)):
+    for group in grouped(missed, lambda build: build.cause if build._is_library_kernel else build._unit):
         first = group[0]
         is_varying = first._cache_reason == vocabulary.VARYING_KEY
         fix = advice.VARYING_KEY if is_varying else advice.for_build(first).unstable_key
-        message = f"`{first.name}` missed its cache although its code is unchanged: {first.cause}. {fix}"
+        functions = names(build.name for build in costliest_first(group))
+        its = "its" if len({build.name for build in group}) == 1 else "their"
+        message = f"{functions} missed {its} cache although {its} code is unchanged: {first.cause}. {fix}"
         yield finding_about("cache-miss-unchanged", group, message, ledger.claim_for_cache(group))
 
 

@@ -70,6 +70,15 @@ def eager_operations(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
             yield finding_about("eager-compiles", group, message, ledger.claim_builds(group))
 
 
+def library_launches(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
+    """One finding for all that PoCL compiled again at the launches of libraries, whose sizes the user does not pick."""
+    again = [build for build in builds if build._is_library_kernel and build._reason == vocabulary.LAUNCH_SHAPE]
+    if len(again) >= REPEATED - 1:  # the first build is not among them
+        kernels = names(build.name for build in costliest_first(again))
+        what = f"PoCL made {len(again):,} more compiles of {kernels}, for the sizes at which a library launches them."
+        yield finding_about("recompiled", again, f"{what} {advice.LAUNCHED_BY_LIBRARY}", ledger.claim_builds(again))
+
+
 def repeated(builds: list[Build], capture: Capture, ledger: Ledger) -> Iterator[Finding]:
     """One finding for each function that some process built repeatedly, or that reached a limit on recompiles."""
     calls: Counter[str | None] = Counter()

@@ -12,6 +12,7 @@ from jitscope.model.wording import clipped
 
 OTHER_CONTEXT = statement("another array context had built the same expression")
 _COMPILED_ANEW = statement("it was passed to `actx.compile` again")
+_PASSED_OTHERWISE = statement("an argument was passed by keyword in one call, and by position in the other")
 
 _SHOWN_CHANGES = 2
 _SIGNATURE_LENGTH = 200
@@ -48,15 +49,22 @@ def signature_of(types: list[str]) -> str:
 
 def explain(old: Variant, new: Variant, parameters: tuple[str, ...]) -> Explanation:
     """`parameters` name the positional arguments, as far as they are known."""
-    changes: dict[str, Cause] = {}  # the first of each argument, which may hold many arrays
-    for path in old.types | new.types:
-        before, after = old.types.get(path, "not passed"), new.types.get(path, "not passed")
-        if before != after:
-            name = _name(path[0], parameters)
-            changes.setdefault(name, argument(name, Cause(BECAME, old=before, new=after)))
-    if old.caller() is not new.caller() or not changes:
+    if old.caller() is not new.caller() or old.types == new.types:
         return _COMPILED_ANEW, vocabulary.REDEFINED
+    old_types, new_types = _by_name(old, parameters), _by_name(new, parameters)
+    changes: dict[str, Cause] = {}  # the first of each argument, which may hold many arrays
+    for path in old_types | new_types:
+        before, after = old_types.get(path, "not passed"), new_types.get(path, "not passed")
+        if before != after:
+            changes.setdefault(path[0], argument(path[0], Cause(BECAME, old=before, new=after)))
+    if not changes:
+        return _PASSED_OTHERWISE, vocabulary.ARGUMENTS
     return several(list(changes.values()), most=_SHOWN_CHANGES), vocabulary.ARGUMENTS
+
+
+def _by_name(variant: Variant, parameters: tuple[str, ...]) -> dict[tuple[Any, ...], str]:
+    """The type of each array, by its argument's name and its keys within that."""
+    return {(_name(position, parameters), *keys): words for (position, *keys), words in variant.types.items()}
 
 
 def _name(position: int | str, parameters: tuple[str, ...]) -> str:

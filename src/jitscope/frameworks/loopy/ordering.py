@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from hashlib import sha1
 from typing import Any
 
 import loopy as lp
@@ -46,7 +47,10 @@ def _reordered(old: Any, new: Any) -> str | None:
     if any(getattr(old, field) != getattr(new, field) for field in _FIXED_FIELDS):
         return None
     old_parts, new_parts = _parts(old), _parts(new)
-    if any(sorted(old_parts[what]) != sorted(new_parts[what]) for what in new_parts):
+    changed = [what for what in new_parts if sorted(old_parts[what]) != sorted(new_parts[what])]
+    if changed == ["statements"] and _compute_the_same(old, new):
+        return "statements"
+    if changed:
         return None
     old_targets, new_targets = _targets(old), _targets(new)
     if old_targets != new_targets and sorted(old_targets) == sorted(new_targets):  # such as `u_0` and `u_1`
@@ -70,6 +74,38 @@ def _parts(kernel: Any) -> dict[str, list[str]]:
         "preambles": [str(each) for each in kernel.preambles],
         "priorities": sorted(map(_unnumbered, kernel.loop_priority)),
     }
+
+
+def _compute_the_same(old: Any, new: Any) -> bool:
+    """Whether each output gets the same value, in another order. pytato copies a value that an earlier output has."""
+    values = _values(old)
+    return bool(values) and _targets(old) != _targets(new) and values == _values(new)
+
+
+def _values(kernel: Any) -> dict[str, str] | None:
+    """A digest of what each output is computed from, or None unless each variable is assigned by one statement."""
+    sort_terms = _SortTerms()
+    values: dict[str, str] = {}
+    for instruction in kernel.instructions:
+        if not isinstance(instruction, lp.Assignment) or instruction.predicates:
+            return None
+        (name,) = instruction.assignee_var_names()
+        if name in values:
+            return None
+        target, expression = str(instruction.assignee), str(sort_terms(instruction.expression))
+        loops = [word for word in _WORD.findall(target) if word in instruction.within_inames]
+        known = values | {loop: f"${position}" for position, loop in enumerate(loops)}
+        index = _spelled_out(target.removeprefix(name), known)
+        value = _spelled_out(expression, known)
+        if value[1:] == index and value[0] in values.values():  # a copy
+            values[name] = value[0]
+        else:
+            values[name] = sha1(ascii((index, value)).encode(), usedforsecurity=False).hexdigest()
+    return {name: value for name, value in values.items() if name in kernel.arg_dict}
+
+
+def _spelled_out(text: str, known: dict[str, str]) -> list[str]:
+    return [known.get(word) or _unnumbered(word) for word in _WORD.findall(text)]
 
 
 def _targets(kernel: Any) -> list[str]:

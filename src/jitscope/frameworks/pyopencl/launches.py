@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from jitscope.recorder.builds import Build
     from jitscope.recorder.kernels import Size, Work
     from jitscope.recorder.session import Session
+    from jitscope.recorder.stretches import Stretches
 
 _PARAMETERS = (
     "queue",
@@ -57,6 +58,7 @@ class FirstLaunch(NamedTuple):
     previous: pocl.Variant | None
     site: tuple[str | None, int | None]
     host_ns: int
+    building: Stretches  # of the thread that launched it
 
 
 def _named(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> dict[str, Any]:
@@ -148,7 +150,7 @@ class Launches:
         source.variants[variant] = None
         if call["queue"].device.platform.name != pocl.PLATFORM:
             return None
-        return FirstLaunch(source, variant, previous, own_callsite(), monotonic_ns())
+        return FirstLaunch(source, variant, previous, own_callsite(), monotonic_ns(), self._session.builds.stretches)
 
     def noted(self, launch: FirstLaunch, event: Any, previous_end: int) -> None:
         """Charge any compile of PoCL's, which lies between a command's submission and its start."""
@@ -161,7 +163,8 @@ class Launches:
         start = end - gap
         epoch = time_ns() - monotonic_ns()
         if self._compiles.claim(launch.source.name, start + epoch, end + epoch):
-            steps = {("compile", "PoCL, at first launch"): gap - self._programs.pocl_builds.overlap(start, end)}
+            # The thread may have gone on to its next build, and be waiting there for PoCL's one compiler.
+            steps = {("compile", "PoCL, at first launch"): gap - launch.building.overlap(start, end)}
             self._session.builds.charge(self._build_for(launch), steps, start, end, thread=0)
 
     def _build_for(self, launch: FirstLaunch) -> Build:

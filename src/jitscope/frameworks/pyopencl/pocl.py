@@ -5,10 +5,6 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
-import sys
-from collections import deque
-from collections.abc import Callable
-from time import monotonic_ns
 from typing import Any, NamedTuple
 
 PLATFORM = "Portable Computing Language"
@@ -22,8 +18,6 @@ COMPILE_THRESHOLD_NS = 5_000_000
 _LONG_GAP_NS = 20_000_000
 
 _CLOCK_SLACK_NS = 50_000_000  # file times come from a coarse clock, which lags, or from another host's
-
-_RECENT_BUILDS = 256
 
 
 class Variant(NamedTuple):
@@ -60,36 +54,6 @@ def cache_state() -> dict[str, int] | None:
             return {each.name: each.stat().st_mtime_ns for each in entries if len(each.name) == 2}
     except OSError:
         return None
-
-
-class SourceBuilds:
-    """When PoCL was last building programs.
-
-    It compiles one thing at a time. Where a build and a compile at a launch overlap, one of them was waiting for the
-    other, so that time must count only once.
-    """
-
-    def __init__(self) -> None:
-        self._spans: deque[list[int]] = deque(maxlen=_RECENT_BUILDS)
-
-    def begin(self) -> Callable[[], None]:
-        """Returns the function that ends the build."""
-        span = [monotonic_ns(), sys.maxsize]
-        self._spans.append(span)
-
-        def end() -> None:
-            span[1] = monotonic_ns()
-
-        return end
-
-    def overlap(self, start: int, end: int) -> int:
-        """The nanoseconds of a stretch during which a program was being built."""
-        total, reached = 0, start
-        for began, ended in list(self._spans):
-            until = min(ended, end)
-            total += max(until - max(began, reached), 0)
-            reached = max(reached, until)
-        return total
 
 
 class LaunchCompiles:

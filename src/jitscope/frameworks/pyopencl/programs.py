@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from hashlib import sha1
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -49,7 +48,6 @@ class Programs:
     def __init__(self, hooks: Hooks, builds: Builds) -> None:
         self._builds = builds
         self.lookalikes = Lookalikes(builds)
-        self.pocl_builds = pocl.SourceBuilds()
         self._dictionaries = Dictionaries(hooks, builds)
         self._startup = startup.Startup(builds)
         self._by_address: dict[int, Program] = {}  # a new program overwrites a dead one's entry
@@ -88,13 +86,13 @@ class Programs:
         on_pocl = context.devices[0].platform.name == pocl.PLATFORM
         build, asked = self._open(_title(kernel_names(source)))
         finish = self._builds.enter(build, *_DRIVER)
-        end_watch = self._watch_pocl() if on_pocl and source else None
-        cache_before = pocl.cache_state() if end_watch else None
+        cache_before = pocl.cache_state() if on_pocl and source else None
+        watch = self._startup.watch() if on_pocl and source else None
 
         def end(result: object, error: BaseException | None) -> None:
             try:
-                if end_watch:
-                    end_watch()
+                if watch:
+                    self._startup.charge(watch)
                 if error:
                     return
                 text = _Text(source, flags, _digest(source or str(program.int_ptr), flags))
@@ -111,17 +109,6 @@ class Programs:
                     build.note_miss(causes.DRIVER_MISS)
             finally:
                 finish(result, error)
-
-        return end
-
-    def _watch_pocl(self) -> Callable[[], None]:
-        """Note what PoCL does besides while it builds a program. Returns the function that ends this."""
-        end_span, watch = self.pocl_builds.begin(), self._startup.watch()
-
-        def end() -> None:
-            end_span()
-            if watch:
-                self._startup.charge(watch)
 
         return end
 

@@ -1,0 +1,41 @@
+"""Findings about the kernels that libraries make, and about the steps that a lazy program repeats in every run."""
+
+from reports.captures import build
+
+from jitscope.analysis.summary import analyse
+from jitscope.model import vocabulary
+from jitscope.model.records import Capture, Step
+
+
+def of_library(name, identity, **fields):
+    return build(name, framework="loopy", _unit=f"loopy:{name}{vocabulary.LIBRARY_KERNEL}{identity}", **fields)
+
+
+def findings(*builds):
+    return analyse(Capture(wall_s=100, builds=list(builds))).findings
+
+
+def test_compiles_for_a_librarys_launch_sizes_are_one_finding():
+    first = [of_library(name, 1, cache="miss") for name in ("add", "divide")]
+    again = [of_library(name, 1, cache="miss", _reason=vocabulary.LAUNCH_SHAPE) for name in ("add", "divide") * 2]
+    (finding,) = findings(*first, *again)
+    assert (finding.id, finding.cost_s) == ("recompiled", 4.0)
+    assert finding.message.startswith("PoCL made 4 more compiles of `add` and `divide`, for the sizes")
+
+
+def test_a_librarys_misses_with_one_cause_are_one_finding():
+    missed = {"cache": "miss", "cause": "a set", "_cache_reason": vocabulary.UNSTABLE_KEY}
+    (finding,) = findings(of_library("exp", 1, **missed), of_library("einsum", 2, **missed))
+    assert (finding.id, finding.cost_s) == ("cache-miss-unchanged", 2.0)
+    assert finding.message.startswith("`exp` and `einsum` missed their cache although their code is unchanged: a set.")
+
+
+def test_only_the_steps_that_no_cache_holds_are_priced_and_only_without_ours():
+    steps = [
+        Step("parse", "tracing", 1.0),
+        Step("optimize", "DAG transforms", 2.0),
+        Step("parse", "pytato to Loopy", 4),
+    ]
+    (finding,) = findings(build("rhs", framework="arraycontext", steps=steps))
+    assert (finding.id, finding.cost_s) == ("never-cached", 6.0)
+    assert findings(build("rhs", framework="arraycontext", steps=steps, cache="miss", _ours=True)) == []
