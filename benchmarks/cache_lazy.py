@@ -15,8 +15,9 @@ from collections import defaultdict
 from operator import truediv
 from pathlib import Path
 
-import jitscope
 from harness import PROGRAMS, cold_caches, paired, show
+
+import jitscope
 
 TARGETS = {"cold process": 1.05, "warm process": 1 / 3, "warm builds": 1 / 5}
 
