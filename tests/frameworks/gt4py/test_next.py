@@ -68,9 +68,10 @@ def test_a_second_run_hits_the_cache(cold, shared):
     assert [(build.cache, build.stages["compile"]) for build in named(warm.builds, "scale")] == [("hit", 0)] * 2
 
 
-def test_an_edit_misses_with_its_cause_in_a_thread(cold, shared):
-    source = START.replace("a * gain", "gain * a") + BACKENDS.replace("gtfn.run_gtfn, run_dace_cpu", "run_dace_cpu,")
-    build = only(shared.profile(source, GT4PY_BUILD_JOBS_MODE="thread", **LASTING).builds, "scale")
+@pytest.mark.parametrize(("edit", "flags"), [("gain * a", []), ("gain * a + 0.0", ["--cache"])])
+def test_an_edit_misses_with_its_cause_in_a_thread(cold, shared, edit, flags):
+    source = START.replace("a * gain", edit) + BACKENDS.replace("gtfn.run_gtfn, run_dace_cpu", "run_dace_cpu,")
+    build = only(shared.profile(source, *flags, GT4PY_BUILD_JOBS_MODE="thread", **LASTING).builds, "scale")
     assert (build.cache, "C++ compiler" in steps_of(build)) == ("miss", True)
     assert build.cause == "its source, static arguments or backend differ from those it was cached with"
 

@@ -161,7 +161,7 @@ class Cache:
         if attempt and attempt.is_building:
             lock = self._thread.compile.lock if self._thread.compile else None
             attempt.observe(lambda request: request.compiling(lock))
-        else:
+        elif attempt or _is_daces_build():
             reporting.Outcome().refused("its SDFG is compiled by hand, outside a `jitscope.cached_build` function")
 
     def _configuring_cuda(self, cmake_options: list[str], *_: object) -> None:
@@ -179,6 +179,12 @@ class Cache:
         is_given_sdfg = bool(args or kwargs)
         built = attempt.take_library(folder) if isinstance(attempt, ProgramAttempt) and not is_given_sdfg else None
         return built or original(folder, *args, **kwargs)
+
+
+def _is_daces_build() -> bool:
+    """Whether the recorded build is DaCe's own. gt4py.next compiles SDFGs too, and has its own cache for them."""
+    build = reporting.current_build()
+    return build is not None and build.framework == "dace"
 
 
 def _by_name(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any] | None:
