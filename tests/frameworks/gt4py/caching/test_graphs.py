@@ -131,3 +131,31 @@ def test_a_pass_of_the_programs_counts_by_its_code_unless_it_cannot_be_tracked(s
         run = sandbox.profile(program(INLINE, source.replace("NAME", name)), "--cache", STENCIL="outside")
         assert json.loads(run.stdout) == [f"frozen_{name}", "frozen_outside"]
         assert [build.cache for build in named(run.builds, "smooth")] == ["miss", "refused"]
+
+
+def test_a_miss_names_a_functions_global_once(sandbox):
+    source = """
+        FACTOR = {}
+
+        @gtscript.function
+        def scaled(a):
+            return a * FACTOR
+
+        @gtscript.lazy_stencil(backend="dace:cpu")
+        def scale(a: Field[np.float64]):
+            with computation(PARALLEL), interval(...):
+                a = scaled(a)
+
+        @dace.program
+        def part(a):
+            scale(a, origin=(0, 0, 0), domain=(2, 2, 2))
+
+        @dace.program
+        def top(a: dace.float64[2, 2, 2]):
+            part(a)
+
+        top.to_sdfg(simplify=False)
+    """
+    sandbox.profile(program(source.format(0.5)), "--cache")
+    cause = only(sandbox.profile(program(source.format(1.5)), "--cache").builds, "part").cause
+    assert cause == "`scale: FACTOR` changed from 0.5 to 1.5; `the stencil scale` changed"

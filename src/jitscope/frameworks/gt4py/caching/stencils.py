@@ -58,13 +58,23 @@ def _lazy_token(builder: Any, values: Walker) -> str:
         chosen = values.tokens(type(backend), backend.name, options.backend_opts, options._impl_opts)
     if package_of(type(builder)) != "gt4py" or package_of(type(backend)) != "gt4py":
         values.refuse(f"uses the stencil {name}, whose backend is not GT4Py's own")
-    for external, literal in sorted(builder.gtir.externals.items()):
-        text = str(getattr(literal.value, "value", literal.value))  # a truth value is the member of an enum
+    for external, text in _constants(builder.gtir).items():
         values.note(f"{name}: {external}", text, text)
     values.note(f"the stencil {name}", code + chosen)
     for label, value in lowering_settings(backend).items():
         values.note(label, value, value)
     return digest(name, code, chosen)
+
+
+def _constants(gtir: Any) -> dict[str, str]:
+    """A stencil's externals and globals as text, to explain a miss. GT4Py lists a function's twice, once in full."""
+    texts: dict[str, str] = {}
+    for name in sorted(gtir.externals, key=lambda name: (len(name), name)):
+        value = gtir.externals[name].value
+        text = str(getattr(value, "value", value))  # a truth value is the member of an enum
+        if not any(name.endswith(f".{short}") and text == known for short, known in texts.items()):
+            texts[name] = text
+    return texts
 
 
 def lowering_settings(backend: Any) -> dict[str, str]:
