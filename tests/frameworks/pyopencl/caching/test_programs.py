@@ -202,7 +202,7 @@ def test_an_entry_is_there_as_soon_as_the_build_returns(warm):
 
 
 PROBE = """
-    import copy, pickle
+    import pickle
     SOURCE = '''
         #warning "look out"
         __constant float table[2] = {0.1f, 0.7f};
@@ -255,6 +255,7 @@ PROBE = """
     loaded = cl.Program(context, context.devices, program.binaries)
     show("its type", lambda: loaded.get_build_info(device, cl.program_build_info.BINARY_TYPE))
     show("from binaries", lambda: (loaded.build().source, launch(loaded.second).data.hex()))
+    program = cl.Program(context, SOURCE).build("-DSTEP=3")  # the first has kernels, so it cannot be built again
     program.build("-DSTEP=2")
     describe(program)
     show("built again", lambda: launch(program.second).data.hex())
@@ -285,7 +286,7 @@ def test_a_program_cannot_tell_a_hit_or_a_miss_from_a_plain_build(sandbox, devic
     for expected in ("miss", "hit"):
         recording = sandbox.profile(None, "--cache", **env)
         assert recording.stdout == plain
-        assert [build.cache for build in outcomes(recording)][:2] == [expected, "refused"]
+        assert [build.cache for build in outcomes(recording)][:3] == [expected, expected, "refused"]
 
 
 def test_refusals_have_their_reasons_and_build_as_usual(sandbox):
@@ -367,6 +368,11 @@ def test_any_other_driver_goes_without_pyopencls_cache(sandbox):
     sandbox.write("#define GAIN 3", "headers/gain.h")
     assert outcome(sandbox.profile(None, "--cache")) == ("miss", "`#include gain.h` changed", "3.0")
     assert list(sandbox.folder.glob("cache/pyopencl/*compiler-cache*")) == []
+    twice = '    cl.Program(context, "__kernel void twice() {}").build().build("-DAGAIN")'
+    assert [build.cache for build in outcomes(sandbox.profile(START + unknown.rstrip(" ") + twice, "--cache"))] == [
+        "miss",
+        "refused",
+    ]
 
 
 def test_pyopencls_own_kernels_hit_with_equal_results(sandbox):

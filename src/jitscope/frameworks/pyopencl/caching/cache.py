@@ -80,7 +80,7 @@ class Cache:
         fields = vars(program)
         origin = self._loaded.origin_of(fields["_prg"]) if fields.get("_prg") is not None else None
         if origin:
-            program._prg = cl._cl._Program(fields["_context"], origin.source)
+            program._prg = _from_source(fields["_context"], origin.source)
 
     def _driver_build(self, program: Any, build_func: object, options_bytes: bytes, **_: object) -> Finish | None:
         if id(program) not in self._under_way:
@@ -109,7 +109,7 @@ class Cache:
         elif isinstance(attempt.state, Miss):
             request = attempt.state.request
             if request.source_to_build != request.order.source:
-                program._prg = cl._cl._Program(request.order.context, request.source_to_build)
+                program._prg = _from_source(request.order.context, request.source_to_build)
 
     def _request(self, program: Any, options: bytes) -> ProgramRequest:
         if refusal := self._under_way[id(program)]:
@@ -138,6 +138,14 @@ class Cache:
                     self._collector.watch(state.request)
         if is_part:
             _note_miss(attempt)
+
+
+def _from_source(context: Any, source: bytes) -> Any:
+    """A `_Program` that is yet to be built. PyOpenCL 2025 only takes text."""
+    try:
+        return cl._cl._Program(context, source.decode())
+    except UnicodeDecodeError:  # so the program itself gave bytes
+        return cl._cl._Program(context, source)
 
 
 def _are_all_of(context: Any, devices: Any) -> bool:

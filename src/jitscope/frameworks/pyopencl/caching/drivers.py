@@ -71,7 +71,9 @@ class Driver:
 
     def kernel_attributes(self, program: Any, binaries: Sequence[bytes]) -> dict[str, str]:
         """The attributes of each kernel, which a driver only tells of a program that is built from source."""
-        return {kernel.function_name: kernel.attributes for kernel in program.all_kernels()}
+        # PyOpenCL 2025 never frees what `all_kernels` makes, and a program with kernels cannot be built again.
+        names = filter(None, program.get_info(cl.program_info.KERNEL_NAMES).split(";"))
+        return {name: cl.Kernel(program, name).attributes for name in names}
 
     def prepare(self, binaries: Sequence[bytes]) -> None:
         """Do what must come before the binaries are loaded."""
