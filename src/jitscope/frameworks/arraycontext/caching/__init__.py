@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import functools
 import inspect
+from contextlib import ExitStack
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from jitscope.buildcache import garbage
 from jitscope.buildcache.interception import intercept
 
 if TYPE_CHECKING:
     from jitscope.buildcache.runtime import Runtime
     from jitscope.frameworks.arraycontext.caching.cache import Cache
+    from jitscope.recorder.builds import Finish
     from jitscope.recorder.hooks import Hooks
 
 _LAZY = "arraycontext.impl.pytato"
@@ -38,6 +41,7 @@ def install(runtime: Runtime, hooks: Hooks) -> None:
         code = _code_of(module, _CALLER, "_dag_to_transformed_pytato_prg")
         if code and code.co_varnames[:3] == ("self", "dict_of_named_arrays", "prg_id") and _takes(code, 3):
             intercept(hooks, f"{_LAZY}.compile:{_CALLER}._dag_to_transformed_pytato_prg", cache().transform)
+            hooks.wrap(f"{_LAZY}.compile:{_CALLER}.__call__", "the cache", _spare_first_call)
         else:
             runtime.warn("unknown-version", _UNTESTED)
 
@@ -50,6 +54,15 @@ def install(runtime: Runtime, hooks: Hooks) -> None:
 
     runtime.imports.when_imported(f"{_LAZY}.compile", hook_compile)
     runtime.imports.when_imported("pytato", lambda _: runtime.imports.when_imported(_LAZY, hook_freeze))
+
+
+def _spare_first_call(caller: Any, /, *_: object, **__: object) -> Finish | None:
+    """Tracing makes many objects and little garbage, as the rest of a build does."""
+    if caller.program_cache:
+        return None
+    stack = ExitStack()
+    stack.enter_context(garbage.collected_rarely())
+    return lambda _, __: stack.close()
 
 
 def _code_of(module: ModuleType, cls: str, method: str) -> Any:
