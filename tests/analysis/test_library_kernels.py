@@ -4,7 +4,7 @@ from reports.captures import build
 
 from jitscope.analysis.summary import analyse
 from jitscope.model import vocabulary
-from jitscope.model.records import Capture, Step
+from jitscope.model.records import Capture, Remark, Step
 
 
 def of_library(name, identity, **fields):
@@ -28,6 +28,20 @@ def test_a_librarys_misses_with_one_cause_are_one_finding():
     (finding,) = findings(of_library("exp", 1, **missed), of_library("einsum", 2, **missed))
     assert (finding.id, finding.cost_s) == ("cache-miss-unchanged", 2.0)
     assert finding.message.startswith("`exp` and `einsum` missed their cache although their code is unchanged: a set.")
+
+
+def test_a_librarys_refusals_with_one_cause_are_one_finding():
+    refused = {"cache": "refused", "cause": "not cached, because of a file", "_ours": True}
+    (finding,) = findings(of_library("exp", 1, **refused), of_library("einsum", 2, **refused))
+    assert finding.message.startswith("`exp` and `einsum` are compiled on every run: not cached, because of a file.")
+
+
+def test_a_librarys_similar_kernel_is_no_finding_once_our_cache_has_it():
+    for is_ours, expected in [(False, ["similar-kernels"]), (True, [])]:
+        second = of_library("exp", 2, _ours=is_ours)
+        remark = Remark(build=second.id, id=vocabulary.ALIKE_BUT_NAMES, message="2 kernels", file="app.py", line=7)
+        found = analyse(Capture(wall_s=100, builds=[of_library("exp", 1), second], remarks=[remark])).findings
+        assert [finding.id for finding in found] == expected
 
 
 def test_only_the_steps_that_no_cache_holds_are_priced_and_only_without_ours():

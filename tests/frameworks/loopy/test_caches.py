@@ -5,7 +5,7 @@ import shutil
 import loopy as lp
 import pytest
 
-from jitscope.frameworks.loopy.ordering import reordered
+from jitscope.frameworks.loopy.ordering import reordered, retransformed
 from support import only, steps_of, with_id
 
 PROGRAM = """
@@ -129,6 +129,14 @@ def kernel(*statements, arguments=(...,), domain="{[i]: 0<=i<n}"):
 )
 def test_only_another_order_counts_as_one(old, new, what):
     assert reordered(kernel(*old), kernel(*new)) == what
+
+
+def test_the_same_statements_with_other_loop_transformations():
+    copy, double = (kernel(f"a[i, j] = {gain}*x[i, j]", domain="{[i, j]: 0<=i,j<n}") for gain in (1, 2))
+    by_rows = lp.split_iname(copy, "i", 4)
+    assert retransformed(by_rows, lp.split_iname(copy, "j", 4))
+    assert not retransformed(by_rows, lp.split_iname(double, "j", 4))
+    assert not retransformed(by_rows, lp.split_iname(copy, "i", 4))
 
 
 def test_arguments_in_another_order():

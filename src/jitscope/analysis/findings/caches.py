@@ -45,12 +45,9 @@ def repeated_steps(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
 
 
 def _unstable_keys(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
-    """One finding for each function that a cache holds, but under a key that differs from run to run.
-
-    The kernels of libraries can be many, and have one fix, so those with the same cause share a finding.
-    """
+    """One finding for each function that a cache holds, but under a key that differs from run to run."""
     missed = [build for build in builds if build._cache_reason in (vocabulary.UNSTABLE_KEY, vocabulary.VARYING_KEY)]
-    for group in grouped(missed, lambda build: build.cause if build._is_library_kernel else build._unit):
+    for group in grouped(missed, _function_or_cause):
         first = group[0]
         is_varying = first._cache_reason == vocabulary.VARYING_KEY
         fix = advice.VARYING_KEY if is_varying else advice.for_build(first).unstable_key
@@ -73,10 +70,12 @@ def _too_quick(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
 def _refused(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
     """One finding for each function that a cache refuses."""
     refused = [build for build in builds if build.cache == "refused"]
-    for group in grouped(refused, lambda build: build._unit):
+    for group in grouped(refused, _function_or_cause):
         first = group[0]
         fix = advice.REFUSED_BY_OUR_CACHE if first._ours else advice.for_build(first).refused
-        message = f"`{first.name}` is compiled on every run: {first.cause}. {fix}"
+        functions = names(build.name for build in costliest_first(group))
+        verb = "is" if len({build.name for build in group}) == 1 else "are"
+        message = f"{functions} {verb} compiled on every run: {first.cause}. {fix}"
         yield finding_about("never-cached", group, message, ledger.claim_for_cache(group))
 
 
@@ -95,6 +94,11 @@ def _switched_off(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
         fix = advice.for_framework(framework).cache_off
         message = f"{subject} compiled on every run, with no cache. {fix}"
         yield finding_about("never-cached", group, message, ledger.claim_for_cache(group))
+
+
+def _function_or_cause(build: Build) -> str | None:
+    """Equal for the builds of one finding. Libraries' kernels can be many, so those with one cause go together."""
+    return build.cause if build._is_library_kernel else build._unit
 
 
 def _saved_by_caller(build: Build, by_id: dict[int, Build]) -> bool:

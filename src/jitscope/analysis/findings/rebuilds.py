@@ -98,7 +98,7 @@ def repeated(builds: list[Build], capture: Capture, ledger: Ledger) -> Iterator[
 
 def lookalikes(capture: Capture, ledger: Ledger) -> Iterator[Finding]:
     """One finding for each group of kernels that differ only in names or constants. All but the first have a remark."""
-    open_builds = {build.id: build for build in ledger.still_open(capture.builds)}
+    open_builds = {build.id: build for build in ledger.still_open(capture.builds) if not _is_settled(build)}
     identifiers = (vocabulary.ALIKE_BUT_NAMES, vocabulary.ALIKE_BUT_CONSTANTS)
     remarks = [remark for remark in capture.remarks if remark.id in identifiers and remark.build in open_builds]
     for group in grouped(remarks, lambda remark: (remark.message, remark.file, remark.line)):
@@ -107,6 +107,11 @@ def lookalikes(capture: Capture, ledger: Ledger) -> Iterator[Finding]:
         fix = advice.for_build(builds[0]).for_lookalikes(builds[0], first.id)
         message, cost_s = f"{first.message}. {fix}", ledger.claim_builds(builds)
         yield Finding(id="similar-kernels", message=message, cost_s=cost_s, file=first.file, line=first.line)
+
+
+def _is_settled(build: Build) -> bool:
+    """Whether a library's kernel came from our cache, which is all that the user could do about it."""
+    return build._is_library_kernel and build._ours and build.cache == "hit"
 
 
 def on_every_rank(builds: list[Build], capture: Capture, ledger: Ledger) -> Iterator[Finding]:

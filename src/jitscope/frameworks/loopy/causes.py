@@ -13,6 +13,7 @@ from jitscope.model.causes import BECAME, Cause, Explanation, Kind, argument, se
 C_TARGET_MISS = statement("Loopy's C target keeps its binaries in a new folder in each process")
 UNSTABLE_FIELD = Kind("an equal kernel is in Loopy's cache, but `{subject}` hashes differently in this run")
 REORDERED = Kind("the cache holds this kernel with its {subject} in another order")
+RETRANSFORMED = statement("the cache holds these statements, but with their loops transformed in another way")
 OTHER_KEY = Kind("the cache `{subject}` holds the same result, under a key with {old} in place of {new}")
 NOT_STORED = Kind("{details}, and its owner stored nothing in it")
 

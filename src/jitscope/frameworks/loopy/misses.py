@@ -59,11 +59,12 @@ class History:
                 row = self._stored[id(cache), id(key)] = _Row(*found)
                 self._first_rows[cache.filename] = min(row.number, self._first_rows.get(cache.filename, row.number))
 
-    def explain(self, cache: Any, key: Any) -> tuple[Cause, str] | None:
+    def explain(self, cache: Any, key: Any) -> tuple[Cause, str | None] | None:
         """The cause and the `cache_reason` of a miss on a kernel that the cache held under another key."""
         row, kernel = self._stored.get((id(cache), id(key))), kernel_in(key)
         if row is None or kernel is None:
             return None
+        nearest: tuple[Cause, None] | None = None
         for old_key, old_value in self._older_entries(cache, row, kernel):
             if old_key == key:
                 field = _unstable_field(cache.key_builder, old_key, key) or "the kernel"
@@ -75,10 +76,12 @@ class History:
             if name_of(new):
                 if what := ordering.reordered(old, new):
                     return Cause(causes.REORDERED, what), vocabulary.UNSTABLE_KEY
+                if ordering.retransformed(old, new):  # by an edit, or by a transformation that picks from a set
+                    nearest = causes.RETRANSFORMED, None
             elif not cache.identifier.startswith("loopy") and _same_kernel(old_value, _entry(cache, row.number)[1]):
                 name = dictionary_name(cache.identifier)
                 return Cause(causes.OTHER_KEY, name, describe_value(old), describe_value(new)), vocabulary.VARYING_KEY
-        return None
+        return nearest
 
     def explain_lone_miss(self, cache: Any, key: Any) -> Cause:
         """The cause for a build that only this cache did not serve."""

@@ -13,6 +13,8 @@ from loopy.symbolic import IdentityMapper
 # Generated names are numbered in the order of their making: `insn`, `insn_0`, `_pt_temp_3_dim0`.
 _NUMBERING = re.compile(r"(?<=\w)_\d+(?![^\W_])")
 _WORD = re.compile(r"[\w.]+|\S")
+_INDEX = re.compile(r"\[[^][]*\]")
+_ACTION_FIELDS = ("assignees", "expression", "code")
 _FIXED_FIELDS = ("name", "options", "target", "tags", "state", "index_dtype")
 
 
@@ -33,6 +35,22 @@ def reordered(old: Any, new: Any) -> str | None:
         _reordered(old_kernels[name], kernel) for name, kernel in new_kernels.items() if old_kernels[name] != kernel
     ]
     return found[0] if found and all(found) else None
+
+
+def retransformed(old: Any, new: Any) -> bool:
+    """Whether two kernels have the same arguments and, but for indices, statements, and other loop transformations."""
+    old_kernels, new_kernels = _kernels(old), _kernels(new)
+    if len(new_kernels) != 1 or old_kernels.keys() != new_kernels.keys():
+        return False
+    (before,), (after,) = old_kernels.values(), new_kernels.values()
+    if before.args != after.args or before.applied_iname_rewrites == after.applied_iname_rewrites:
+        return False
+    return _without_indices(before) == _without_indices(after)
+
+
+def _without_indices(kernel: Any) -> list[str]:
+    actions = [[getattr(each, field, "") for field in _ACTION_FIELDS] for each in kernel.instructions]
+    return sorted(_INDEX.sub("", " ".join(map(_unnumbered, action))) for action in actions)
 
 
 def _kernels(unit: Any) -> dict[str, Any]:
@@ -117,7 +135,7 @@ def _statements(kernel: Any) -> list[str]:
 
 
 def _statement(instruction: Any) -> str:
-    action = [getattr(instruction, field, "") for field in ("assignees", "expression", "code")]
+    action = [getattr(instruction, field, "") for field in _ACTION_FIELDS]
     context = [*instruction.within_inames, *instruction.depends_on, *instruction.predicates]
     return f"{type(instruction).__name__} {[_unnumbered(each) for each in action]} {_words(context)}"
 
