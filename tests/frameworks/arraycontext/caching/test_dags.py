@@ -126,6 +126,19 @@ def test_each_edit_gives_the_uncached_result(sandbox):
         assert (cause in found_cause, printed) == (True, result), found_cause
 
 
+def test_the_number_of_cores_counts_only_where_a_transform_reads_it(sandbox):
+    def generated(body):
+        return [run(sandbox, body, POCL_MAX_PTHREAD_COUNT=count, POCL_CPU_MAX_CU_COUNT=count)[1] for count in "121"]
+
+    assert generated(SIMPLE) == [2, 0, 0]
+    balancing = "\n    from meshmode.array_context import SingleGridWorkBalancingPytatoArrayContext as Balancing"
+    assert generated(balancing + SIMPLE.replace("Context(PytatoPyOpenCLArrayContext)", "Context(Balancing)")) == [
+        2,
+        2,
+        0,
+    ]
+
+
 def test_arrays_that_share_a_buffer_are_another_computation(sandbox):
     deduplicating = SIMPLE.replace("shifted = {", "dag = pt.transform.deduplicate_data_wrappers(dag); shifted = {")
     sharing = deduplicating.replace("    def combine", "    b = actx.thaw(actx.freeze(a))\n    def combine")

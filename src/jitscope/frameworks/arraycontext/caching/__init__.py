@@ -35,6 +35,7 @@ def install(runtime: Runtime, hooks: Hooks) -> None:
 
         made = Cache(runtime)
         made.watch_downloads(hooks)
+        made.watch_device(hooks)
         return made
 
     def hook_compile(module: ModuleType) -> None:

@@ -64,6 +64,9 @@ class Cache:
         for method in ("_get", "map_to_host"):
             hooks.wrap(f"pyopencl.array:Array.{method}", "the cache", self._reading_contents)
 
+    def watch_device(self, hooks: Hooks) -> None:
+        hooks.wrap_property("pyopencl:Device.max_compute_units", "the cache", self._reading_compute_units)
+
     # A compiled function, or one part of it
 
     def transform(self, original: Any, caller: Any, /, dict_of_named_arrays: Any, *, prg_id: Any = None) -> Any:
@@ -141,6 +144,10 @@ class Cache:
     def _reading_contents(self, *_: object, **__: object) -> None:
         if self._thread.transforming:
             self._thread.transforming.refuse("its transforms read the contents of an array")
+
+    def _reading_compute_units(self, _device: object) -> None:
+        if self._thread.transforming:
+            self._thread.transforming.observe(DagRequest.read_compute_units)
 
 
 def _finish(attempt: Attempt[DagRequest], finished: Finished) -> None:

@@ -32,7 +32,7 @@ _REMEMBERED = ("_memoize_dic_", "_pytools_")
 
 _COPYING = {"enqueue_copy", "enqueue_map_buffer", "map_ro"}  # `Array.get` is seen as it is called
 
-_DEVICE_LIMITS = {"name", "vendor", "version", "type", "extensions", "max_compute_units", "max_parameter_size"}
+_DEVICE_LIMITS = {"name", "vendor", "version", "type", "extensions", "max_parameter_size"}
 _DEVICE_LIMITS |= {"max_work_group_size", "max_work_item_sizes", "local_mem_size", "local_mem_type"}
 
 
@@ -104,7 +104,9 @@ class _DagInputs(Inputs):
             self.refuse(f"has transforms that may read an array's contents, with `{copying[0]}`")
 
     def add_device(self) -> None:
-        named = {name for name in self._attribute_names if hasattr(cl.device_info, name.upper())}
+        named = {name.lower() for name in self._attribute_names if hasattr(cl.device_info, name.upper())}
+        if "get_info" in self._attribute_names:  # which passes by the property that `Cache` watches
+            named.add("max_compute_units")
         for name in sorted(_DEVICE_LIMITS | named):
             value = getattr(self._actx.queue.device, name, None)
             text = f"{value.name} {value.version}" if isinstance(value, cl.Platform) else str(value)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import pickle
 from typing import TYPE_CHECKING, Any
 
+import pyopencl as cl
 from arraycontext.container.traversal import rec_keyed_map_array_container
 from pytato.target.loopy import BoundPyOpenCLExecutable
 
-from jitscope.buildcache.manifest import UNNAMED, UntrackableError, digest
+from jitscope.buildcache.manifest import UNNAMED, Input, Manifest, UntrackableError, digest
 from jitscope.buildcache.packages import package_of_code, without_hooks
 from jitscope.buildcache.request import Key, Request
 from jitscope.buildcache.store import Artifact
@@ -35,6 +36,7 @@ class DagRequest(Request):
         self._actx = actx
         self._buffers = Buffers(actx.queue)
         self._frozen: list[bytes] = []
+        self._reads_compute_units = False
         manifest = inputs.manifest(actx, dag, name or FREEZE, self._buffers)
         if name is None:  # one `freeze` has nothing to do with the next
             self.key = Key("arraycontext", FREEZE, digest(FREEZE, manifest[UNNAMED].digest), manifest)
@@ -45,6 +47,16 @@ class DagRequest(Request):
         """Note that a transform has evaluated a part of the DAG. The program may bind the result."""
         self._frozen.append(self._buffers.dumps(expression))
         self._add_leaves(result)
+
+    def read_compute_units(self) -> None:
+        """Note that a transform has asked for the number of cores. Few do, so it is not a part of the key."""
+        self._reads_compute_units = True
+
+    def discovered(self, artifact: Artifact) -> Manifest:
+        if not artifact.details["reads compute units"]:
+            return {}
+        count = str(self._actx.queue.device.get_info(cl.device_info.MAX_COMPUTE_UNITS))
+        return {"the device's max_compute_units": Input(digest(count), count)}
 
     def pack(self, result: Finished) -> Artifact:
         executable = result.executable
@@ -61,7 +73,7 @@ class DagRequest(Request):
             frozen=self._frozen,
             bound={name: self._buffers.view_of(array) for name, array in executable.bound_arguments.items()},
         )
-        return Artifact(programs.pickled(stored), {})
+        return Artifact(programs.pickled(stored), {"reads compute units": self._reads_compute_units})
 
     def load(self, artifact: Artifact) -> Finished:
         stored: Stored = pickle.loads(artifact.payload)
