@@ -114,7 +114,7 @@ class Project(Sandbox):
     def entries(self):
         """Those of compiled stencils. The entries of a stencil's parts have names such as "scale (gtir)"."""
         store = Store(self.folder.parent / "entries")
-        return [entry.path for slot in store.slots() for entry in store.variants(slot) if " (" not in entry.name]
+        return [entry.path for slot in store.own.slots() for entry in store.variants(slot) if " (" not in entry.name]
 
 
 def cuda_home():

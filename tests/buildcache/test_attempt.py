@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import jitscope
-from jitscope.buildcache import reporting
+from jitscope.buildcache import pruning, reporting
 from jitscope.buildcache.attempt import Attempt
 from jitscope.buildcache.request import UnusableEntryError
 from jitscope.buildcache.runtime import Runtime
@@ -79,7 +79,7 @@ def test_a_build_misses_then_hits_and_a_miss_names_what_changed(cache):
 @settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(st.sampled_from(["1", "2 b", "header b"]), st.integers(0, 2), st.integers(0, 2)), max_size=8))
 def test_a_build_hits_exactly_if_all_that_it_reads_has_been_built_before(cache, edits):
-    cache.store.prune(0)
+    pruning.prune(cache.store.own, 0)
     built = set()
     for source, b, header in edits:
         write(a=source, b=str(b), header=str(header))
@@ -319,7 +319,7 @@ def test_racing_processes_get_right_results_while_the_cache_is_being_cleared(cac
     orders = [names, names[::-1], names[::2] + names[1::2]]
     racers = [start(*order) for order in orders]
     while any(racer.poll() is None for racer in racers):
-        cache.store.prune(0)
+        pruning.prune(cache.store.own, 0)
         time.sleep(0.005)
     for order, racer in zip(orders, racers, strict=True):
         sums = [int(line.split()[1]) for line in output_of(racer).splitlines()]
@@ -331,7 +331,7 @@ def test_a_lease_is_still_renewed_after_a_fork(sandbox):
         import os, pathlib, sys, time
         sys.path.insert(0, {os.path.dirname(toy.__file__)!r})
         import toy
-        from jitscope.buildcache import leases, runtime
+        from jitscope.buildcache import leases, pruning, runtime
         leases.RENEW_S = 0.01
 
         def fork_and_await_a_renewal():

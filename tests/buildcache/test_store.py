@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jitscope.buildcache import leases
+from jitscope.buildcache import leases, pruning
 from jitscope.buildcache.manifest import UNNAMED, Input, digest, explain_miss
 from jitscope.buildcache.request import Key
 from jitscope.buildcache.store import Artifact, DamagedEntryError, Store
@@ -77,7 +77,7 @@ def test_the_least_recently_used_go_first(store):
     assert store.read(published[0]) == Artifact(b"pay\nload" * 100, {"n": 0})
     store.mark_used(published[0])
     size = published[0].stat().st_size
-    assert store.prune(2 * size) == (1, size)
+    assert pruning.prune(store.own, 2 * size) == (1, size)
     assert [entry.details["n"] for entry in store.variants(SLOT)] == [0, 2]
 
 

@@ -214,7 +214,8 @@ class Attempt(Generic[AnyRequest]):
             self._report.hit(statement("verified against a fresh build"))
             return
         remove(state.path)
-        message = f"`{state.request.key.name}` built differently from its cache entry, which was removed."
+        fate = "is in a layer. Make that again" if self._runtime.store.has(state.path) else "was removed"
+        message = f"`{state.request.key.name}` built differently from its cache entry, which {fate}."
         self._runtime.warn("cache-mismatch", message)
 
     # Going wrong

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import stat
@@ -53,15 +54,37 @@ def check_trusted(folder: Path) -> None:
 
 def _danger(folder: Path) -> str | None:
     status = folder.stat()
-    if status.st_mode & stat.S_IWOTH:
-        return "everyone can write to it"
+    if danger := open_to_everyone(folder):
+        return danger
     if status.st_mode & stat.S_IWGRP and not is_shared(folder):
         return "its group can write to it"
     is_our_teams = is_shared(folder) and status.st_gid in (os.getegid(), *os.getgroups())
     if status.st_uid not in (os.geteuid(), 0) and not is_our_teams:
         return "it belongs to another user"
-    for parent in folder.parents:
+    return None
+
+
+def open_to_everyone(place: Path) -> str | None:
+    """How any user could change a file or a folder, or put another in its place."""
+    if place.stat().st_mode & stat.S_IWOTH:
+        return "everyone can write to it"
+    for parent in place.parents:
         mode = parent.stat().st_mode
         if mode & stat.S_IWOTH and not mode & stat.S_ISVTX:
             return f"everyone can write to {parent}"
     return None
+
+
+def cannot_read(root: Path, error: OSError) -> str:
+    return (
+        f"Cannot read the cache folder {root} ({error.strerror}). Mend its permissions, or set JITSCOPE_CACHE_DIR to a "
+        "folder of your own."
+    )
+
+
+def cannot_write(root: Path, error: OSError) -> str:
+    fix = "Make room" if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else "Make it writable"
+    return (
+        f"Cannot write to the cache folder {root} ({error.strerror}), so builds are not being stored. "
+        f"{fix}, or set JITSCOPE_CACHE_DIR."
+    )

@@ -7,11 +7,11 @@ import sys
 from _thread import _local
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from jitscope.buildcache import folder, garbage, start
+from jitscope.buildcache import folder, garbage, layers, pruning, start
 from jitscope.buildcache.leases import Leases
 from jitscope.buildcache.states import Failed
 from jitscope.buildcache.store import Artifact, Store
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from jitscope.buildcache.backends import Backend, Rule
     from jitscope.buildcache.manifest import Manifest
     from jitscope.buildcache.request import Key
+    from jitscope.buildcache.shelves import Shelf
     from jitscope.recorder.adapters import Framework
 
 
@@ -38,7 +39,7 @@ class Runtime:
     """What all the builds of a process share. Each one goes through it in an `Attempt`."""
 
     def __init__(self, verifying: bool = False) -> None:
-        self.store = Store(folder.location())
+        self.store = Store(folder.location(), self._failed_to_read)
         self.leases = Leases(self.store)
         self.verifying = verifying  # build even on a hit, and compare the two
         self.refusal: str | None = None  # why nothing at all can be cached
@@ -51,13 +52,9 @@ class Runtime:
         self._size_limit = 0
         self._has_grown = False
         self._printed: set[str] = set()
-        try:
-            self._size_limit = folder.size_limit()
-            self.store.open()
-        except JitscopeError as error:
-            self._do_without_folder(str(error))
-        except OSError as error:
-            self._do_without_folder(self._cannot_write(error))
+        self._folder_fault: str | None = None  # the warning about an own folder that cannot be read or used
+        self._open_layers()
+        self._open_folder()
 
     def watch(self, framework: Framework) -> None:
         """Have the framework's `caching.install` place its hooks, once the program has imported the framework."""
@@ -79,7 +76,7 @@ class Runtime:
         except OSError as error:
             if is_interruption(error):
                 raise
-            self.warn("cache-unusable", self._cannot_write(error))
+            self.warn("cache-unusable", self._folder_fault or folder.cannot_write(self.store.root, error))
         else:
             self._has_grown = True
 
@@ -121,15 +118,36 @@ class Runtime:
         self.refusal = Failed.reason
         self.warn_of_fault(error)
 
-    def _do_without_folder(self, warning: str) -> None:
-        self.refusal = "the cache folder cannot be used"
-        self.warn("cache-unusable", warning, lasting=True)
+    # The folder and its layers
 
-    def _cannot_write(self, error: OSError) -> str:
-        return (
-            f"Cannot write to the cache folder {self.store.root} ({error.strerror}), so builds are not being stored. "
-            "Make room, or set JITSCOPE_CACHE_DIR."
-        )
+    def _open_layers(self) -> None:
+        for place in layers.places():
+            try:
+                self.store.shelves.append(layers.open_layer(place))
+            except JitscopeError as error:
+                self.warn("cache-layer", str(error), lasting=True)
+
+    def _open_folder(self) -> None:
+        """Layers serve without it, as in a read-only container. Its fault is then told only if there is a miss."""
+        try:
+            self._size_limit = folder.size_limit()
+            self.store.open()
+            return
+        except JitscopeError as error:
+            self._folder_fault = str(error)
+        except OSError as error:
+            self._folder_fault = folder.cannot_write(self.store.root, error)
+        self.store.shelves.remove(self.store.own)
+        if not self.store.shelves:
+            self.refusal = "the cache folder cannot be used"
+            self.warn("cache-unusable", self._folder_fault, lasting=True)
+
+    def _failed_to_read(self, shelf: Shelf, error: OSError) -> None:
+        if shelf is self.store.own:
+            self._folder_fault = folder.cannot_read(shelf.place, error)
+            self.warn("cache-unusable", self._folder_fault)
+        else:
+            self.warn("cache-layer", layers.unreadable(shelf.place, error))
 
     # The life of the process
 
@@ -145,7 +163,8 @@ class Runtime:
     def at_exit(self) -> None:
         self.leases.thread.stop()
         if self._has_grown:
-            self.store.prune(self._size_limit)
+            with suppress(OSError):  # which a look-up has reported, if it matters
+                pruning.prune_if_full(self.store.own, self._size_limit)
 
 
 active: Runtime | None = None

@@ -8,10 +8,12 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from itertools import pairwise
+from collections.abc import Iterator
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING
 
-from jitscope.cli import process, run
+from jitscope.cli import cache_files, process, run
+from jitscope.cli.cache_files import count_of_entries
 from jitscope.cli.parsing import Commands
 from jitscope.model.errors import JitscopeError
 from jitscope.model.wording import plural, printable, size
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = commands.add_parser(
         "cache",
-        help="look into, check or empty the build cache",
+        help="look into, check, ship or empty the build cache",
         description="Manages the cache of `jitscope run --cache`. JITSCOPE_CACHE_DIR moves it.",
         epilog="examples:\n  jitscope cache explain diffuse\n  jitscope cache verify app.py",
     )
@@ -38,6 +40,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         if action is verify:
             each.usage = "jitscope cache verify [SCRIPT [ARGS] | -m MODULE [ARGS] | -- COMMAND [ARGS]]"
             each.add_argument("--program", action="append", default=[], help=argparse.SUPPRESS)
+    cache_files.add_parsers(actions)
     return parser
 
 
@@ -45,56 +48,75 @@ def execute(options: argparse.Namespace) -> int:
     from jitscope.buildcache import folder
     from jitscope.buildcache.store import Store
 
-    store = Store(folder.location())
+    store = Store(folder.location(), _raise)
     if store.root.exists() and not store.root.is_dir():
         raise JitscopeError(f"{store.root} is not a folder. Set JITSCOPE_CACHE_DIR to one.")
-    return options.action(store, options) or 0
+    try:
+        return options.action(store, options) or 0
+    except PermissionError as error:
+        raise JitscopeError(folder.cannot_read(store.root, error)) from None
 
 
-def _slots(store: Store) -> list[list[Entry]]:
-    """The variants in each slot that has any, by the function's name."""
-    slots = [store.variants(slot) for slot in store.slots()]
-    return sorted(filter(None, slots), key=lambda variants: variants[0].name)
+def _raise(_: object, error: OSError) -> None:
+    raise error
 
 
 def stats(store: Store, _: argparse.Namespace) -> None:
     """say where the cache is, and how much it holds"""
-    from jitscope.buildcache import folder
+    from jitscope.buildcache import folder, layers
 
-    entries = [entry for variants in _slots(store) for entry in variants]
+    total = 0
+    frameworks: Counter[str] = Counter()
+    for item in store.own.all_items():
+        if entry := store.describe(item):
+            total += entry.size
+            frameworks[entry.framework] += 1
     print(f"Folder:  {store.root}")
-    print(f"Size:    {size(sum(entry.size for entry in entries))} of {size(folder.size_limit())}")
-    kinds = ", ".join(f"{count:,} {name}" for name, count in Counter(each.framework for each in entries).most_common())
-    print(printable(f"Entries: {len(entries):,} ({kinds})") if entries else "Entries: 0")
+    print(f"Size:    {size(total)} of {size(folder.size_limit())}")
+    kinds = ", ".join(f"{count:,} {name}" for name, count in frameworks.most_common())
+    print(printable(f"Entries: {frameworks.total():,} ({kinds})") if frameworks else "Entries: 0")
+    for place in layers.places():
+        sizes = [item.size for item in layers.open_layer(place).all_items()]
+        print(f"Layer:   {place}, with {count_of_entries(len(sizes))} ({size(sum(sizes))})")
     if store.root.exists():
         folder.check_trusted(store.root)
 
 
 def explain(store: Store, options: argparse.Namespace) -> None:
     """list the cached functions, and how the variants of each differ"""
-    from jitscope.buildcache.manifest import explain_miss
-
-    slots = [variants for variants in _slots(store) if (options.name or "") in variants[0].name]
-    if not slots and options.name:
+    listed, helpers = [], 0
+    for slot in store.own.slots():
+        for newest in store.variants(slot, most=1):
+            if not options.name and newest.details.get("is_helper"):
+                helpers += 1
+            elif (options.name or "") in newest.name:
+                listed.append((newest.name, slot))
+    if not listed and options.name:
         raise JitscopeError(
             f"No cached function has {options.name!r} in its name. `jitscope cache explain` lists them."
         )
-    if not slots:
+    if not listed and not helpers:
         print("The cache is empty. Fill it with `jitscope run --cache SCRIPT`.")
+    for _, slot in sorted(listed):
+        for line in _history(store, slot, with_dependencies=bool(options.name)):
+            print(printable(line))
+    if helpers:
+        print(f"and {plural(helpers, 'helper')} of the compiler's own")
+
+
+def _history(store: Store, slot: str, with_dependencies: bool) -> Iterator[str]:
+    from jitscope.buildcache.manifest import explain_miss
+
+    variants = filter(None, map(store.describe, store.items(slot)))
+    newest = next(variants, None)
+    if newest is None:  # pruned meanwhile
         return
-    listed = [variants for variants in slots if options.name or not variants[0].details.get("is_helper")]
-    lines = []
-    for variants in listed:
-        newest = variants[0]
-        lines.append(f"{newest.name}{newest.details.get('signature', '')}  [{newest.framework}, {size(newest.size)}]")
-        for entry, older in pairwise(variants):
-            used = time.strftime("%Y-%m-%d %H:%M", time.localtime(older.used))
-            lines.append(f"  since the variant last used {used}: {explain_miss([older.manifest], entry.manifest)}")
-        if options.name:
-            lines += _dependencies(newest)
-    if len(listed) < len(slots):
-        lines.append(f"and {plural(len(slots) - len(listed), 'helper')} of the compiler's own")
-    print(*map(printable, lines), sep="\n")
+    yield f"{newest.name}{newest.details.get('signature', '')}  [{newest.framework}, {size(newest.size)}]"
+    for entry, older in pairwise(chain([newest], variants)):
+        used = time.strftime("%Y-%m-%d %H:%M", time.localtime(older.used))
+        yield f"  since the variant last used {used}: {explain_miss([older.manifest], entry.manifest)}"
+    if with_dependencies:
+        yield from _dependencies(newest)
 
 
 def _dependencies(entry: Entry) -> list[str]:
@@ -119,7 +141,8 @@ def verify(store: Store, options: argparse.Namespace) -> int:
     damaged = list(store.damaged())
     for path in damaged:
         remove(path)
-    print(f"Checksums: {sum(map(len, _slots(store))):,} good, {len(damaged):,} damaged and removed", file=sys.stderr)
+    good = sum(1 for _ in store.own.all_items())
+    print(f"Checksums: {good:,} good, {len(damaged):,} damaged and removed", file=sys.stderr)
     if not options.program:
         print(
             "To build the entries afresh and compare, name the program: jitscope cache verify SCRIPT", file=sys.stderr
@@ -153,8 +176,10 @@ def clear(store: Store, _: argparse.Namespace) -> None:
 
 
 def _shrink(store: Store, limit: int) -> None:
-    count, freed = store.prune(limit)
-    left = sum(entry.size for variants in _slots(store) for entry in variants)
+    from jitscope.buildcache import pruning
+
+    count, freed = pruning.prune(store.own, limit)
+    left = sum(item.size for item in store.own.all_items())
     if left > limit:
         raise JitscopeError(f"Cannot remove entries from {store.root}. Check its permissions.")
-    print(f"Removed {count:,} {'entry' if count == 1 else 'entries'} ({size(freed)}); {size(left)} left.")
+    print(f"Removed {count_of_entries(count)} ({size(freed)}); {size(left)} left.")

@@ -131,7 +131,7 @@ def test_options_from_variables_count(warm, variable, cause):
 
 def rewrite_entry(sandbox, change):
     store = store_of(sandbox)
-    (slot,) = store.slots()
+    (slot,) = store.own.slots()
     (entry,) = store.variants(slot)
     artifact = store.read(entry.path)
     key = Key(entry.framework, entry.name, slot, entry.manifest)

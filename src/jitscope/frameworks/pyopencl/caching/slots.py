@@ -7,7 +7,6 @@ Further ones go by their source too, and further builds of one source by all of 
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING
 
 from jitscope.buildcache.manifest import digest, digest_of
@@ -30,9 +29,9 @@ class Slots:
     def key_for(self, name: str, source: bytes, manifest: Manifest) -> Key:
         slots = [digest(FRAMEWORK, name), digest(FRAMEWORK, source), digest(FRAMEWORK, digest_of(manifest))]
         paths = {slot: self._store.path_for(slot, manifest, {}) for slot in slots}
-        with_entry = (slot for slot in slots if os.path.exists(paths[slot]))
+        with_entry = (slot for slot in slots if self._store.has(paths[slot]))
         unused = (slot for slot in slots if slot not in self._is_from_earlier_run)
         chosen = next(with_entry, None) or next(unused, slots[-1])
         related = [slot for slot in slots if slot != chosen and self._is_from_earlier_run.get(slot)]
-        self._is_from_earlier_run.setdefault(chosen, os.path.isdir(paths[chosen].parent))
+        self._is_from_earlier_run.setdefault(chosen, bool(self._store.items(chosen)))
         return Key(FRAMEWORK, name, chosen, manifest, related)
