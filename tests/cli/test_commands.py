@@ -48,7 +48,7 @@ def test_json_has_every_documented_key(recorded):
     for table, names in keys.items():
         assert set(names.split()) <= set(report[table][0])
         assert not any(name.startswith("_") for name in report[table][0])
-    assert (report["format"], report["passes"], report["cases"], report["warnings"]) == (1, [], [], [])
+    assert (report["format"], report["passes"], report["cases"], report["warnings"]) == (2, [], [], [])
     assert list(report["builds"][0]["stages"]) == ["setup", "parse", "optimize", "codegen", "compile", "load", "other"]
     assert report["wall_s"] == pytest.approx(report["building_s"] + report["kernels_s"] + report["rest_s"])
 
@@ -56,7 +56,7 @@ def test_json_has_every_documented_key(recorded):
 def test_a_report_replaces_only_an_earlier_report(recorded):
     for kind in ("json", "text", "json"):
         assert recorded.cli("report", "--format", kind, "-o", "out").returncode == 0
-    assert json.loads((recorded.folder / "out").read_text())["format"] == 1
+    assert json.loads((recorded.folder / "out").read_text())["format"] == 2
     assert_refused(recorded.cli("report", "-o", "app.py"), "app.py exists")
     assert_refused(recorded.cli("report", "-o", "no/such/folder"), "Cannot write")
     assert (recorded.folder / "app.py").read_text() == PROGRAM

@@ -75,9 +75,9 @@ def test_one_damaged_line_counts_once_and_gives_no_wrong_median(tmp_path, old, n
 def test_a_newer_format_is_refused_with_advice(tmp_path):
     folder = shutil.copytree(FIXTURES / "killed.db.logs-0", tmp_path / "logs")
     (log,) = folder.glob("*.log")
-    log.write_text(log.read_text().replace('"format":1', '"format":2'))
-    for path in (folder, altered(tmp_path, "PRAGMA user_version = 2")):
-        with pytest.raises(jitscope.JitscopeError, match=r"format 2.*Upgrade jitscope"):
+    log.write_text(log.read_text().replace('"format":1', '"format":99'))
+    for path in (folder, altered(tmp_path, "PRAGMA user_version = 99")):
+        with pytest.raises(jitscope.JitscopeError, match=r"format 99.*Upgrade jitscope"):
             jitscope.load(path)
 
 

@@ -136,9 +136,9 @@ def test_a_log_that_cannot_be_written_does_not_raise(tmp_path):
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     database.save(merge.merge(tmp_path, 0, 1), tmp_path / "run.db")
     with sqlite3.connect(tmp_path / "run.db") as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 99")
     connection.close()
-    with pytest.raises(jitscope.JitscopeError, match=r"format 2.*Upgrade jitscope"):
+    with pytest.raises(jitscope.JitscopeError, match=r"format 99.*Upgrade jitscope"):
         jitscope.load(tmp_path / "run.db")
 
 

@@ -10,8 +10,8 @@ from jitscope.model.memory import without_collecting
 from jitscope.model.recording import Recording
 from jitscope.model.records import Build, Capture, Kernel, Pass
 
-# A recording offers these fields of a capture in another form, or only as findings.
-_NOT_COPIED = ("passes", "llvm_reports", "remarks")
+# A recording offers these fields of a capture in another form, only as findings, or not at all.
+_NOT_COPIED = ("passes", "llvm_reports", "remarks", "entries")
 # Builds whose times add up to this much more than the wall time that they cover ran side by side.
 _OVERLAP_RATIO = 1.02
 

@@ -8,7 +8,7 @@ from jitscope.model import causes
 from jitscope.model.cases import CaseResult
 from jitscope.model.fields import internal, ratio
 from jitscope.model.machine import Machine
-from jitscope.model.vocabulary import LIBRARY_KERNEL, STAGES, TUNING, TUNING_SUFFIX
+from jitscope.model.vocabulary import FORMAT, LIBRARY_KERNEL, STAGES, TUNING, TUNING_SUFFIX
 
 
 @dataclass(kw_only=True)
@@ -228,10 +228,18 @@ class Notice:
     message: str
 
 
+@dataclass(kw_only=True, slots=True)
+class CacheEntry:
+    """An entry of the build cache that some process of the run loaded or stored."""
+
+    name: str  # SLOT/VARIANT
+
+
 @dataclass(kw_only=True)
 class Capture:
     """What was measured, which is what a recording file stores. Everything else is derived from it."""
 
+    format: int = FORMAT  # of the file or the logs that it was read from
     command: list[str] = field(default_factory=list)
     exit_status: int | None = None
     wall_s: float | None = None
@@ -245,3 +253,4 @@ class Capture:
     cases: list[CaseResult] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
+    entries: list[CacheEntry] = field(default_factory=list)

@@ -1,6 +1,6 @@
 """Names and limits that the recorder and the readers of its logs agree on."""
 
-FORMAT = 1
+FORMAT = 2  # of recordings and logs; `store/schema.py` says what each one added
 
 STAGES = ("setup", "parse", "optimize", "codegen", "compile", "load", "other")
 

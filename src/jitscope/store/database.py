@@ -23,14 +23,27 @@ import msgspec
 from jitscope.model.cases import CaseResult
 from jitscope.model.errors import JitscopeError
 from jitscope.model.memory import without_collecting
-from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Notice, Pass, Process, Remark, Step
+from jitscope.model.records import (
+    Build,
+    CacheEntry,
+    Capture,
+    Hotspot,
+    Kernel,
+    LlvmReport,
+    Notice,
+    Pass,
+    Process,
+    Remark,
+    Step,
+)
 from jitscope.model.vocabulary import FORMAT
 from jitscope.model.wording import printable, size
 from jitscope.store import shapes
-from jitscope.store.schema import FLAG_COLUMNS, JSON_COLUMNS, SCHEMA, is_wrong
+from jitscope.store.schema import FLAG_COLUMNS, JSON_COLUMNS, is_wrong, tables_of
 
 APPLICATION_ID = b"JITS"
 
+# The record in each table's rows. `Capture` has a list of them under the table's name.
 _PLAIN_TABLES: dict[str, Any] = {
     "processes": Process,
     "passes": Pass,
@@ -40,6 +53,7 @@ _PLAIN_TABLES: dict[str, Any] = {
     "cases": CaseResult,
     "remarks": Remark,
     "warnings": Notice,
+    "entries": CacheEntry,
 }
 MAX_FILE = 1 << 31
 MAX_VALUE = 1 << 28
@@ -65,7 +79,7 @@ def save(capture: Capture, path: Path) -> None:
         with closing(sqlite3.connect(f"{partial.as_uri()}?nolock=1", uri=True)) as database:
             database.executescript(
                 f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA user_version = {FORMAT}; "
-                f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}; {SCHEMA}"
+                f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}; {tables_of(FORMAT)}"
             )
             _insert(database, "run", Capture, [capture])
             for table, kind in {"builds": Build, **_PLAIN_TABLES}.items():
@@ -94,8 +108,9 @@ def read(path: Path) -> Capture:
                     f"{path} is a recording in format {version}, and this jitscope reads up to format {FORMAT}. "
                     "Upgrade jitscope to open it."
                 )
-            _check(database)
-            return _read(database)
+            if version < 1:
+                raise ValueError("it names no format")
+            return _read(database, version, _checked_tables(database, version))
     except (sqlite3.Error, zlib.error, ValueError, TypeError) as error:
         raise JitscopeError(
             f"{path} is a damaged recording ({printable(str(error)[:200])}). If it was copied, copy it again; "
@@ -103,13 +118,14 @@ def read(path: Path) -> Capture:
         ) from None
 
 
-def _check(database: sqlite3.Connection) -> None:
-    """Raise `ValueError` unless every table is exactly that of the schema, and holds values of the right types."""
+def _checked_tables(database: sqlite3.Connection, version: int) -> set[str]:
+    """The names of a format's tables. Raises `ValueError` if one is altered, or holds a value of the wrong type."""
     with closing(sqlite3.connect(":memory:")) as model:
-        model.executescript(SCHEMA)
+        model.executescript(tables_of(version))
         listing = "SELECT name, sql FROM sqlite_master WHERE type IN ('table', 'view')"
         found = {name: (sql or "").split() for name, sql in database.execute(listing)}
-        for table, sql in model.execute(listing).fetchall():
+        expected = dict(model.execute(listing))
+        for table, sql in expected.items():
             if found.get(table) != sql.split():
                 raise ValueError(f"its table `{table}` is missing or altered")
             columns = model.execute(f"PRAGMA table_info({table})").fetchall()
@@ -118,6 +134,7 @@ def _check(database: sqlite3.Connection) -> None:
                 raise ValueError(f"its table `{table}` holds an impossible value")
     if _unpacks_to_more(database.execute("SELECT raw_text FROM llvm_reports"), MAX_LLVM_TEXT):
         raise ValueError(f"its LLVM reports unpack to more than {size(MAX_LLVM_TEXT)}")
+    return set(expected)
 
 
 def _unpacks_to_more(rows: Iterable[tuple[bytes]], limit: int) -> bool:
@@ -131,16 +148,19 @@ def _unpacks_to_more(rows: Iterable[tuple[bytes]], limit: int) -> bool:
     return False
 
 
-def _read(database: sqlite3.Connection) -> Capture:
+def _read(database: sqlite3.Connection, version: int, tables: set[str]) -> Capture:
     steps = defaultdict(list)
     for build, stage, name, total_s in database.execute("SELECT * FROM steps ORDER BY rowid"):
         steps[build].append(Step(intern(stage), intern(name), total_s))
     (run,) = _select(database, "run", Capture)
     for table, record in _PLAIN_TABLES.items():
-        run[table] = [record(**row) for row in _select(database, table, record)]
+        if table in tables:
+            run[table] = [record(**row) for row in _select(database, table, record)]
     builds = [Build(**row, steps=steps[row["id"]]) for row in _select(database, "builds", Build)]
-    capture = Capture(**run, builds=builds)
+    capture = Capture(**run, format=version, builds=builds)
     _check_links(capture)
+    for entry in capture.entries:
+        shapes.check_entry_name(entry.name)
     return capture
 
 

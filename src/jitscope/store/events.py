@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
-from jitscope.store.shapes import Amount, Bucket, Chains, Count, Integer, Stage, check_amounts
+from jitscope.store.shapes import Amount, Bucket, Chains, Count, Integer, Stage, check_amounts, check_entry_name
 
 PASS_SUMS = ("total", "runs", "judged", "unchanged", "sized", "size_before", "size_after", "skippable")
 
@@ -145,6 +145,15 @@ class Calls(Event):
             raise ValueError("its times do not fit together")
         if self.flops or self.bytes:
             check_amounts(self.flops, self.bytes)
+
+
+class Entry(Event):
+    """A cache entry was loaded or stored. Since format 2."""
+
+    name: str
+
+    def __post_init__(self) -> None:
+        check_entry_name(self.name)
 
 
 class Warning(Event):

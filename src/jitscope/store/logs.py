@@ -52,8 +52,9 @@ class ProcessLog:
     totals: dict[int, Totals] = field(default_factory=lambda: defaultdict(Totals))
     activity: dict[int, list[windows.Window]] = field(default_factory=lambda: defaultdict(list))
     warnings: list[Notice] = field(default_factory=list)
+    entries: list[str] = field(default_factory=list)  # their names
     is_pool_worker: bool = False
-    end: events.End | None = None  # set if nothing came after it
+    end: events.End | None = None  # set if no work came after it
     last_seen: int = 0
     damaged_lines: int = 0
 
@@ -78,6 +79,9 @@ class ProcessLog:
                 self.damaged_lines += 1
 
     def _add(self, event: Event) -> None:
+        if type(event) is events.Entry:  # which may follow the end: some entries are completed at the exit
+            self.entries.append(event.name)
+            return
         self.end = None
         if type(event) is events.Calls:
             self._add_calls(event)

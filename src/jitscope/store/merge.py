@@ -13,9 +13,9 @@ from msgspec.structs import asdict
 from jitscope.model import histogram, windows
 from jitscope.model.causes import SEVERAL
 from jitscope.model.memory import packed, without_collecting
-from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Pass, Process, Remark, Step
+from jitscope.model.records import Build, CacheEntry, Capture, Hotspot, Kernel, LlvmReport, Pass, Process, Remark, Step
 from jitscope.model.totals import Totals
-from jitscope.model.vocabulary import LOG_SUFFIX
+from jitscope.model.vocabulary import FORMAT, LOG_SUFFIX
 from jitscope.store import clocks, events, gaps, logs, machine
 from jitscope.store.logs import ProcessLog
 
@@ -34,16 +34,20 @@ def merge(folder: Path, start_ns: int, wall_ns: int | None, host: str | None = N
         log.offset = log.header.epoch + shifts.get(log.header.host, 0) - start_ns
     found.sort(key=lambda log: log.header.start + log.offset)
 
-    capture = Capture(machine=machine.describe())
+    version = max((log.header.format for log in found), default=FORMAT)
+    capture = Capture(format=version, machine=machine.describe())
     logs_of_rank = Counter(log.header.rank for log in found)
     ranks: dict[int | None, list[tuple[int, ProcessLog]]] = defaultdict(list)
     unseen: list[tuple[str, str]] = []
     shared: dict[str, Build] = {}
+    entries: dict[str, None] = {}  # each name once, in order
     for index, log in enumerate(found):  # each log is let go as early as can be, since there may be thousands
         log.read()
         capture.processes.append(_process(log))
         _add_builds(capture, log, index, shared)
         log.builds = logs.Builds()
+        entries |= dict.fromkeys(log.entries)
+        log.entries = []
         _thin_activity(log, _WINDOWS // len(found))
         rank = log.header.rank
         ranks[rank].append((index, log))
@@ -51,6 +55,7 @@ def merge(folder: Path, start_ns: int, wall_ns: int | None, host: str | None = N
             capture.kernels += _kernels(ranks.pop(rank), unseen)
 
     capture.wall_s = _wall_s(found, wall_ns)
+    capture.entries = [CacheEntry(name=name) for name in entries]
     capture.hotspots = _hotspots(found)
     capture.builds.sort(key=lambda build: build._spans[0][0] if build._spans else 0)
     capture.kernels.sort(key=lambda row: -(row.total_s or 0))

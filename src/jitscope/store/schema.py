@@ -9,7 +9,7 @@ from jitscope.model.vocabulary import STAGES
 from jitscope.store.shapes import Amount, Bucket, Chains, Count, Number
 
 # FLOPs and bytes are text, because they can pass SQLite's 64-bit integers.
-SCHEMA = """
+_FORMAT_1 = """
 CREATE TABLE run (command TEXT NOT NULL, exit_status INTEGER, wall_s REAL, machine TEXT);
 CREATE TABLE processes (
     pid INTEGER NOT NULL, host TEXT NOT NULL, rank INTEGER, complete INTEGER NOT NULL, python TEXT NOT NULL,
@@ -41,6 +41,12 @@ CREATE TABLE cases (
 CREATE TABLE remarks (build INTEGER NOT NULL, id TEXT NOT NULL, message TEXT NOT NULL, file TEXT, line INTEGER);
 CREATE TABLE warnings (id TEXT NOT NULL, message TEXT NOT NULL);
 """
+_FORMAT_2 = """
+CREATE TABLE entries (name TEXT NOT NULL);
+"""
+# The tables that each format added. Those of a released format never change, so an older file is migrated as it is
+# read: a table that it lacks is taken as empty.
+_ADDED = {1: _FORMAT_1, 2: _FORMAT_2}
 
 JSON_COLUMNS: dict[str, Any] = {
     "command": list[str],
@@ -61,6 +67,11 @@ JSON_COLUMNS: dict[str, Any] = {
 FLAG_COLUMNS = {"complete", "failed", "can_cache", "draft", "ours", "estimated"}
 
 _SIGNED = {"exit_status", "line", "start_s", "end_s"}
+
+
+def tables_of(version: int) -> str:
+    """The SQL that creates all the tables of a format."""
+    return "".join(tables for since, tables in _ADDED.items() if since <= version)
 
 
 def is_wrong(column: str, declared: str, required: bool) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -14,6 +15,7 @@ from jitscope.model.vocabulary import STAGES
 
 LARGEST = 1e40  # far above any real count of FLOPs, and far below what would overflow a float
 _MOST = (1 << 63) - 1
+_ENTRY_NAME = re.compile("[0-9a-f]{40}/[0-9a-f]{40}")
 
 Integer = Annotated[int, Meta(ge=-_MOST, le=_MOST)]
 Count = Annotated[int, Meta(ge=0, le=_MOST)]
@@ -47,6 +49,12 @@ def check_amounts(*amounts: float | None) -> None:
     for amount in amounts:
         if amount and not 0 < amount < LARGEST:
             raise ValueError("a count is out of range")
+
+
+def check_entry_name(name: str) -> None:
+    """A cache entry's name becomes a path, which must not lead out of the cache."""
+    if not _ENTRY_NAME.fullmatch(name):
+        raise ValueError("it has an impossible name for a cache entry")
 
 
 def check_machine(machine: Machine) -> None:
