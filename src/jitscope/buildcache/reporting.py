@@ -6,15 +6,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from jitscope.buildcache import entries
 from jitscope.model.causes import LEFT_TO, REFUSED, Cause, statement
 from jitscope.recorder import session
+from jitscope.recorder.log import line
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from jitscope.recorder.builds import Build
 
 
 def current_build() -> Build | None:
     return session.active.builds.current if session.active else None
+
+
+def note_entry(path: Path) -> None:
+    """Log an entry that this process has loaded or stored. That is done at once, since the process may be killed."""
+    if session.active:
+        session.active.write(line("entry", name=entries.name_of(path)))
 
 
 class Outcome:

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from jitscope.buildcache import folder, garbage, layers, pruning, start
+from jitscope.buildcache import folder, garbage, layers, pruning, reporting, start
 from jitscope.buildcache.leases import Leases
 from jitscope.buildcache.states import Failed
 from jitscope.buildcache.store import Artifact, Store
@@ -40,6 +40,7 @@ class Runtime:
 
     def __init__(self, verifying: bool = False) -> None:
         self.store = Store(folder.location(), self._failed_to_read)
+        self.store.listeners.append(reporting.note_entry)
         self.leases = Leases(self.store)
         self.verifying = verifying  # build even on a hit, and compare the two
         self.refusal: str | None = None  # why nothing at all can be cached
