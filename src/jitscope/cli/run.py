@@ -17,7 +17,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from jitscope.analysis.summary import analyse
-from jitscope.cli import outputs, process, ranks
+from jitscope.cli import outputs, process, ranks, required_hits
 from jitscope.cli.parsing import Commands
 from jitscope.model.errors import JitscopeError
 from jitscope.model.records import Capture
@@ -25,7 +25,8 @@ from jitscope.recorder import environment
 from jitscope.store import database, jobs, merge
 
 _LATE_START_S = 5
-_USAGE = """jitscope run [-o FILE] [-q] [--passes] [--hotspots] [--cache] [--wait] [--cuda] SCRIPT [ARGS]
+_USAGE = """jitscope run [-o FILE] [-q] [--passes] [--hotspots] [--cache [--require-hits]] [--wait] [--cuda]
+                    SCRIPT [ARGS]
        jitscope run [...] -m MODULE [ARGS]
        jitscope run [...] -- COMMAND [ARGS]"""
 
@@ -43,6 +44,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser.add_argument("--passes", action="store_true", help="time each compiler pass, and see what it changed")
     parser.add_argument("--hotspots", action="store_true", help="sample the Python functions that builds spend time in")
     parser.add_argument("--cache", action="store_true", help="skip builds that an earlier run has done")
+    parser.add_argument("--require-hits", action="store_true", help="end with status 1 if a build missed the cache")
     parser.add_argument("--wait", action="store_true", help="wait for each JAX or torch call, to get its true time")
     parser.add_argument("--cuda", action="store_true", help="time every CUDA kernel and copy on the GPU, through CUPTI")
     parser.add_argument("--program", action="append", default=[], help=argparse.SUPPRESS)
@@ -69,17 +71,22 @@ def _is_our_flag(word: str) -> bool:
 
 
 def execute(options: argparse.Namespace) -> int:
+    if options.require_hits and not options.cache:
+        raise JitscopeError("--require-hits checks the build cache, so it needs --cache too.")
     extras = {name: getattr(options, name) for name in ("passes", "hotspots", "cache", "wait", "cuda")}
-    return profile(command_of(options), options.output, options.quiet, **extras)
+    return profile(command_of(options), options.output, options.quiet, require_hits=options.require_hits, **extras)
 
 
-def profile(command: list[str], output: str | None, quiet: bool, **extras: bool) -> int:
+def profile(command: list[str], output: str | None, quiet: bool, *, require_hits: bool = False, **extras: bool) -> int:
     target = outputs.check(output)
     status, launcher, capture = _launch(command, target, output is None, ranks.place(), extras)
     if capture is None:
         if status and not quiet:  # the job's launcher may now kill the rank that would have merged
             report = f"jitscope report {output}" if output else "jitscope report"
             _say(f"rank {launcher.rank} failed. `{report}` shows the job so far.")
+        if require_hits and not launcher.has_signed_out:
+            _say("--require-hits failed: the job's builds cannot be checked without its logs.")
+            status = status or 1
         return process.end_like(status)
     saved = _save(capture, target)
     if saved and launcher.counts()[0] in (0, launcher.ranks):  # or the missing ranks may yet come, and merge again
@@ -88,6 +95,12 @@ def profile(command: list[str], output: str | None, quiet: bool, **extras: bool)
     if sys.stderr and has_something_to_say:
         with contextlib.suppress(OSError):  # a closed standard error must not change the program's status
             _summarise(capture, target, saved, launcher.folder, quiet)
+    if require_hits:
+        verdict = required_hits.judge(capture)
+        if verdict.has_failed or not quiet:
+            _say(verdict.message)
+        if verdict.has_failed and not capture.exit_status:  # which may be another rank's
+            status = 1
     return process.end_like(status)
 
 

@@ -67,6 +67,7 @@ class Launcher:
     rank: int
     ranks: int
     _clock: dict[str, Any] | None = None
+    has_signed_out: bool = False
 
     def sign_out(self, status: int, start_ns: int, wall_ns: int) -> bool:
         """Say how the program ended. Returns False if the folder is gone, or the disk full."""
@@ -76,6 +77,7 @@ class Launcher:
             partial.replace(self.folder / f"{self.rank}.ended")
         except OSError:
             return False
+        self.has_signed_out = True
         return True
 
     def counts(self) -> tuple[int, int]:
