@@ -8,6 +8,7 @@ holds or what an overload returns for some types, each with its *answer*. A look
     observers/, traces, origins             how a compile's questions are noticed, and whose they are
     descriptions, walks, tokens, stencils   how an answer is put into words
     environment, switches, tables           what all builds share
+    threads                                 what depends on the number of cores
     subroutines, skipped, postponed         what earlier builds and hits leave to later ones
     listing, libraries, results, pickling   what is stored
     pointers, symbols                       the addresses within stored code

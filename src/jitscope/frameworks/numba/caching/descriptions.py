@@ -22,7 +22,7 @@ from numba.stencils.stencil import StencilFunc
 from jitscope.buildcache import classes
 from jitscope.buildcache.manifest import digest
 from jitscope.buildcache.packages import full_name, shortened
-from jitscope.frameworks.numba.caching import ownership, pointers, stencils, tables
+from jitscope.frameworks.numba.caching import ownership, pointers, stencils, tables, threads
 from jitscope.frameworks.numba.caching.tokens import NumbaTokens
 from jitscope.recorder.values import cells_of
 
@@ -59,7 +59,7 @@ class Description(NumbaTokens):
         if isinstance(value, ModuleType):
             return self.module_token(value)
         if callable(value) and (address := ownership.address_of(value)):
-            return ".".join(address)
+            return ".".join(address) + threads.limit_in(value)
         if isinstance(value, type):
             return self._class_token(value)
         if type(value) is FunctionType:
@@ -104,7 +104,7 @@ class Description(NumbaTokens):
         token = self.reach(function, full_name(function))
         if ownership.is_own_function(function):  # whose reads are not observed, so its closure counts here
             code, defaults = function.__code__, (function.__defaults__, function.__kwdefaults__)
-            token += f"@{code.co_firstlineno} {digest(code.co_linetable)}"
+            token += f"@{code.co_firstlineno} {digest(code.co_linetable)}{threads.limit_in(function)}"
             return token + self.tokens(defaults, *cells_of(function).values(), ownership.overloads_of(function))
         if "_numba_type_" in vars(function):
             self.to_walk.append(function)

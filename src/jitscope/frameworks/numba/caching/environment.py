@@ -23,7 +23,7 @@ from jitscope.buildcache.packages import top_level
 from jitscope.buildcache.patches import Patches, Scan, patches_in
 from jitscope.buildcache.snapshots import Snapshot
 from jitscope.buildcache.tokens import ABSENT
-from jitscope.frameworks.numba.caching import ownership, switches
+from jitscope.frameworks.numba.caching import ownership, switches, threads
 from jitscope.frameworks.numba.caching.answers import Walk
 from jitscope.frameworks.numba.caching.tables import GeneralRows
 from jitscope.frameworks.numba.caching.tokens import option_text
@@ -51,6 +51,8 @@ def _is_patcher(module: str) -> bool:
 
 
 def _is_constant(holder: Any, name: str) -> bool:
+    if name in threads.CONSTANTS:
+        return False
     if holder is config:
         return name.isupper() and not name.startswith(_NO_EFFECT)
     return isinstance(holder, ModuleType) and (name.isupper() or name == _SWITCH)

@@ -18,7 +18,7 @@ from jitscope.buildcache.manifest import Input, digest
 from jitscope.buildcache.packages import full_name, shortened
 from jitscope.buildcache.tokens import ABSENT, text_of
 from jitscope.buildcache.walker import global_label, global_value
-from jitscope.frameworks.numba.caching import origins
+from jitscope.frameworks.numba.caching import origins, threads
 from jitscope.frameworks.numba.caching.answers import NOTHING, Answer, Question, Walk, described
 from jitscope.frameworks.numba.caching.descriptions import Description
 from jitscope.recorder.faults import is_interruption
@@ -75,7 +75,8 @@ class Read(Question):
     def answer(self, value: Any) -> Answer:
         description = Description(self.label)
         token = description.token(value)
-        return described(description, token, {self.label: Input(digest(token), text_of(value))})
+        text = text_of(value) + threads.limit_in(value)
+        return described(description, token, {self.label: Input(digest(token), text)})
 
 
 def _bind_in(namespace: dict[str, Any], name: str, value: Any) -> None:

@@ -20,7 +20,7 @@ from numba.core.extending import _Intrinsic
 from jitscope.buildcache import bytecode
 from jitscope.buildcache.packages import full_name, top_level
 from jitscope.buildcache.walker import Walker
-from jitscope.frameworks.numba.caching import ownership, pointers, tables
+from jitscope.frameworks.numba.caching import ownership, pointers, tables, threads
 from jitscope.frameworks.numba.caching.tokens import NumbaTokens
 
 # What Numba itself keeps on a dispatcher.
@@ -49,6 +49,8 @@ class CodeWalker(NumbaTokens, Walker):
             return self.refuse("is a large array, which the compiler may read")
         if pointers.type_of_c_function(value):
             return self.refuse("is a C function, which the compiler may run")
+        if threads.tells_count(value):  # under whatever name
+            self.know_names({value.__name__})
         if type(value) is logging.Logger:
             return f"logger {value.getEffectiveLevel()}"
         if isinstance(value, (Dispatcher, _Intrinsic)):
@@ -59,6 +61,12 @@ class CodeWalker(NumbaTokens, Walker):
         if _is_own_class_method(value):  # such as the one that boxes a structref, which runs nothing of the class
             return f"method {self.token(value.__func__)} of {self.mention(value.__self__)}"
         return None
+
+    def finish(self) -> None:
+        super().finish()
+        if self._attribute_names & threads.NAMES:
+            counts = threads.counts()
+            self.note("the number of threads", str(counts), str(counts[0]))
 
     def stands_for_its_instances(self, value: Any) -> bool:
         if type(value) is not type(types.Type) or ownership.is_own_class(value):
