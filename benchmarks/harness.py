@@ -25,7 +25,7 @@ def cold_caches() -> Iterator[tuple[Path, dict[str, str]]]:
             ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR", "DACE_BUILD_CACHE_DIR", "TRITON_CACHE_DIR"), folder
         )
         others = {"PYOPENCL_CTX": "portable", "PYTENSOR_FLAGS": f"base_compiledir={folder}"}
-        yield Path(folder), os.environ | caches | others | {"PYTHONDONTWRITEBYTECODE": ""}
+        yield Path(folder), os.environ | caches | others | {"PYTHONDONTWRITEBYTECODE": "", "JITSCOPE_CACHE": ""}
 
 
 def run(program: str, *arguments: str, flags: Sequence[str] | None = None) -> tuple[Any, Any]:

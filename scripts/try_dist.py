@@ -27,15 +27,17 @@ class Installation:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        self._variables["JITSCOPE_CACHE"] = "0"
         self._variables["JITSCOPE_CACHE_DIR"] = str(folder / "builds")
         self._variables["XDG_STATE_HOME"] = str(folder / "state")
         subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
 
-    def run(self, program: str, *words: str) -> str:
+    def run(self, program: str, *words: str, **variables: str) -> str:
         """Run one of the environment's programs, and return what it printed."""
         print(" ", program, *words, flush=True)
         command = [self.folder / "venv" / "bin" / program, *words]
-        done = subprocess.run(command, cwd=self.folder, env=self._variables, capture_output=True, text=True)
+        env = self._variables | variables
+        done = subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True)
         if done.returncode != 0:
             sys.exit(f"{done.stdout}{done.stderr}That command failed with status {done.returncode}.")
         return done.stdout
@@ -63,9 +65,15 @@ def try_archive(archive: Path, installation: Installation) -> None:
         report = json.loads(run("jitscope", "report", f"{expected}.db", "--format", "json"))
         outcomes = [build["cache"] for build in report["builds"]]
         require(outcomes == [expected], f"The cache gave {outcomes}, not one {expected}.")
+    recorded = "import jitscope\nwith jitscope.record() as run:\n    import app\nprint(run.builds[0].cache)"
+    printed = run("python", "-c", recorded, JITSCOPE_CACHE="1")
+    require(printed == "42\nhit\n", f"With JITSCOPE_CACHE=1, the program printed {printed!r}, not 42 and a hit.")
     run("jitscope", "report", "miss.db", "-o", "report.html")
     require("twice" in (installation.folder / "report.html").read_text(), "The HTML report lacks the kernel.")
     run("jitscope", "diff", "miss.db", "hit.db")
+
+    run("pip", "uninstall", "--yes", "jitscope")
+    require(not any(installation.folder.glob("venv/**/jitscope.pth")), "The start-up file outlasts the package.")
 
 
 def main(archives: list[str]) -> None:

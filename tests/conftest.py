@@ -17,8 +17,14 @@ for name in ("COLUMNS", "PYTEST_XDIST_WORKER"):
     os.environ.pop(name, None)
 
 # Tests give the cache a folder of their own, and must not use the developer's.
-for name in ("JITSCOPE_CACHE_DIR", "JITSCOPE_CACHE_SIZE"):
-    os.environ.pop(name, None)
+for name in list(os.environ):
+    if name.startswith("JITSCOPE_CACHE"):
+        del os.environ[name]
+
+# If JITSCOPE_CACHE was set, this process has heeded it already, and would cache what tests compile within it.
+for finder in list(sys.meta_path):
+    if type(finder).__module__ == "jitscope.recorder.imports" and hasattr(sys, "_jitscope_started"):
+        finder.close()
 
 # The environment's own programs, such as mpiexec, cmake and what scripts/prepare_tests.py links there.
 os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import jitscope
+
 PROJECT = Path(__file__).parents[1]
 
 
@@ -20,6 +22,10 @@ def test_a_wheel_built_from_the_source_archive_records_a_program(sandbox, compil
     assert built.returncode == 0, built.stderr
     with zipfile.ZipFile(next(sandbox.folder.glob("dist/*.whl"))) as wheel:
         wheel.extractall(sandbox.folder / "site")
+        assert "jitscope.pth," in wheel.read(f"jitscope-{jitscope.__version__}.dist-info/RECORD").decode()
+    reading = "import site, sys; site.addsitedir('site'); print(sys.modules['jitscope.buildcache.switch'].__file__)"
+    started = sandbox.call([sys.executable, "-S", "-c", reading], JITSCOPE_CACHE="1")
+    assert started.stdout.startswith(str(sandbox.folder / "site")), started.stderr
 
     recording = sandbox.profile(
         "import jitscope, numba; print(jitscope.__file__); numba.njit(lambda: 1)()", PYTHONPATH="site"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 
-from jitscope.recorder import session
 from jitscope.recorder.hooks import Hooks
 
 TYPE_CHECKING = False
@@ -16,8 +15,8 @@ if TYPE_CHECKING:
     from jitscope.recorder.hooks import Host
 
 
-def when_needed(frameworks: Sequence[Framework], verifying: bool) -> None:
-    """Switch the cache on for each framework once the recorded program has imported it.
+def when_needed(host: Host, frameworks: Sequence[Framework], verifying: bool) -> None:
+    """Switch the cache on for each framework once the program has imported it.
 
     One at a time, since another may be half imported just then.
     """
@@ -28,9 +27,9 @@ def when_needed(frameworks: Sequence[Framework], verifying: bool) -> None:
         runtime.enable([each for each in frameworks if each.module == module.__name__], verifying)
 
     for framework in frameworks:
-        if framework.cached and session.active:
-            watch_dependency(session.active, framework)
-            session.active.imports.when_imported(framework.module, start)
+        if framework.cached:
+            watch_dependency(host, framework)
+            host.imports.when_imported(framework.module, start)
 
 
 def caching_package(framework: Framework) -> ModuleType:

@@ -39,7 +39,11 @@ def _start_recording(package_folder, log_folders):  # type: (str, list[str]) -> 
         if os.path.exists(os.path.join(folder, CACHE)):
             from jitscope.buildcache.start import when_needed
 
-            when_needed(FRAMEWORKS, os.path.exists(os.path.join(folder, VERIFY)))
+            when_needed(session, FRAMEWORKS, os.path.exists(os.path.join(folder, VERIFY)))
+    if os.environ.get("JITSCOPE_CACHE"):  # which the start-up file has left to us
+        from jitscope.buildcache.switch import heed
+
+        heed(FRAMEWORKS, session)
 
 
 def _note_failure(log_folders, error):  # type: (list[str], Exception) -> None
