@@ -121,6 +121,19 @@ def test_an_export_replaces_only_an_export_and_leaves_damage_out(built):
     assert cache(built, "import", "built.cache").stdout.startswith("Added 1 entry")
 
 
+def test_an_export_can_hold_just_what_a_run_needed_from_folder_and_layers(built):
+    env = {"JITSCOPE_CACHE_DIR": str(built.folder / "own"), "JITSCOPE_CACHE_LAYERS": "built"}
+    assert built.cli("run", "-q", "--cache", "-o", "run.db", TOY, "a", "c", **env).stdout == "Hit 3\nStored 7\n"
+    assert built.cli("cache", "export", "used", "--used-by", "run.db", **env).stdout.startswith("Wrote 2 entries")
+    assert toy(built, "a", "b", "c", folder="other", layers="used")[0] == ["Hit 3", "Stored 2", "Hit 7"]
+
+    without_layer = cache(built, "export", "used", "--used-by", "run.db")
+    assert (without_layer.returncode, "1 entry could not be exported" in without_layer.stderr) == (1, True)
+    built.profile("print()")
+    uncached = cache(built, "export", "used", "--used-by", "run.db")
+    assert (uncached.returncode, "names no cache entry" in uncached.stderr) == (2, True)
+
+
 @pytest.mark.parametrize("layer", ["built", "built.cache"])
 def test_a_layer_serves_untouched_and_an_edit_builds_into_the_own_folder(built, layer):
     before = snapshot(built.folder / layer)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from jitscope import readers
@@ -16,8 +18,21 @@ from jitscope.store import database, jobs
 def load(path: str | os.PathLike[str]) -> Recording:
     """Open a recording, or a compiler's, profiler's or harness's file. Raises `JitscopeError` for anything else."""
     file = Path(path)
-    try:
+    with _reading(file):
         return displayable_recording(analyse(_read(file)))
+
+
+def load_capture(path: str | os.PathLike[str]) -> Capture:
+    """As `load`, but only what was measured."""
+    file = Path(path)
+    with _reading(file):
+        return _read(file)
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise JitscopeError(f"Cannot read {file}: {error.strerror}. Check the path and its permissions.") from None
     except MemoryError:

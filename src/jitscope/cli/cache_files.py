@@ -25,6 +25,7 @@ def add_parsers(actions: Commands) -> None:
     exporting = actions.add_parser("export", help=export.__doc__, description=export.__doc__)
     exporting.epilog = "example:\n  jitscope cache export app.cache --used-by run.db"
     exporting.add_argument("file", metavar="FILE", type=Path)
+    exporting.add_argument("--used-by", metavar="RECORDING", help="only the entries that this `--cache` run needed")
     exporting.set_defaults(action=export)
 
     importing = actions.add_parser("import", help=add.__doc__, description=f"{add.__doc__}\n\n{_TRUST}")
@@ -39,12 +40,18 @@ def count_of_entries(count: int) -> str:
 
 def export(store: Store, options: argparse.Namespace) -> int:
     """write the cache as one file, to import elsewhere or to use as a layer"""
-    from jitscope.buildcache import folder
+    from jitscope.buildcache import folder, layers
 
     if store.root.exists():
         folder.check_trusted(store.root)
-    items = list(store.own.all_items())
-    wanted = len(items)
+    if options.used_by is None:
+        items = list(store.own.all_items())
+        wanted = len(items)
+    else:
+        store.shelves += map(layers.open_layer, layers.places())
+        paths = _used_by(store, options.used_by)
+        items = [item for path in paths for item in store.items(path.parent.name, path.stem)]
+        wanted = len(paths)
 
     written = _write(store, items, options.file)
     print(f"Wrote {count_of_entries(written)} to {options.file} ({size(options.file.stat().st_size)}).")
@@ -55,6 +62,18 @@ def export(store: Store, options: argparse.Namespace) -> int:
             file=sys.stderr,
         )
     return 1 if written < wanted else 0
+
+
+def _used_by(store: Store, recording: str) -> set[Path]:
+    from jitscope.api.files import load_capture
+
+    entries = load_capture(recording).entries
+    if not entries:
+        raise JitscopeError(f"{recording} names no cache entry. Record the program with `jitscope run --cache`.")
+    try:
+        return {store.path_of(entry.name) for entry in entries}
+    except ValueError:
+        raise JitscopeError(f"{recording} is a damaged recording. Record again.") from None
 
 
 def _write(store: Store, items: list[Item], target: Path) -> int:
