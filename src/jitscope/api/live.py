@@ -18,6 +18,7 @@ from jitscope.buildcache import jobs
 from jitscope.frameworks import FRAMEWORKS
 from jitscope.model.errors import JitscopeError
 from jitscope.model.records import Kernel
+from jitscope.model.secrets import hide_secrets
 from jitscope.recorder import environment, session
 from jitscope.store import merge
 
@@ -82,7 +83,7 @@ def record(passes: bool = False) -> Iterator[Recording]:
                 capture = merge.merge(Path(folder), epoch_ns, time.monotonic_ns() - start)
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
-            capture.command = list(sys.orig_argv)
+            capture.command = hide_secrets(sys.orig_argv)
             vars(recording).update(vars(displayable_recording(analyse(capture))))
             recording.__class__ = Recording  # type: ignore[assignment]
 

@@ -21,6 +21,7 @@ from jitscope.cli import outputs, process, ranks, required_hits
 from jitscope.cli.parsing import Commands
 from jitscope.model.errors import JitscopeError
 from jitscope.model.records import Capture
+from jitscope.model.secrets import hide_secrets
 from jitscope.recorder import environment
 from jitscope.store import database, jobs, merge
 
@@ -118,7 +119,7 @@ def _launch(
 ) -> tuple[int, jobs.Launcher, Capture | None]:
     """The program's status, and the whole job's capture unless another launcher will make it."""
     try:  # the logs lie beside the output, which on a cluster is a place that every host can reach
-        launcher = jobs.sign_in(target.with_name("run") if is_unnamed else target, *place, command)
+        launcher = jobs.sign_in(target.with_name("run") if is_unnamed else target, *place, hide_secrets(command))
         environment.request(str(launcher.folder), **extras)
     except OSError as error:
         raise outputs.unwritable(target, error) from None
@@ -140,7 +141,7 @@ def _launch(
             return status, launcher, None
         return status, launcher, jobs.read(launcher.folder)
     capture = merge.merge(launcher.folder, started, wall, platform.node())
-    capture.command, capture.exit_status = command, status
+    capture.command, capture.exit_status = hide_secrets(command), status
     launcher.sign_out(status, started, wall)
     return status, launcher, capture
 
