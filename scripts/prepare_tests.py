@@ -1,4 +1,4 @@
-"""Gives the tests what pip cannot: compilers, a browser, Node.js and an OpenCL driver that can compile.
+"""Gives the tests what pip cannot: compilers, a browser, Node.js, an OpenCL driver that can compile, and servers.
 
 `make test` and `make quick` run this with the Python of their virtual environment, after pip. What already works is
 kept. The rest comes from conda-forge, if there is a conda on PATH, from apt, if it needs no password, or from
@@ -19,7 +19,7 @@ from pathlib import Path
 PROJECT = Path(__file__).parents[1]
 VENV = Path(sys.prefix)
 
-NEEDS = ("compilers", "nvcc", "node", "browser", "opencl")
+NEEDS = ("compilers", "nvcc", "node", "browser", "opencl", "servers")
 # The Debian package of each program that the tests run.
 BUILD_TOOLS = {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++", "ld": "binutils", "readelf": "binutils"}
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
@@ -155,6 +155,41 @@ def provide_browser() -> None:
     link_into_venv("chromium", browser)
 
 
+# Servers for the remote store. Only the programs are needed: the tests start them on the loopback address.
+
+
+def absent_servers() -> list[str]:
+    """rclone serves both WebDAV and, since its version 1.65, S3."""
+    path = os.pathsep.join([str(VENV / "bin"), os.environ.get("PATH", "")])
+    absent = []
+    if not any(shutil.which(name, path=path) for name in ("valkey-server", "redis-server")):
+        absent.append("valkey-server")
+    rclone = shutil.which("rclone", path=path)
+    services = rclone and subprocess.run([rclone, "serve", "--help"], capture_output=True, text=True).stdout
+    if not services or "s3" not in services.split():
+        absent.append("rclone")
+    return absent
+
+
+def provide_servers() -> None:
+    condas = [name for name in CONDAS if shutil.which(name)]
+    if absent_servers() and condas:
+        prefix, programs = VENV / "servers", ("valkey-server", "rclone")
+        shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted attempt left
+        if install(
+            condas[0], "create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", *programs
+        ):
+            for name in programs:
+                link_into_venv(name, prefix / "bin" / name)
+    if absent_servers():
+        install_with_apt(*({"valkey-server": "redis-server"}.get(name, name) for name in absent_servers()))
+    if absent_servers():
+        raise Missing(
+            "valkey-server or redis-server, and rclone 1.65 or later. Put them, or else micromamba, mamba or conda, "
+            "on PATH."
+        )
+
+
 # OpenCL. Each of the first three functions gives the library of one build of PoCL, which it installs if it can.
 
 
@@ -243,6 +278,7 @@ def main() -> int:
         "nvcc": provide_nvcc,
         "node": provide_node,
         "browser": provide_browser,
+        "servers": provide_servers,
         "opencl": lambda: provide_opencl(options.pocl),
     }
 

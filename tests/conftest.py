@@ -26,6 +26,10 @@ for finder in list(sys.meta_path):
     if type(finder).__module__ == "jitscope.recorder.imports" and hasattr(sys, "_jitscope_started"):
         finder.close()
 
+# Nor the developer's remote store.
+for name in ("JITSCOPE_CACHE_REMOTE", "JITSCOPE_CACHE_KEY", "JITSCOPE_CACHE_REMOTE_READ_ONLY"):
+    os.environ.pop(name, None)
+
 # The environment's own programs, such as mpiexec, cmake and what scripts/prepare_tests.py links there.
 os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
 

@@ -13,6 +13,7 @@ A framework whose compiler calls us, and not we it, makes the same calls from it
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -127,6 +128,8 @@ class Attempt(Generic[AnyRequest]):
             self._take_lease(request.key)
             found = self._find(request)  # the lease's last holder may have stored it
         if found is None:
+            found = self._find_remotely(request)
+        if found is None:
             return Miss(request, statement("its cache entry was damaged") if self._met_damage else None)
         self._runtime.store.mark_used(found.path)
         if self._runtime.verifying:
@@ -150,6 +153,13 @@ class Attempt(Generic[AnyRequest]):
                 return _Found(path, artifact)
             self._tried.add(path)
         return None
+
+    def _find_remotely(self, request: AnyRequest) -> _Found | None:
+        if self._runtime.remote is None:
+            return None
+        with reporting.step("asking the remote store"):
+            found = self._runtime.remote.find(request.key, functools.partial(self._is_current, request))
+        return _Found(*found) if found else None
 
     def _is_current(self, request: AnyRequest, path: Path, artifact: Artifact) -> bool:
         """Whether the inputs that an entry's build discovered are still the same."""
@@ -207,6 +217,8 @@ class Attempt(Generic[AnyRequest]):
         stored = []
         for slot in (key.slot, *key.related_slots):
             stored += [entry.manifest for entry in self._runtime.store.variants(slot, _MOST_COMPARED)]
+        if not stored and self._runtime.remote:
+            stored = self._runtime.remote.latest_manifests(key.slot)
         return explain_miss(stored, manifest)
 
     def _compare(self, state: Verifying[AnyRequest], fresh: Artifact) -> None:
@@ -214,6 +226,8 @@ class Attempt(Generic[AnyRequest]):
             self._report.hit(statement("verified against a fresh build"))
             return
         remove(state.path)
+        if self._runtime.remote:
+            self._runtime.remote.withdraw(state.path)
         fate = "is in a layer. Make that again" if self._runtime.store.has(state.path) else "was removed"
         message = f"`{state.request.key.name}` built differently from its cache entry, which {fate}."
         self._runtime.warn("cache-mismatch", message)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import os
 import sys
 from _thread import _local
 from collections import defaultdict
@@ -23,8 +24,11 @@ from jitscope.recorder.hooks import Hooks
 from jitscope.recorder.imports import ImportWatcher
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from jitscope.buildcache.backends import Backend, Rule
     from jitscope.buildcache.manifest import Manifest
+    from jitscope.buildcache.remote.client import Remote
     from jitscope.buildcache.request import Key
     from jitscope.buildcache.shelves import Shelf
     from jitscope.recorder.adapters import Framework
@@ -54,6 +58,7 @@ class Runtime:
         self._has_grown = False
         self._printed: set[str] = set()
         self._folder_fault: str | None = None  # the warning about an own folder that cannot be read or used
+        self.remote = self._open_remote()
         self._open_layers()
         self._open_folder()
 
@@ -80,6 +85,15 @@ class Runtime:
             self.warn("cache-unusable", self._folder_fault or folder.cannot_write(self.store.root, error))
         else:
             self._has_grown = True
+            if self.remote:
+                self.remote.upload(self.store.path_for(key.slot, key.manifest, discovered))
+
+    def read_companion(self, path: Path) -> Artifact | None:
+        """An entry that is read outside an `Attempt`. The remote store is asked only once a build has missed here."""
+        artifact = self.store.read(path)
+        if artifact is None and self.remote and self.remote.is_in_use:
+            return self.remote.fetch(path)
+        return artifact
 
     # Warnings and faults
 
@@ -119,7 +133,18 @@ class Runtime:
         self.refusal = Failed.reason
         self.warn_of_fault(error)
 
-    # The folder and its layers
+    # The folder, its layers and the remote store
+
+    def _open_remote(self) -> Remote | None:
+        if not os.environ.get("JITSCOPE_CACHE_REMOTE", "").strip():
+            return None
+        from jitscope.buildcache.remote.client import Remote
+
+        try:
+            return Remote(self.store, lambda message: self.warn("cache-remote", message))
+        except JitscopeError as error:
+            self.warn("cache-remote", str(error), lasting=True)
+            return None
 
     def _open_layers(self) -> None:
         for place in layers.places():
@@ -139,7 +164,7 @@ class Runtime:
         except OSError as error:
             self._folder_fault = folder.cannot_write(self.store.root, error)
         self.store.shelves.remove(self.store.own)
-        if not self.store.shelves:
+        if not self.store.shelves and not self.remote:
             self.refusal = "the cache folder cannot be used"
             self.warn("cache-unusable", self._folder_fault, lasting=True)
 
@@ -160,9 +185,14 @@ class Runtime:
 
     def in_child(self) -> None:
         self.leases = Leases(self.store)
+        if self.remote:
+            self.remote.forked()
 
     def at_exit(self) -> None:
         self.leases.thread.stop()
+        if self.remote:
+            self.remote.at_exit()
+            self._has_grown |= self.remote.is_in_use
         if self._has_grown:
             with suppress(OSError):  # which a look-up has reported, if it matters
                 pruning.prune_if_full(self.store.own, self._size_limit)

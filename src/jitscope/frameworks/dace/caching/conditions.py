@@ -56,7 +56,7 @@ class Verdicts:
         store = self._runtime.store
         path = store.path_for(key.slot, key.manifest, {})
         try:
-            artifact = store.read(path)
+            artifact = self._runtime.read_companion(path)
         except DamagedEntryError:  # it is replaced once there is something to store
             return
         if artifact:

@@ -52,7 +52,7 @@ class Counts:
         store, key = self._runtime.store, self._key
         path = store.path_for(key.slot, key.manifest, {})
         try:
-            artifact = None if self._runtime.verifying else store.read(path)
+            artifact = None if self._runtime.verifying else self._runtime.read_companion(path)
         except DamagedEntryError:  # it is replaced once they have been counted again
             artifact = None
         if artifact is None:

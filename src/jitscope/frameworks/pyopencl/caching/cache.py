@@ -38,7 +38,7 @@ class Cache:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._slots = Slots(runtime.store)
+        self._slots = Slots(runtime.store, runtime.remote)
         self._loaded = LoadedPrograms()
         self._collector = Collector(runtime)
         self._drivers: dict[int, Driver] = {}  # by platform
