@@ -2,8 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 NATIVE := $(wildcard src/jitscope/recorder/native/* src/jitscope/frameworks/cupti/*.c)
-BENCHMARKS := startup builds libraries explaining scale traps verdicts cache_dace cache_nested cache_gt4py cache_opencl cache_store
-MATRIX_TESTS ?= tests/frameworks tests/recorder tests/api tests/buildcache
+BENCHMARKS := startup builds libraries explaining scale traps verdicts cache_dace cache_nested cache_gt4py cache_opencl cache_store cache_sharing
+MATRIX_TESTS ?= tests/frameworks tests/recorder tests/api tests/buildcache --ignore tests/buildcache/remote
 # Where the tests' OpenCL driver comes from: pypi, conda, system, or auto for the first of them that works.
 POCL ?= auto
 WORKERS ?= 2
@@ -35,7 +35,7 @@ dist: $(VENV)/.build
 	$(BIN)/python scripts/try_dist.py dist/*.tar.gz dist/*.whl
 
 bench: $(VENV)/.bench
-	$(BIN)/python scripts/prepare_tests.py --only compilers opencl --pocl $(POCL)
+	$(BIN)/python scripts/prepare_tests.py --only compilers opencl servers --pocl $(POCL)
 	PATH="$(BIN):$$PATH" python benchmarks/calls.py
 
 bench-all: bench bench-libraries
