@@ -36,6 +36,7 @@ class Build:
         self.signature: str | None = None
         self.cache: str | None = "off"
         self.has_missed = False  # in some cache on its way, whatever the others say; see `outcome`
+        self.lacked_invoker = False  # PyOpenCL had to generate its few lines of Python, which our cache does not hold
         self.cause: Cause | None = None
         self.reason: str | None = None  # why it was built again in this process; see `vocabulary`
         self.cache_reason: str | None = None  # why a disk cache missed; see `vocabulary`
@@ -61,7 +62,8 @@ class Build:
     @property
     def outcome(self) -> str | None:
         """What its caches did together: a build is a hit only if each of them hit."""
-        if self.has_missed and self.cache in ("hit", None):
+        has_missed = self.has_missed or (self.lacked_invoker and not self.ours)
+        if has_missed and self.cache in ("hit", None):
             return "miss"
         return self.cache
 

@@ -104,7 +104,10 @@ class CacheWatcher:
 
     def _missed(self, build: Build, cache: Any, key: Any) -> None:
         is_loopys = _is_loopys(cache)
-        build.note_miss(dictionary_missed(cache.identifier) if build.ours else None)
+        if cache.identifier.startswith("pyopencl-invoker"):  # perhaps in the midst of a hit of ours
+            build.lacked_invoker = True
+        else:
+            build.note_miss(dictionary_missed(cache.identifier) if build.ours else None)
         if is_loopys and build.cache == "off":
             build.cache = "miss"
         if build not in self._misses and len(self._misses) >= _MAX_MISSES:

@@ -1,7 +1,8 @@
 """Watches pytools' persistent dictionaries on the way of a plain OpenCL program, which are asked outside its build.
 
 One may hold generated source, as for PyOpenCL's scans, and one holds the code that passes a kernel its arguments.
-An entry is stored only after a miss.
+An entry is stored only after a miss. Neither holds anything compiled, so where jitscope's cache has a say, that alone
+decides whether the build is a hit. They do not travel with its entries.
 """
 
 from __future__ import annotations
@@ -30,7 +31,8 @@ class Dictionaries:
             hooks.wrap(f"pytools.persistent_dict:{kind}.store", "misses in pytools' caches", self._store)
 
     def built(self, build: Build, source: str) -> None:
-        if identifier := self._stored_in.pop(hash(source), None):
+        identifier = self._stored_in.pop(hash(source), None)
+        if identifier and not build.ours:
             build.note_miss(dictionary_missed(identifier))
         self._latest.update(dict.fromkeys(kernel_names(source), build))
 
@@ -41,7 +43,7 @@ class Dictionaries:
             for text in _texts_in(value, _MAX_DEPTH):
                 if "kernel" in text:
                     self._stored_in[hash(text)] = cache.identifier
-        elif build := self._latest.get(key[0]):
+        elif (build := self._latest.get(key[0])) and not build.ours:
             build.note_miss(dictionary_missed(cache.identifier))
             self._builds.amend(build)
 

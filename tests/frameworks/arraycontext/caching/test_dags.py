@@ -139,6 +139,14 @@ def test_the_number_of_cores_counts_only_where_a_transform_reads_it(sandbox):
     ]
 
 
+def test_it_is_a_hit_in_a_new_home(sandbox):
+    layer = sandbox.folder / "layer"
+    sandbox.profile(START + SIMPLE, "--cache", JITSCOPE_CACHE_DIR=str(layer))
+    shutil.rmtree(sandbox.folder / "cache")
+    recording = sandbox.profile(None, "--cache", "--require-hits", JITSCOPE_CACHE_LAYERS=str(layer))
+    assert [build.cache for build in recording.builds] == ["hit", "hit"]
+
+
 def test_arrays_that_share_a_buffer_are_another_computation(sandbox):
     deduplicating = SIMPLE.replace("shifted = {", "dag = pt.transform.deduplicate_data_wrappers(dag); shifted = {")
     sharing = deduplicating.replace("    def combine", "    b = actx.thaw(actx.freeze(a))\n    def combine")
