@@ -1,4 +1,4 @@
-"""The native compilers that a build runs, and the hardware that they build for, as inputs of a manifest."""
+"""The native compilers that a build runs, and the GPU that they build for, as inputs of a manifest."""
 
 from __future__ import annotations
 
@@ -61,18 +61,6 @@ def check_flags(label: str, flags: str) -> None:
     """Raise `UntrackableError` if the flags bring in a file, such as a library or more flags."""
     if _NAMES_A_FILE.search(flags):
         raise UntrackableError(f"`{label}` brings in files that are not tracked")
-
-
-@cache
-def processor() -> Input:
-    """What `-march=native` goes by."""
-    try:
-        with open("/proc/cpuinfo") as file:
-            first_core = file.read(1 << 14).partition("\n\n")[0].splitlines()
-    except OSError:
-        return Input(digest(platform.machine(), platform.node()))
-    fields = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU implementer", "CPU part", "cpu\t")
-    return Input(digest(*(line for line in first_core if line.startswith(fields))))
 
 
 def cxx(command: str) -> Input:

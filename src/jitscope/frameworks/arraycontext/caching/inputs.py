@@ -32,7 +32,7 @@ _REMEMBERED = ("_memoize_dic_", "_pytools_")
 
 _COPYING = {"enqueue_copy", "enqueue_map_buffer", "map_ro"}  # `Array.get` is seen as it is called
 
-_DEVICE_LIMITS = {"name", "vendor", "version", "type", "extensions", "max_parameter_size"}
+_DEVICE_LIMITS = {"version", "type", "extensions", "max_parameter_size"}
 _DEVICE_LIMITS |= {"max_work_group_size", "max_work_item_sizes", "local_mem_size", "local_mem_type"}
 
 

@@ -101,14 +101,15 @@ def _logged_by_ninja(build: Path) -> list[str]:
 
 def _search_path(build: Path) -> list[str]:
     """The folders that the compiler is told to search, each ending in a separator."""
-    words = shlex.split(_INCLUDE_FLAG.sub("-I", _compile_commands(build)))
+    words = shlex.split(_INCLUDE_FLAG.sub("-I", compile_commands(build)))
     folders = [word.removeprefix("-I") for word in words if word.startswith("-I")]
     for variable in ("CPATH", "CPLUS_INCLUDE_PATH"):
         folders += filter(None, os.environ.get(variable, "").split(os.pathsep))
     return sorted({os.path.join(os.path.abspath(build / each), "") for each in folders})
 
 
-def _compile_commands(build: Path) -> str:
+def compile_commands(build: Path) -> str:
+    """The commands of a finished build, or at least their flags."""
     makefiles = [] if versions.IS_2 else list(build.glob("CMakeFiles/*.dir/flags.make"))
     if not makefiles:
         units = json.loads((build / "compile_commands.json").read_text())

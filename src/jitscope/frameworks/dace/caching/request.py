@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import dace
+
+from jitscope.buildcache import targets
 from jitscope.buildcache.manifest import Manifest, UntrackableError
 from jitscope.buildcache.request import Key, Request
 from jitscope.buildcache.store import Artifact
-from jitscope.frameworks.dace.caching import cuda, folders, headers, libraries, nodes
+from jitscope.frameworks.dace.caching import cuda, folders, headers, libraries, nodes, versions
 
 if TYPE_CHECKING:
     from jitscope.buildcache.leases import Leases
@@ -24,8 +28,8 @@ class _Compiling(NamedTuple):
 class DaceRequest(Request):
     """A build that ends in a library. It takes a `CompiledSDFG`, and gives back a `libraries.Loaded`.
 
-    The headers that it includes, the library nodes that it expands, and whether it has GPU code, are only discovered
-    by building.
+    The headers that it includes, the library nodes that it expands, whether it has GPU code, and the processor that its
+    flags ask for, are only discovered by building.
     """
 
     def __init__(self, leases: Leases, key: Key) -> None:
@@ -36,10 +40,12 @@ class DaceRequest(Request):
         self._generated: list[Any] = []  # DaCe's `CodeObject`s
         self._compiling: _Compiling | None = None
         self._cuda_options = cuda.options()
+        self._compiler = versions.host_compiler()
 
     def discovered(self, artifact: Artifact) -> Manifest:
         details = artifact.details
         inputs = headers.manifest(details["headers"]) | nodes.manifest(details["nodes"])
+        inputs["the processor"] = targets.of_command([self._compiler], details["machine flags"])
         if details["cuda"]:
             inputs = cuda.toolchain(cuda.Choice(*details["cuda"])) | self._cuda_options | inputs
         return inputs
@@ -77,9 +83,11 @@ class DaceRequest(Request):
         if not generated or compiling is None:
             raise UntrackableError("its code was taken from an earlier build")
         libraries.check(compiled, generated)
+        choice = cuda.choice_of(compiled)
         details = {
             "headers": headers.included(libraries.folder_of(compiled), libraries.sources(compiled), compiling.began),
-            "cuda": cuda.choice_of(compiled),
+            "cuda": choice,
+            "machine flags": [targets.NATIVE] if choice else self._machine_flags(compiled),
             "nodes": sorted(self._nodes),
             "code": libraries.normalized_source_digest(compiled),
         }
@@ -88,3 +96,11 @@ class DaceRequest(Request):
             raise UntrackableError("its library was not built by `SDFG.compile`")
         compiling.lock.check_undisturbed()
         return Artifact(payload, details)
+
+    def _machine_flags(self, compiled: Any) -> list[str]:
+        """Those of the compile that has just run. A pipeline may have set its own, or another compiler."""
+        if versions.host_compiler() != self._compiler:
+            return [targets.NATIVE]
+        compiling = headers.compile_commands(libraries.folder_of(compiled) / "build")
+        linking = dace.Config.get("compiler", "linker", "args")  # which matters to link-time optimisation
+        return targets.machine_flags(f"{compiling} {linking} {os.environ.get('LDFLAGS', '')}".split())

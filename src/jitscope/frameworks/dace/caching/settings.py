@@ -1,4 +1,4 @@
-"""What every DaCe build depends on: configuration, environment, libraries, compiler and processor."""
+"""What every DaCe build depends on: configuration, environment, libraries and compiler."""
 
 from __future__ import annotations
 
@@ -57,7 +57,6 @@ def manifest() -> Manifest:
     """The inputs that all builds share. Raises `UntrackableError` for settings that cannot be tracked."""
     _check(options())
     inputs = parse_manifest() | with_effect(Effect.LIBRARY)
-    inputs["the processor"] = compilers.processor()
     inputs["the C++ compiler"] = compilers.cxx(versions.host_compiler())
     return inputs
 

@@ -29,7 +29,8 @@ from jitscope.frameworks.numba.caching.tables import GeneralRows
 from jitscope.frameworks.numba.caching.tokens import option_text
 from jitscope.frameworks.numba.caching.traces import Trace
 
-_NO_EFFECT = ("CACHE_", "DEBUG_CACHE", "CUDA_", "COLOR_SCHEME", "THREADING_LAYER")
+# ENABLE_AVX follows the host, and only changes the processor's features, which count by themselves.
+_NO_EFFECT = ("CACHE_", "DEBUG_CACHE", "CUDA_", "COLOR_SCHEME", "THREADING_LAYER", "ENABLE_AVX")
 # With these set, the user wants to watch the compile itself.
 _DIAGNOSTICS = ("DUMP_", "DEBUG_", "PARALLEL_DIAGNOSTICS", "LLVM_PASS_TIMINGS", "ANNOTATE", "CHROME_TRACE", "JIT_COV")
 _UNSET = (0, None, "", "none")

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _SETTINGS = ("AMD_OCL_", "AMD_COMGR_", "GPU_ENABLE_WAVE", "IGC_", "CL_CONFIG_", "RUSTICL_", "CLOVER_", "OCLGRIND_")
 
 # All that a compiler turns into macros or code. The cores and the memory are left out.
-_DEVICE_TRAITS = ("name", "vendor", "version", "driver_version", "extensions", "address_bits", "image_support")
+_DEVICE_TRAITS = ("version", "driver_version", "extensions", "address_bits", "image_support")
 
 _LIBRARY_START = 4096  # bytes, which hold its build id and the sizes of its parts
 
@@ -43,8 +43,9 @@ class Driver:
             if settings.get(name) != self._first_settings.get(name):
                 raise UntrackableError(f"{name} changed after the first build, and the driver may keep its old value")
         traits = [str(getattr(device, trait)) for device in devices for trait in _DEVICE_TRAITS]
-        names = ", ".join(device.name.strip() for device in devices)
-        manifest = {"OpenCL driver": self._identity, "devices": Input(digest(*traits), names)}
+        targets = [self._target_of(device) for device in devices]
+        described = Input(digest(*traits, *(each.digest for each in targets)), ", ".join(each.text for each in targets))
+        manifest = {"OpenCL driver": self._identity, "devices": described}
         return manifest | {name: Input(digest(value), value) for name, value in settings.items()}
 
     def added_options(self) -> str:
@@ -80,6 +81,10 @@ class Driver:
 
     def is_same(self, stored: bytes, fresh: bytes) -> bool:
         return stored == fresh
+
+    def _target_of(self, device: Any) -> Input:
+        """The hardware that the compiler makes code for."""
+        return Input(digest(device.name, device.vendor), device.name.strip())
 
     def _settings(self) -> dict[str, str]:
         return {name: os.environ[name] for name in os.environ if self._is_setting(name)}

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from gt4py.cartesian import config
 
+from jitscope.buildcache import places
 from jitscope.buildcache.manifest import Input, Manifest, UntrackableError, digest
 from jitscope.buildcache.toolchain import NO_FILE, file_digest
 from jitscope.recorder.callsite import is_installed
@@ -28,6 +29,13 @@ class Headers(NamedTuple):
 
     read: list[str]
     searched: list[str]  # the folders of the user's own
+
+    def portable(self) -> Headers:
+        """As they are stored, so that a look-up reads those of its own environment."""
+        return self._replace(read=list(map(places.portable, self.read)))
+
+    def local(self) -> Headers:
+        return self._replace(read=list(map(places.local, self.read)))
 
 
 def of_compile(rules: Sequence[str], words: Sequence[str], environment: Mapping[str, str], scratch: str) -> Headers:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import sys
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +16,7 @@ from gt4py.cartesian import config
 from gt4py.cartesian.backend import pyext_builder
 from gt4py.cartesian.utils import compiler as gt4py_compiler
 
-from jitscope.buildcache import compilers, toolchain
+from jitscope.buildcache import compilers, places, targets, toolchain
 from jitscope.buildcache.manifest import UNNAMED, Input, Manifest, UntrackableError, digest
 from jitscope.buildcache.packages import package_of, top_level
 from jitscope.buildcache.patches import Patches, is_programs
@@ -34,6 +36,7 @@ _COMMANDS = ("compiler_so", "compiler_cxx", "compiler_so_cxx", "linker_so", "lin
 _SETUP_FILES = ("setup.cfg", "pyproject.toml", "~/.pydistutils.cfg")
 
 _IN_EVERY_BUILD = ("-isystem", "-std=", "-ftemplate-depth", "-fvisibility", "-fPIC", "-fsigned-char", "--")
+_HEADER_FOLDER = re.compile(r"(-I|-isystem=?)(/.*)")
 _OPTIONS_WITHOUT_EFFECT = ("verbose", "clean")
 _GENERATORS = ("gt4py", "dace")
 
@@ -150,9 +153,11 @@ def _native(backend: Any) -> Manifest:
     for label, words in flags.items():
         compilers.check_flags(label, " ".join(words))
         shown = [word for word in words if not word.startswith(_IN_EVERY_BUILD)]
-        inputs[label] = Input(digest(*words), " ".join(shown)[:80])
-    inputs["the C++ compiler"] = _host_compiler()
-    inputs["the processor"] = compilers.processor()
+        inputs[label] = Input(digest(*map(_portable, words)), " ".join(shown)[:80])
+    compiler = gt4py_compiler.new_compiler()
+    gt4py_compiler.customize_compiler(compiler)
+    inputs["the C++ compiler"] = _host_compiler(compiler)
+    inputs["the processor"] = targets.this_processor() if uses_cuda(backend) else _target(compiler, flags)
     inputs["setuptools"] = _setuptools()
     if uses_cuda(backend):
         settings = config.build_settings
@@ -179,11 +184,29 @@ def _flags(backend: Any) -> dict[str, list[str]]:
     return {"the compiler's flags": compiling, "the linker's flags": linking}
 
 
-def _host_compiler() -> Input:
+def _portable(flag: str) -> str:
+    """A flag without the environment's path. The headers in the folder that it names count by their contents."""
+    folder = _HEADER_FOLDER.fullmatch(flag)
+    return folder[1] + places.portable(folder[2]) if folder else flag
+
+
+def _words_of(compiler: Any) -> list[str]:
+    return [word for name in _COMMANDS for word in getattr(compiler, name, None) or ()]
+
+
+def _target(compiler: Any, flags: dict[str, list[str]]) -> Input:
+    """The processor that setuptools' command for C++ makes code for. Only its later releases have one of their own."""
+    command = getattr(compiler, "compiler_so_cxx", None) or compiler.compiler_so
+    programs = list(takewhile(lambda word: not word.startswith("-"), command))
+    asked = [word for words in flags.values() for word in words]
+    if targets.NATIVE in targets.machine_flags(_words_of(compiler)):  # perhaps only in the command that links
+        return targets.this_processor()
+    return targets.of_command(programs, targets.machine_flags([*command, *asked]))
+
+
+def _host_compiler(compiler: Any) -> Input:
     """The commands that setuptools starts from, and each program in them: one may launch the next."""
-    compiler = gt4py_compiler.new_compiler()
-    gt4py_compiler.customize_compiler(compiler)
-    words = [word for name in _COMMANDS for word in getattr(compiler, name, None) or ()]
+    words = _words_of(compiler)
     names = dict.fromkeys([compiler.compiler_cxx[0], *(word for word in words if not word.startswith("-"))])
     programs = [_program(path, _stamp(path)) for path in map(shutil.which, names) if path]
     if not programs:

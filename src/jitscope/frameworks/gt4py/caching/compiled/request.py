@@ -42,7 +42,7 @@ class StencilRequest(Request):
         self._headers, self._began = read, began
 
     def discovered(self, artifact: Artifact) -> Manifest:
-        return headers.manifest(headers.Headers(*artifact.details["headers"]), self.folder)
+        return headers.manifest(headers.Headers(*artifact.details["headers"]).local(), self.folder)
 
     def built_with(self, artifact: Artifact) -> Manifest:
         return headers.as_compiled(self._headers, self.folder, self._began)
@@ -50,7 +50,7 @@ class StencilRequest(Request):
     def pack(self, result: Built) -> Artifact:
         details = {
             "sizes": {name: len(content) for name, content in result.generated.items()},
-            "headers": self._headers,
+            "headers": self._headers.portable(),
             "code": _code_digest(result.generated),
         }
         return Artifact(b"".join([*result.generated.values(), result.library]), details)

@@ -32,6 +32,9 @@ _WITHOUT_EFFECT = re.compile(
     r"|MAX_PTHREAD_COUNT|MEMORY_LIMIT|PTHREAD_MIN_THREADS|SIG\w+_HANDLER|STARTUP_DELAY|TBB_\w+|TRACING\w*)"
 )
 
+_TARGET_VARIABLES = ("POCL_KERNELLIB_NAME", "POCL_LLVM_CPU_NAME")
+_CHOOSES_TARGET_FROM = 4  # PoCL 3.0 reads neither
+
 _MOST_MACHINE_CODE = 8_000_000  # bytes in a binary, so that a hit stays well below the cost of a build
 
 
@@ -96,6 +99,13 @@ class Pocl(Driver):
         """Bitcode holds the name of a temporary file. PoCL's hash is of the preprocessed source and the options."""
         old, new = archive.parse(stored), archive.parse(fresh)
         return (old.folder, old.kernels) == (new.folder, new.kernels)
+
+    def _target_of(self, device: Any) -> Input:
+        """Once the user has chosen a target, the processor's make and model do not count. The version ends in it."""
+        is_chosen = self._major >= _CHOOSES_TARGET_FROM and any(map(os.environ.get, _TARGET_VARIABLES))
+        if is_chosen and device.type & cl.device_type.CPU:
+            return Input(digest(device.version), device.version.partition("HSTR: ")[2])
+        return super()._target_of(device)
 
     def _is_setting(self, variable: str) -> bool:
         return variable.startswith("POCL_") and not _WITHOUT_EFFECT.fullmatch(variable)
