@@ -68,10 +68,11 @@ def _command(kind, port, folder):
 
 
 @contextlib.contextmanager
-def running(kind, folder, *options):
+def running(kind, folder):
+    """One of KINDS, or "http" for a web server without WebDAV."""
     (folder / "bucket").mkdir(parents=True, exist_ok=True)
     port = free_port()
-    command = [*_command(kind, port, folder), *options]
+    command = _command(kind, port, folder)
     env = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "RCLONE_"))}
     env |= {"AWS_EC2_METADATA_DISABLED": "true", "XDG_CACHE_HOME": str(folder / "cache")}
     with open(folder / "server.log", "w") as log:

@@ -75,6 +75,8 @@ class Attempt(Generic[AnyRequest]):
             self.state = Refused(self._runtime.refusal)
         if isinstance(self.state, Started):
             with self._guard("checking the cache"):
+                if self._runtime.remote:
+                    self._runtime.remote.anticipate()
                 state = self._look_up(make_request())
                 if isinstance(self.state, Started):  # or a hook has failed meanwhile
                     self.state = state

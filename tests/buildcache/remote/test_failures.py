@@ -3,6 +3,7 @@
 import pytest
 
 import servers
+from support import with_id
 
 OTHER_KEY = "another key, which is long enough as well"
 
@@ -21,7 +22,10 @@ def test_a_wrong_key_adds_nothing(webdav):
     webdav.sandbox.write("5", "b")
     webdav.build("one", "b")
     before = contents(webdav.objects)
-    assert "another JITSCOPE_CACHE_KEY" in webdav.warning("two", JITSCOPE_CACHE_KEY=OTHER_KEY)
+    variables = webdav.variables("two", JITSCOPE_CACHE_KEY=OTHER_KEY)
+    recording = webdav.sandbox.profile("import toy; toy.build(toy.runtime.enable([]), 'a')", **variables)
+    (warning,) = with_id(recording.warnings, "cache-remote")  # which only the upload can have found out
+    assert "another JITSCOPE_CACHE_KEY" in warning.message
     assert contents(webdav.objects) == before
 
 
@@ -76,6 +80,14 @@ def test_a_missing_bucket(s3):
     assert "bucket does not exist" in s3.warning("one", JITSCOPE_CACHE_REMOTE="s3://absent/prefix")
 
 
+def test_s3_without_credentials(s3):
+    assert "The remote store" in s3.warning("one", AWS_ACCESS_KEY_ID="", AWS_SECRET_ACCESS_KEY="")
+
+
+def test_a_server_of_another_kind(redis, started):
+    assert "builds went on without it" in redis.warning("one", port=started["webdav"].port)
+
+
 def many_files(hosts, count):
     for number in range(count):
         hosts.sandbox.write(str(number), f"file{number}")
@@ -110,10 +122,10 @@ def test_uploads_that_hang_hold_up_neither_the_builds_nor_the_exit(webdav):
     assert not webdav.objects.exists()
 
 
-def test_a_server_that_takes_no_uploads_still_serves(webdav):
+def test_a_plain_web_server_serves_but_takes_no_uploads(webdav):
     webdav.sandbox.write("5", "b")
     webdav.build("one", "b")
-    with servers.running("webdav", webdav.server.folder, "--read-only") as read_only:
+    with servers.running("http", webdav.server.folder) as read_only:
         outcomes, (warning,) = webdav.run("two", "toy.py", "a", "b", port=read_only.port)
     assert (outcomes, "JITSCOPE_CACHE_REMOTE_READ_ONLY=1" in warning) == (["Stored 3", "Hit 5"], True)
 

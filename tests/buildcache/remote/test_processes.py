@@ -63,15 +63,16 @@ except ChildProcessError:
     assert redis.build("two", "a") == ["Hit 3"]
 
 
-def test_helpers_that_have_been_idle_are_replaced(redis):
-    redis.sandbox.write("5", "b")
+def test_helpers_that_have_been_idle_are_replaced(webdav):
+    webdav.sandbox.write("5", "b")
     program = f"""{START}
 from jitscope.buildcache.remote import protocol
 protocol.IDLE_S = 0
 print(*(type(toy.build(cache, name)[1]).__name__ for name in "ab"))
 """
-    assert redis.run("one", "-c", program) == (["Stored Stored"], [])
-    assert redis.run("two", "-c", program) == (["Hit Hit"], [])
+    assert webdav.run("one", "-c", program) == (["Stored Stored"], [])
+    wait_until(lambda: len(list(webdav.objects.glob("*.index"))) == 2)
+    assert webdav.run("two", "-c", program) == (["Hit Hit"], [])
 
 
 def test_ctrl_c_interrupts_a_look_up_and_the_next_one_works(webdav):

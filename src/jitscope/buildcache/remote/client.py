@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 from time import monotonic
@@ -36,6 +37,7 @@ class Remote:
         """Raises `JitscopeError` if the variables do not allow it. It starts nothing."""
         settings = Settings()
         self.is_in_use = False  # whether the process has had a local miss. Until then, it makes no request.
+        self._has_anticipated = False
         self._store = store
         self._warn = warn
         self._look_ups = LookUps(settings)
@@ -44,6 +46,15 @@ class Remote:
         self._indexes: dict[str, tuple[Index, float]] = {}  # for each slot, and when it was read
 
     # Reading
+
+    def anticipate(self) -> None:
+        """Before a key is worked out. If nothing local can hit, the helper starts meanwhile. It makes no request."""
+        if self._has_anticipated:
+            return
+        self._has_anticipated = True
+        has_layers = any(shelf is not self._store.own for shelf in self._store.shelves)
+        if not has_layers and not os.path.exists(self._store.own.entries):
+            self._look_ups.start()
 
     def find(self, key: Key, is_current: Callable[[Path, Artifact], bool]) -> tuple[Path, Artifact] | None:
         """An entry that this machine lacks, and whose discovered inputs are still the same."""

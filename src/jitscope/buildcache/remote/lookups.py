@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from _thread import allocate_lock
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -24,8 +25,19 @@ class LookUps:
         self.patience = Patience()
         self._settings = settings
         self._connection: Connection | None = None
+        self._is_ready = False  # whether its helper has said so
         self._lock = allocate_lock()
         self._has_given_up = False
+
+    def start(self) -> None:
+        """Have the helper load OpenDAL while the program goes on. A failure is left for the first request to meet."""
+        if not self._lock.acquire(blocking=False):
+            return
+        try:
+            with contextlib.suppress(RemoteError):
+                self._connection = self._connection or Connection("look-ups", self._settings)
+        finally:
+            self._lock.release()
 
     def index(self, slot: str) -> Index:
         return self._ask(TIMEOUT_S, "index", slot) or {}
@@ -41,6 +53,7 @@ class LookUps:
         if self._connection:
             self._connection.close()
         self._connection = None
+        self._is_ready = False
 
     def forked(self) -> None:
         self._lock = allocate_lock()
@@ -80,6 +93,7 @@ class LookUps:
         if self._connection is None or self._connection.is_stale:
             self.close()
             self._connection = Connection("look-ups", self._settings)
-            if self._connection.receive(_START_S) is None:
-                raise RemoteError(Trouble.NO_CLIENT)
+        if not self._is_ready and self._connection.receive(_START_S) is None:
+            raise RemoteError(Trouble.NO_CLIENT)
+        self._is_ready = True
         return self._connection
