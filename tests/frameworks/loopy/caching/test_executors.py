@@ -87,6 +87,26 @@ def test_the_programs_own_code_counts_although_loopys_cache_overlooks_it(sandbox
     assert (has_generated_code(build), recording.stdout) == (False, "float64 [3.0, 3.0]\n")
 
 
+def test_all_the_state_of_a_target_of_your_own_counts(sandbox):
+    body = MANGLED.replace("{GAIN}", "{info.kernel.target.gain()}")
+    body = body.replace("arguments, name", "arguments, target=own, name")
+    target = """
+    class Target(lp.PyOpenCLTarget):
+        def gain(self):
+            return self._cached_base + next(iter(self.table.values()))
+
+    own = Target()
+    own._cached_base, own.table = 10, dict(a=1, b=2)
+    """
+    table = [("", "", 11.0), ("= 10", "= 20", 21.0), ("a=1, b=2", "b=2, a=1", 12.0)]
+    for old, new, gain in table:
+        build, recording = build_of(sandbox, target.replace(old, new) + body)
+        assert (build.cache, recording.stdout) == ("miss", f"float64 {[gain, gain]}\n")
+
+    build, _ = build_of(sandbox, target + "own.itself = own" + body)
+    assert (build.cache, "holds a Target that refers to itself" in build.cause) == ("refused", True)
+
+
 def test_what_cannot_be_tracked_is_left_to_loopy(sandbox):
     table = [
         (MANGLED.replace("{GAIN}", "{os.environ.get('GAIN', 3)}"), "os.environ"),

@@ -25,10 +25,12 @@ if TYPE_CHECKING:
 _PLAIN = {str, int, bool, type(None), bytes}
 _LONGEST = 80  # a longer token is replaced by its digest
 _POINTER_SIZE = 8
+_OPEN = ""  # in place of a token that is being made
 
 # Attributes that no generated code depends on, or that only remember what follows from the others.
 _INCIDENTAL = {"non_equality_tags", "allow_terminal_colors", "_hash_value", "hash_value", "_cache_manager"}
-_REMEMBERED = ("_memoize_dic_", "_cached_", "_pytools_")
+_INCIDENTAL |= {"_cached_hash", "_cached_written_variables"}
+_REMEMBERED = ("_memoize_dic_", "_pytools_")
 
 
 class _Dictionary:
@@ -51,7 +53,9 @@ class Structures:
             return repr(value)
         token = self._tokens.get(id(value))
         if token is not None:
-            return token
+            return token or self._walker.refuse(f"holds a {kind.__qualname__} that refers to itself")
+        self._tokens[id(value)] = _OPEN
+        self._alive.append(value)
         describe = self._describers.get(kind)
         if describe is None:
             describe = self._describers[kind] = self.describer_for(kind)
@@ -59,7 +63,6 @@ class Structures:
         if len(token) > _LONGEST:
             token = hashlib.sha256(token.encode(errors="surrogatepass")).hexdigest()[:32]
         self._tokens[id(value)] = token
-        self._alive.append(value)
         return token
 
     def is_structure(self, kind: type) -> bool:
@@ -97,14 +100,19 @@ class Structures:
             return self._sequence
         if _has_hidden_state(kind):
             return lambda _: self._walker.refuse(f"holds a {kind.__qualname__}, whose state cannot be read")
-        return functools.partial(self._state, self._walked(kind))
+        describe_attribute = self.token if self._walker.is_library(kind) else self._programs_attribute
+        return functools.partial(self._state, self._walked(kind), describe_attribute)
 
-    def _state(self, label: str, value: Any) -> str:
+    def _state(self, label: str, describe_attribute: Callable[[Any], str], value: Any) -> str:
         kind: type = type(value)
         parts = [label]
         for name in _state_names(kind, tuple(getattr(value, "__dict__", ()))):
-            parts.append(f"{name}={self.token(getattr(value, name, None))}")
+            parts.append(f"{name}={describe_attribute(getattr(value, name, None))}")
         return f"<{' '.join(parts)}>"
+
+    def _programs_attribute(self, value: Any) -> str:
+        """Unlike the libraries' code, the program's may go by the order of a dictionary."""
+        return self._walked(value) if type(value) in (dict, list) else self.token(value)
 
     def _sequence(self, items: Any) -> str:
         return f"({','.join([self.token(each) for each in items])})"
