@@ -52,6 +52,20 @@ SIMPLE = """
     print(actx.to_numpy(result).tolist(), actx.to_numpy(a * b).tolist())
 """
 
+HELPERS = """
+    from pytools.obj_array import make_obj_array
+
+    Base = PytatoPyOpenCLArrayContext
+    VALUE = float(os.environ.get("VALUE", 1))
+
+    def plus(dag, term):
+        return pt.make_dict_of_named_arrays({name: array.expr + term for name, array in dag.items()})
+
+    def show(actx, function=lambda x: 2 * x):
+        (result,) = actx.compile(lambda x: make_obj_array([function(x)]))(actx.from_numpy(np.ones(2)))
+        print(actx.to_numpy(result).tolist())
+"""
+
 # Its context freezes the geometry's factors in the midst of transforming.
 SOLVER = """
     from grudge import geometry, op
@@ -166,6 +180,122 @@ def test_transforms_that_cannot_be_tracked_are_refused(sandbox):
         outcome, cause, printed = cause_of(sandbox, body)
         assert (outcome, reason in cause) == ("refused", True), cause
         assert printed == "[191.0, 382.0] [10.0, 40.0]"
+
+
+def test_a_refused_build_has_the_libraries_caches_from_its_second_run(sandbox):
+    body = """
+    class Context(Base):
+        def transform_dag(self, dag):
+            return plus(dag, self.from_numpy(np.full(2, VALUE)))
+
+        def transform_loopy_program(self, t_unit):
+            return lp.preprocess_kernel(super().transform_loopy_program(t_unit))
+
+    from pytools.persistent_dict import WriteOncePersistentDict
+
+    stored, store = [], WriteOncePersistentDict.store
+    WriteOncePersistentDict.store = lambda own, *a, **k: stored.append(own.identifier) or store(own, *a, **k)
+    show(Context(queue, pool))
+    generated = [each for each in stored if each.startswith("loopy-")]
+"""
+    assert run(sandbox, HELPERS + body) == ("[3.0, 3.0]", 0)
+    result, count = run(sandbox, HELPERS + body)
+    assert (result, count > 0) == ("[3.0, 3.0]", True)
+    assert run(sandbox, HELPERS + body) == ("[3.0, 3.0]", 0)
+
+
+def test_what_a_patch_reads_from_the_context_is_an_input(sandbox):
+    body = """
+    class Context(Base):
+        shift = VALUE
+
+    Base.transform_dag = lambda self, dag: plus(dag, self.shift)
+    show(Context(queue, pool))
+"""
+    assert run(sandbox, HELPERS + body) == ("[3.0, 3.0]", 1)
+    assert run(sandbox, HELPERS + body, VALUE="5") == ("[7.0, 7.0]", 1)
+    assert run(sandbox, HELPERS + body) == ("[3.0, 3.0]", 0)
+
+
+def test_a_device_array_of_the_context_is_passed_at_each_call(sandbox):
+    body = """
+    class Context(Base):
+        def transform_dag(self, dag):
+            return plus(dag, self.thaw(self.shift))
+
+    actx = Context(queue, pool)
+    actx.shift = actx.freeze(actx.from_numpy(np.full(2, VALUE)))
+    show(actx)
+"""
+    sandbox.profile(START + HELPERS + body, "--cache")
+    recording = sandbox.profile(START + HELPERS + body, "--cache", VALUE="5")
+    assert ([each.cache for each in recording.builds], recording.stdout) == (["hit"], "[7.0, 7.0]\n")
+
+
+def test_a_freeze_by_another_context_is_not_repeated_by_this_one(sandbox):
+    body = """
+    class Context(Base):
+        def transform_dag(self, dag):
+            helper = Base(self.queue)
+
+            def fold(node):
+                return helper.thaw(helper.freeze(2 * node)) if isinstance(node, pt.DataWrapper) else node
+
+            return plus(pt.transform.map_and_copy(dag, fold), 100)
+
+    actx = Context(queue, pool)
+    data = actx.from_numpy(np.ones(2))
+    show(actx, lambda x: x + data)
+"""
+    assert [run(sandbox, HELPERS + body)[0] for _ in range(2)] == ["[103.0, 103.0]"] * 2
+
+
+def test_a_second_try_does_not_store_the_transforms_of_the_first(sandbox):
+    body = """
+    class Context(Base):
+        def transform_dag(self, dag):
+            return plus(dag, self.shift)
+
+        def transform_loopy_program(self, t_unit):
+            if self.shift:
+                raise ValueError("no shift")
+            return super().transform_loopy_program(t_unit)
+
+    actx = Context(queue, pool)
+    doubled = 2 * actx.from_numpy(np.ones(2))
+    for actx.shift in (VALUE, 0.0):
+        try:
+            result = actx.to_numpy(doubled)
+        except ValueError:
+            pass
+    print(result.tolist())
+"""
+    assert run(sandbox, HELPERS + body)[0] == "[3.0, 3.0]"  # as without the cache
+    assert run(sandbox, HELPERS + body, VALUE="0")[0] == "[2.0, 2.0]"
+
+
+def test_a_tag_that_compares_by_identity_stays_on_its_result(sandbox):
+    body = """
+    import dataclasses, pytools.tag
+
+    class Field:
+        def update_persistent_hash(self, hasher, builder):
+            builder.rec(hasher, "field")
+
+    @dataclasses.dataclass(frozen=True)
+    class Of(pytools.tag.Tag):
+        field: Field
+
+    actx, tag = Base(queue, pool), Of(Field())
+    print(tag in actx.freeze((2 * actx.from_numpy(np.ones(2))).tagged(tag)).tags)
+"""
+    assert [run(sandbox, HELPERS + body)[0] for _ in range(2)] == ["True"] * 2
+
+
+def test_arraycontexts_options_for_loopy_are_an_input(sandbox):
+    run(sandbox, SIMPLE)
+    edit = "\n    import arraycontext.loopy\n    arraycontext.loopy._DEFAULT_LOOPY_OPTIONS.build_options = ['-w']"
+    assert cause_of(sandbox, edit + SIMPLE)[:2] == ("miss", "`arraycontext's options for Loopy` changed")
 
 
 def test_a_hit_repeats_what_the_transforms_have_frozen(sandbox):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from jitscope.buildcache import reporting
 from jitscope.buildcache.attempt import Attempt
-from jitscope.buildcache.states import Miss
+from jitscope.buildcache.states import Miss, Refused
 from jitscope.frameworks.arraycontext.caching.programs import Finished, Output
 from jitscope.frameworks.arraycontext.caching.request import DagRequest, is_whole
 from jitscope.frameworks.loopy.caching import bypass
@@ -98,7 +98,7 @@ class Cache:
             finally:
                 self._thread.freeze = outer
         if self._thread.transforming:
-            self._thread.transforming.observe(lambda request: request.froze(array, result))
+            self._thread.transforming.observe(lambda request: request.froze(actx, array, result))
         return result
 
     def look_up_freeze(self, dag: Any) -> Any:
@@ -134,10 +134,14 @@ class Cache:
             with ExitStack() as stack:
                 attempt: Attempt[DagRequest] = stack.enter_context(Attempt(self._runtime, reporting.has_missed()))
                 hit = attempt.look_up(make_request)
-                if isinstance(attempt.state, Miss):
+                found = attempt.state
+                if isinstance(found, Miss):
+                    attempt.observe(DagRequest.starts_transforming)
                     self._thread.transforming = attempt
                     stack.enter_context(bypass.own_caches())
                 yield attempt, hit.result if hit else None
+                if type(found) is Miss and type(attempt.state) is Refused and not self._runtime.refusal:
+                    found.request.remember_refusal(attempt.state.reason)
         finally:
             self._thread.transforming = outer
 

@@ -9,6 +9,7 @@ from typing import Any
 import pyopencl as cl
 import pyopencl.array as cla
 import pytato as pt
+from arraycontext import loopy as loopy_defaults
 
 from jitscope.buildcache import classes
 from jitscope.buildcache.manifest import UNNAMED, Input, Manifest, digest
@@ -18,7 +19,8 @@ from jitscope.frameworks.loopy.caching.inputs import CONTAINERS, LOOPY_PACKAGES,
 from jitscope.frameworks.loopy.caching.structures import Structures
 
 PACKAGES = LOOPY_PACKAGES | {"pytato", "arraycontext", "meshmode", "grudge"}
-_CONTEXT_MODULES = ("meshmode.array_context", "meshmode.pytato_utils", "grudge.array_context")
+_TRANSFORMING: tuple[str, ...] = ("pytato", "arraycontext.impl.pytato", "grudge.array_context")
+_TRANSFORMING += ("meshmode.array_context", "meshmode.pytato_utils", "meshmode.feinsum_transformations")
 
 # The methods of a context that its libraries call between a DAG and its program.
 _CALLED = {"transform_dag", "transform_loopy_program", "get_target", "freeze", "thaw"}
@@ -72,27 +74,30 @@ class _DagInputs(Inputs):
     """A walk over a DAG and its context. Of the program's own subclasses, only what the transforms reach counts."""
 
     packages = PACKAGES
-    patchable = (*Inputs.patchable, "pytato", "arraycontext.impl.pytato", *_CONTEXT_MODULES)
+    patchable = (*Inputs.patchable, *_TRANSFORMING)
     compilers = packages | CONTAINERS
     structures_class = _DagStructures
     structures: _DagStructures
 
-    def __init__(self, actx: Any, name: str) -> None:
+    def __init__(self, actx: Any, name: str, buffers: Buffers) -> None:
         super().__init__(name)
+        self.structures.buffers = buffers
         self._actx = actx
         self._library_classes = [base for base in type(actx).__mro__ if self.is_library(base)]
         self._own_classes = [base for base in type(actx).__mro__ if not self.is_library(base)]
 
-    def add_dag(self, dag: Any, buffers: Buffers) -> None:
+    def add_dag(self, dag: Any) -> None:
         structures = self.structures
-        structures.buffers = buffers
-        self.manifest[UNNAMED] = Input(digest(structures.token(dag)), "the traced computation")
+        self.manifest[UNNAMED] = Input(digest(self.add_whole(dag)), "the traced computation")
         self.manifest["a constant in the computation"] = Input(digest(*sorted(structures.constants)))
         self.manifest["the shape or type of an array"] = Input(digest(*sorted(structures.shapes)))
 
     def add_context(self) -> None:
+        """Patches come first, since they may read the context as its own methods do."""
         kind = type(self._actx)
         self.manifest["the array context"] = Input(digest(*map(full_name, kind.__mro__)), kind.__name__)
+        self.add("arraycontext's options for Loopy", getattr(loopy_defaults, "_DEFAULT_LOOPY_OPTIONS", None))
+        self.add_patches()
         needed = _CALLED | self._options()
         added: set[str] = set()
         while wanted := (needed | self._readable()) - added:
@@ -138,9 +143,9 @@ class _DagInputs(Inputs):
 
 
 def manifest(actx: Any, dag: Any, name: str, buffers: Buffers) -> Manifest:
-    """Raises `UntrackableError`. The DAG's arrays are added to `buffers`."""
-    inputs = _DagInputs(actx, name)
-    inputs.add_dag(dag, buffers)
+    """Raises `UntrackableError`. The DAG's arrays are added to `buffers`, and then the context's."""
+    inputs = _DagInputs(actx, name, buffers)
+    inputs.add_dag(dag)
     inputs.add_context()
     inputs.add_device()
     return inputs.complete()
@@ -148,7 +153,7 @@ def manifest(actx: Any, dag: Any, name: str, buffers: Buffers) -> Manifest:
 
 def context_manifest(actx: Any, name: str) -> Manifest:
     """The part of a manifest that a transform with side effects could change."""
-    inputs = _DagInputs(actx, name)
+    inputs = _DagInputs(actx, name, Buffers(actx.queue))
     inputs.add_context()
     return inputs.manifest
 

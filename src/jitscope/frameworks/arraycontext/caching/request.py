@@ -6,6 +6,7 @@ import pickle
 from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
+from arraycontext import PytatoPyOpenCLArrayContext
 from arraycontext.container.traversal import rec_keyed_map_array_container
 from pytato.target.loopy import BoundPyOpenCLExecutable
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 FREEZE = "freeze"  # in place of a function's name
 
+_REFUSAL = "refusal"  # the detail of an entry that holds no program, but why there is none
+
 
 class DagRequest(Request):
     """Its result is a `Finished`. `name` becomes that of the kernels."""
@@ -32,19 +35,27 @@ class DagRequest(Request):
         check_loopy()
         if name is not None and package_of_code(without_hooks(actx._compile_trace_callback)) != "arraycontext":
             raise UntrackableError("its context has a `compile_trace_callback`, which is to see the compile")
+        if name is None and dag in actx._dag_transform_cache:
+            raise UntrackableError("its context has kept the transformed DAG of an earlier try")
         self._runtime = runtime
         self._actx = actx
         self._buffers = Buffers(actx.queue)
         self._frozen: list[bytes] = []
         self._reads_compute_units = False
+        self._context_before: Manifest = {}  # as it was before the transforms
         manifest = inputs.manifest(actx, dag, name or FREEZE, self._buffers)
         if name is None:  # one `freeze` has nothing to do with the next
             self.key = Key("arraycontext", FREEZE, digest(FREEZE, manifest[UNNAMED].digest), manifest)
         else:
             self.key = spread_key("arraycontext", name, digest("arraycontext", name), manifest)
 
-    def froze(self, expression: Any, result: Any) -> None:
+    def starts_transforming(self) -> None:
+        self._context_before = inputs.context_manifest(self._actx, self.key.name)
+
+    def froze(self, actx: Any, expression: Any, result: Any) -> None:
         """Note that a transform has evaluated a part of the DAG. The program may bind the result."""
+        if actx is not self._actx:
+            raise UntrackableError("its transforms call `freeze` of another array context")
         self._frozen.append(self._buffers.dumps(expression))
         self._add_leaves(result)
 
@@ -53,18 +64,24 @@ class DagRequest(Request):
         self._reads_compute_units = True
 
     def discovered(self, artifact: Artifact) -> Manifest:
-        if not artifact.details["reads compute units"]:
+        if not artifact.details.get("reads compute units"):
             return {}
         count = str(self._actx.queue.device.get_info(cl.device_info.MAX_COMPUTE_UNITS))
         return {"the device's max_compute_units": Input(digest(count), count)}
+
+    def remember_refusal(self, reason: str) -> None:
+        """Have later runs refuse before the transforms, which can then use the libraries' own caches."""
+        self._runtime.publish(self.key, {}, Artifact(b"", {_REFUSAL: reason}))
 
     def pack(self, result: Finished) -> Artifact:
         executable = result.executable
         program = executors.program_in(executable.program.translation_unit_info(None)) if is_whole(executable) else None
         if program is None:
             raise UntrackableError("its Loopy kernel is not cached")
-        if not inputs.context_manifest(self._actx, self.key.name).items() <= self.key.manifest.items():
+        if not inputs.context_manifest(self._actx, self.key.name).items() <= self._context_before.items():
             raise UntrackableError("its transforms change something that they read")
+        if pickle.loads(programs.pickled(result.outputs)) != result.outputs:
+            raise UntrackableError("a stored copy of its results' tags would not equal them")
         stored = Stored(
             program=program,
             parameters=frozenset(executable.kernel.arg_dict),
@@ -76,15 +93,15 @@ class DagRequest(Request):
         return Artifact(programs.pickled(stored), {"reads compute units": self._reads_compute_units})
 
     def load(self, artifact: Artifact) -> Finished:
-        stored: Stored = pickle.loads(artifact.payload)
-        for expression in stored.frozen:
-            self._add_leaves(self._actx.freeze(self._buffers.loads(expression)))
+        stored = _stored_in(artifact)
+        for expression in stored.frozen:  # each has been through a subclass's `freeze` already
+            self._add_leaves(PytatoPyOpenCLArrayContext.freeze(self._actx, self._buffers.loads(expression)))
         bound = {name: self._buffers.array_at(view) for name, view in stored.bound.items()}
         ready = executors.ready_to_run(self._runtime, stored.program, self._actx.context)
         return Finished(StoredExecutable(stored, ready, bound, self._actx.context), stored.outputs)
 
     def is_same(self, stored: Artifact, fresh: Artifact) -> bool:
-        old, new = pickle.loads(stored.payload), pickle.loads(fresh.payload)
+        old, new = _stored_in(stored), _stored_in(fresh)
         return bool((old.program.essence(), old.outputs) == (new.program.essence(), new.outputs))
 
     def _add_leaves(self, container: Any) -> None:
@@ -93,6 +110,14 @@ class DagRequest(Request):
             return array
 
         rec_keyed_map_array_container(add, container)
+
+
+def _stored_in(artifact: Artifact) -> Stored:
+    """Raises `UntrackableError` for an entry from `remember_refusal`."""
+    if _REFUSAL in artifact.details:
+        raise UntrackableError(artifact.details[_REFUSAL])
+    stored: Stored = pickle.loads(artifact.payload)
+    return stored
 
 
 def is_whole(executable: Any) -> bool:

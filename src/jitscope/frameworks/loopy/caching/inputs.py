@@ -46,10 +46,19 @@ class Inputs(Walker):
             return "a logger"
         return self.structures.token(value) if self.structures.is_structure(type(value)) else None
 
-    def complete(self) -> Manifest:
-        """The manifest, with all that has been reached. Raises `UntrackableError`."""
+    def add_whole(self, value: Any) -> str:
+        """Follow a kernel or a DAG, and return its token. Raises `UntrackableError`."""
+        try:
+            return self.structures.token(value)
+        except RecursionError:
+            raise UntrackableError("it is nested too deeply for Python's recursion limit") from None
+
+    def add_patches(self) -> None:
         for label, patch in _patches(self.packages, self.patchable).find().items():
             self.add(label, patch, running=True)
+
+    def complete(self) -> Manifest:
+        """The manifest, with all that has been reached. Raises `UntrackableError`."""
         self.finish()
         if self.refusal:
             raise UntrackableError(self.refusal)
@@ -72,13 +81,14 @@ def kernel_key(t_unit: Any, entrypoint: str, types: Any) -> Key:
             raise UntrackableError(f"it has the option `{option}`")
     inputs = Inputs(entrypoint)
     token = inputs.structures.token
-    whole = digest(token(t_unit), entrypoint, token(types))
+    whole = digest(inputs.add_whole(t_unit), entrypoint, token(types))
     for field in dataclasses.fields(kernel):
         part = _PARTS.get(field.name, field.name.replace("_", " "))
         inputs.manifest[f"the {part} of {entrypoint}"] = Input(digest(token(getattr(kernel, field.name))))
     inputs.manifest[f"the statements of {entrypoint}"] = Input(digest(*sorted(map(token, kernel.instructions))))
     inputs.manifest["the argument types"] = Input(digest(token(types)), _briefly(types))
     inputs.manifest[UNNAMED] = Input(whole, "the order of its statements, or a kernel that it calls,")
+    inputs.add_patches()
     family = digest("loopy", entrypoint, *sorted(kernel.arg_dict))
     return spread_key("loopy", entrypoint, family, inputs.complete())
 
