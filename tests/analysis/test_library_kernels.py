@@ -4,7 +4,7 @@ from reports.captures import build
 
 from jitscope.analysis.summary import analyse
 from jitscope.model import vocabulary
-from jitscope.model.records import Capture, Remark, Step
+from jitscope.model.records import Capture, Process, Remark, Step
 
 
 def of_library(name, identity, **fields):
@@ -42,6 +42,28 @@ def test_a_librarys_similar_kernel_is_no_finding_once_our_cache_has_it():
         remark = Remark(build=second.id, id=vocabulary.ALIKE_BUT_NAMES, message="2 kernels", file="app.py", line=7)
         found = analyse(Capture(wall_s=100, builds=[of_library("exp", 1), second], remarks=[remark])).findings
         assert [finding.id for finding in found] == expected
+
+
+def test_a_run_with_our_cache_is_not_told_to_use_it():
+    table = [
+        (False, "miss", "run with `--cache`."),
+        (True, "miss", "the cache has them for later runs."),
+        (True, "refused", "remove what makes the cache refuse them."),
+    ]
+    for framework in ("loopy", "arraycontext"):
+        for is_ours, outcome, ending in table:
+            unit = f"{framework}:exp{vocabulary.LIBRARY_KERNEL}2"
+            second = build("exp", framework=framework, _unit=unit, _ours=is_ours, cache=outcome)
+            remark = Remark(build=second.id, id=vocabulary.ALIKE_BUT_CONSTANTS, message="2", file="app.py", line=7)
+            (finding,) = analyse(Capture(wall_s=100, builds=[second], remarks=[remark])).findings
+            assert (finding.id, finding.message.endswith(ending)) == ("similar-kernels", True), finding.message
+
+
+def test_ranks_that_have_our_cache_are_told_to_share_that():
+    processes = [Process(rank, "node", rank, True, "3.11", {"loopy": "2025.2"}) for rank in (0, 1)]
+    builds = [of_library("exp", 1, cache="miss", _ours=True, rank=rank, _process=rank) for rank in (0, 1)]
+    (finding,) = analyse(Capture(wall_s=100, builds=builds, processes=processes)).findings
+    assert (finding.id, "one JITSCOPE_CACHE_DIR" in finding.message) == ("built-on-every-rank", True)
 
 
 def test_only_the_steps_that_no_cache_holds_are_priced_and_only_without_ours():

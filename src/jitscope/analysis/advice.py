@@ -42,14 +42,12 @@ _ALIKE = {
     vocabulary.ALIKE_BUT_CONSTANTS: "Build one, and pass what differs as an argument.",
 }
 _ALIKE_BY_LIBRARY = {
-    vocabulary.ALIKE_BUT_NAMES: "A library makes them. Reuse one if it lets you, or run with `--cache`.",
-    vocabulary.ALIKE_BUT_CONSTANTS: (
-        "A library makes them. If the value is yours, pass it as data; if not, run with `--cache`."
-    ),
+    vocabulary.ALIKE_BUT_NAMES: "A library makes them. Reuse one if it lets you; if not, %s.",
+    vocabulary.ALIKE_BUT_CONSTANTS: "A library makes them. If the value is yours, pass it as data; if not, %s.",
 }
 
 VARYING_KEY = "Keep what differs between runs out of that key."
-REFUSED_BY_OUR_CACHE = "Pass what cannot be tracked as an argument, or work it out before the build."
+_EVERY_RANK_WITH_OUR_CACHE = "Give all ranks one JITSCOPE_CACHE_DIR, and fill it with a short run on one rank first."
 
 
 class Advice(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -74,13 +72,16 @@ class Advice(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         "Put the framework's cache on a shared file system, and fill it with a short run on one rank first."
     )
 
+    # For a build that jitscope's cache refuses.
+    refused_by_ours: str = "Pass what cannot be tracked as an argument, or work it out before the build."
+
     ranks_build_alike: bool = True  # false where a function of one name and signature differs from rank to rank
 
     # The steps that run in every process, since none of the framework's caches holds their result. Ours does.
     repeated_steps: tuple[str, ...] = ()
     repeated_work: str = ""  # those steps in words
 
-    # For kernels that are nearly the same.
+    # For kernels that are nearly the same. `%s` stands for what our cache can do about them in this run.
     alike_but_names: str | None = None
     alike_but_constants: str | None = None
 
@@ -122,7 +123,11 @@ class Advice(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         """The fix for a kernel that is nearly an earlier one, given the id of the remark on it."""
         own_fix = self.alike_but_names if remark == vocabulary.ALIKE_BUT_NAMES else self.alike_but_constants
         general = _ALIKE_BY_LIBRARY if build._is_library_kernel else _ALIKE
-        return own_fix or general[remark]
+        return (own_fix or general[remark]).replace("%s", _what_our_cache_does(build))
+
+    def for_every_rank(self, build: Build) -> str:
+        """The fix for a build that all ranks made."""
+        return _EVERY_RANK_WITH_OUR_CACHE if build._ours else self.every_rank
 
     def for_eager_rebuilds(self, reason: str | None) -> str:
         """The fix for a line whose operations keep compiling."""
@@ -131,6 +136,14 @@ class Advice(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
 _GENERAL = Advice()
 _FOR_SPANS = Advice(rebuilt={vocabulary.REDEFINED: "If it works on the same input each time, keep its result."})
+
+
+def _what_our_cache_does(build: Build) -> str:
+    if not build._ours:
+        return "run with `--cache`"
+    if build.cache == "refused":
+        return "remove what makes the cache refuse them"
+    return "the cache has them for later runs"
 
 
 def table_name(build: Build) -> str:

@@ -72,7 +72,8 @@ def _refused(builds: list[Build], ledger: Ledger) -> Iterator[Finding]:
     refused = [build for build in builds if build.cache == "refused"]
     for group in grouped(refused, _function_or_cause):
         first = group[0]
-        fix = advice.REFUSED_BY_OUR_CACHE if first._ours else advice.for_build(first).refused
+        known = advice.for_build(first)
+        fix = known.refused_by_ours if first._ours else known.refused
         functions = names(build.name for build in costliest_first(group))
         verb = "is" if len({build.name for build in group}) == 1 else "are"
         message = f"{functions} {verb} compiled on every run: {first.cause}. {fix}"

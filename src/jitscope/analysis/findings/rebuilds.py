@@ -128,7 +128,7 @@ def on_every_rank(builds: list[Build], capture: Capture, ledger: Ledger) -> Iter
     for framework, group in by_key(copies, advice.table_name).items():
         functions = names(build.name for build in costliest_first(group))
         what = f"All {len(ranks):,} ranks built the same {functions}; the cost is summed over all ranks but one."
-        fix = advice.for_framework(framework).every_rank
+        fix = advice.for_framework(framework).for_every_rank(group[0])
         yield finding_about("built-on-every-rank", group, f"{what} {fix}", ledger.claim_for_cache(group))
 
 
