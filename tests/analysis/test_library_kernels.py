@@ -60,7 +60,8 @@ def test_a_run_with_our_cache_is_not_told_to_use_it():
 
 
 def test_ranks_that_have_our_cache_are_told_to_share_that():
-    processes = [Process(rank, "node", rank, True, "3.11", {"loopy": "2025.2"}) for rank in (0, 1)]
+    alike = {"host": "node", "complete": True, "python": "3.11", "frameworks": {"loopy": "2025.2"}}
+    processes = [Process(pid=rank, rank=rank, **alike) for rank in (0, 1)]
     builds = [of_library("exp", 1, cache="miss", _ours=True, rank=rank, _process=rank) for rank in (0, 1)]
     (finding,) = analyse(Capture(wall_s=100, builds=builds, processes=processes)).findings
     assert (finding.id, "one JITSCOPE_CACHE_DIR" in finding.message) == ("built-on-every-rank", True)
