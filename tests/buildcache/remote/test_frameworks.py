@@ -74,10 +74,8 @@ def test_numba(redis):
 
 def test_opencl_and_loopy_with_their_machine_code_and_counts(redis):
     """Programs of one name go to slots in the order that they are built, which is another on the second host."""
-    built = run_on(redis, "one", OPENCL, ORDER="12")
+    built, loaded = run_on(redis, "one", OPENCL, ORDER="12"), run_on(redis, "two", OPENCL, ORDER="21")
     folder = redis.sandbox.folder
-    shutil.copytree(folder / "one/pytools", folder / "two/pytools")  # a miss in PyOpenCL's own cache would count too
-    loaded = run_on(redis, "two", OPENCL, ORDER="21")
     assert built.stdout == loaded.stdout == "[8.0, 8.0, 8.0, 8.0]\n"
     assert {build.cache for build in loaded.builds} == {"hit"}
     entries = [sorted(map(Path.read_bytes, folder.glob(f"{host}/**/*.entry"))) for host in ("one", "two")]

@@ -10,7 +10,9 @@ import functools
 import os
 import random
 import select
+import sys
 import time
+from types import ModuleType
 
 from jitscope.buildcache.remote import protocol
 from jitscope.buildcache.remote.catalog import Catalog
@@ -39,6 +41,8 @@ def main() -> None:
 
 
 def _open(service: str, options: dict[str, str], key: bytes) -> Catalog:
+    # That module has only annotations, and takes three quarters of OpenDAL's import, which the first look-up waits for.
+    sys.modules["opendal.config"] = ModuleType("opendal.config")
     try:
         from jitscope.buildcache.remote.server import Server
     except Exception:
