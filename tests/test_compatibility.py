@@ -87,6 +87,8 @@ def test_commands_and_their_flags():
         flags = {flag for action in parser._actions for flag in action.option_strings}
         assert flags - {"-h", "--help", "--program"} == set(FLAGS[name].split())
         assert "example" in parser.format_help()
-    assert choices(commands["cache"]).keys() == {"stats", "explain", "verify", "prune", "clear"}
+    actions = choices(commands["cache"])
+    assert actions.keys() == {"stats", "explain", "verify", "prune", "clear", "export", "import", "warm"}
+    assert "-j" in actions["warm"].format_usage()
     formats = next(action.choices for action in commands["report"]._actions if action.dest == "format")
     assert set(formats) == {"text", "json", "html", "markdown", "csv", "perfetto"}

@@ -26,7 +26,7 @@ def execute(path, script):
 def test_format_1_loses_nothing_on_its_way_to_format_2(tmp_path, name):
     path = FORMAT_1 / name
     old = jobs.read(path) if path.is_dir() else database.read(path)
-    assert (old.format, old.entries) == (1, [])
+    assert (old.format, old.entries, old.recipes, old.setups) == (1, [], [], [])
     assert old.builds or old.cases
     database.save(old, tmp_path / "new.db")
     assert database.read(tmp_path / "new.db") == replace(old, format=2)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from jitscope.cli import cache_files, process, run
 from jitscope.cli.cache_files import count_of_entries
 from jitscope.cli.parsing import Commands
+from jitscope.cli.warming import parser as warming
 from jitscope.model.errors import JitscopeError
 from jitscope.model.wording import plural, printable, size
 
@@ -41,6 +42,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
             each.usage = "jitscope cache verify [SCRIPT [ARGS] | -m MODULE [ARGS] | -- COMMAND [ARGS]]"
             each.add_argument("--program", action="append", default=[], help=argparse.SUPPRESS)
     cache_files.add_parsers(actions)
+    warming.add_parser(actions)
     return parser
 
 

@@ -31,7 +31,7 @@ def run(command: Sequence[str], environ: Mapping[str, str]) -> tuple[int, int, i
     The signals that are passed on stay blocked afterwards, so a late one cannot cost the recording.
     """
     original_mask = signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON | {signal.SIGCHLD})
-    die_with_parent = _parent_death_signal()
+    die_with_parent = parent_death_signal()
 
     def in_child() -> None:
         die_with_parent()
@@ -99,7 +99,7 @@ def _witness() -> Iterator[Callable[[int], bool]]:
             os.waitpid(pid, 0)
 
 
-def _parent_death_signal() -> Callable[[], object]:
+def parent_death_signal() -> Callable[[], object]:
     """SIGKILL cannot be passed on, so on Linux the program asks the kernel for one when we die."""
     if sys.platform != "linux":
         return lambda: None

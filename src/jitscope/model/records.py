@@ -235,6 +235,31 @@ class CacheEntry:
     name: str  # SLOT/VARIANT
 
 
+@dataclass(kw_only=True, slots=True)
+class Recipe:
+    """How `jitscope cache warm` repeats a build without the program."""
+
+    id: str  # equal for equal builds
+    framework: str
+    name: str
+    seconds: float  # that its compile took, also if this run loaded it
+    needs: list[str]  # the ids of earlier recipes, which have to be built first
+    modules: list[str]  # to import
+    body: str  # in base64, for the framework's folder to read. It is empty if the imports do the build.
+    obstacle: str | None  # why the build cannot be repeated
+
+
+@dataclass(kw_only=True)
+class Setup:
+    """What a process with recipes had around it."""
+
+    folder: str  # its working folder
+    script: str | None  # the file of its main module
+    path: list[str]  # the entries of `sys.path` that are not the interpreter's own
+    scripts: list[str]  # the modules whose import would do the program's work
+    variables: dict[str, str]  # the framework's settings in the environment
+
+
 @dataclass(kw_only=True)
 class Capture:
     """What was measured, which is what a recording file stores. Everything else is derived from it."""
@@ -254,3 +279,5 @@ class Capture:
     remarks: list[Remark] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
     entries: list[CacheEntry] = field(default_factory=list)
+    recipes: list[Recipe] = field(default_factory=list)
+    setups: list[Setup] = field(default_factory=list)

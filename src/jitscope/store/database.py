@@ -33,7 +33,9 @@ from jitscope.model.records import (
     Notice,
     Pass,
     Process,
+    Recipe,
     Remark,
+    Setup,
     Step,
 )
 from jitscope.model.vocabulary import FORMAT
@@ -54,6 +56,8 @@ _PLAIN_TABLES: dict[str, Any] = {
     "remarks": Remark,
     "warnings": Notice,
     "entries": CacheEntry,
+    "recipes": Recipe,
+    "setups": Setup,
 }
 MAX_FILE = 1 << 31
 MAX_VALUE = 1 << 28

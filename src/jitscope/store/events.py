@@ -156,6 +156,29 @@ class Entry(Event):
         check_entry_name(self.name)
 
 
+class Recipe(Event):
+    """How to repeat a build; see the record of this name. Since format 2."""
+
+    id: str
+    framework: str
+    name: str
+    seconds: Annotated[float, Meta(ge=0, lt=1e9)]
+    needs: list[str]
+    modules: list[str]
+    body: str
+    obstacle: str | None = None
+
+
+class Setup(Event):
+    """Where the program's modules are; see the record of this name. Since format 2."""
+
+    folder: str
+    path: list[str]
+    scripts: list[str]
+    variables: dict[str, str]
+    script: str | None = None
+
+
 class Warning(Event):
     id: str
     message: str

@@ -36,6 +36,15 @@ class Builds:
 
 
 @dataclass
+class CacheUse:
+    """What a log says of the build cache. Ranks repeat each other, so it too can go once it has been merged."""
+
+    entries: list[str] = field(default_factory=list)  # their names
+    recipes: list[events.Recipe] = field(default_factory=list)
+    setups: list[events.Setup] = field(default_factory=list)
+
+
+@dataclass
 class ProcessLog:
     """The events of one process, added up. Times are nanoseconds on its monotonic clock."""
 
@@ -52,7 +61,7 @@ class ProcessLog:
     totals: dict[int, Totals] = field(default_factory=lambda: defaultdict(Totals))
     activity: dict[int, list[windows.Window]] = field(default_factory=lambda: defaultdict(list))
     warnings: list[Notice] = field(default_factory=list)
-    entries: list[str] = field(default_factory=list)  # their names
+    cache_use: CacheUse = field(default_factory=CacheUse)
     is_pool_worker: bool = False
     end: events.End | None = None  # set if no work came after it
     last_seen: int = 0
@@ -80,7 +89,7 @@ class ProcessLog:
 
     def _add(self, event: Event) -> None:
         if type(event) is events.Entry:  # which may follow the end: some entries are completed at the exit
-            self.entries.append(event.name)
+            self.cache_use.entries.append(event.name)
             return
         self.end = None
         if type(event) is events.Calls:
@@ -100,6 +109,10 @@ class ProcessLog:
             self.builds.remarks.append(event)
         elif type(event) is events.Hotspots:
             self.hotspots += event.rows
+        elif type(event) is events.Recipe:
+            self.cache_use.recipes.append(event)
+        elif type(event) is events.Setup:
+            self.cache_use.setups.append(event)
         elif type(event) is events.Warning:
             self.warnings.append(Notice(id=event.id, message=event.message))
         elif type(event) is events.Worker:

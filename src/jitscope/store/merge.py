@@ -13,10 +13,11 @@ from msgspec.structs import asdict
 from jitscope.model import histogram, windows
 from jitscope.model.causes import SEVERAL
 from jitscope.model.memory import packed, without_collecting
-from jitscope.model.records import Build, CacheEntry, Capture, Hotspot, Kernel, LlvmReport, Pass, Process, Remark, Step
+from jitscope.model.records import Build, Capture, Hotspot, Kernel, LlvmReport, Pass, Process, Remark, Step
 from jitscope.model.totals import Totals
 from jitscope.model.vocabulary import FORMAT, LOG_SUFFIX
 from jitscope.store import clocks, events, gaps, logs, machine
+from jitscope.store.cache_use import CacheUseOfJob
 from jitscope.store.logs import ProcessLog
 
 _WINDOWS = 250_000  # of the whole job
@@ -40,14 +41,14 @@ def merge(folder: Path, start_ns: int, wall_ns: int | None, host: str | None = N
     ranks: dict[int | None, list[tuple[int, ProcessLog]]] = defaultdict(list)
     unseen: list[tuple[str, str]] = []
     shared: dict[str, Build] = {}
-    entries: dict[str, None] = {}  # each name once, in order
+    cache_use = CacheUseOfJob()
     for index, log in enumerate(found):  # each log is let go as early as can be, since there may be thousands
         log.read()
         capture.processes.append(_process(log))
         _add_builds(capture, log, index, shared)
         log.builds = logs.Builds()
-        entries |= dict.fromkeys(log.entries)
-        log.entries = []
+        cache_use.add(log.cache_use)
+        log.cache_use = logs.CacheUse()
         _thin_activity(log, _WINDOWS // len(found))
         rank = log.header.rank
         ranks[rank].append((index, log))
@@ -55,7 +56,7 @@ def merge(folder: Path, start_ns: int, wall_ns: int | None, host: str | None = N
             capture.kernels += _kernels(ranks.pop(rank), unseen)
 
     capture.wall_s = _wall_s(found, wall_ns)
-    capture.entries = [CacheEntry(name=name) for name in entries]
+    cache_use.put_into(capture)
     capture.hotspots = _hotspots(found)
     capture.builds.sort(key=lambda build: build._spans[0][0] if build._spans else 0)
     capture.kernels.sort(key=lambda row: -(row.total_s or 0))

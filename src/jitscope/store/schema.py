@@ -43,6 +43,11 @@ CREATE TABLE warnings (id TEXT NOT NULL, message TEXT NOT NULL);
 """
 _FORMAT_2 = """
 CREATE TABLE entries (name TEXT NOT NULL);
+CREATE TABLE recipes (
+    id TEXT NOT NULL UNIQUE, framework TEXT NOT NULL, name TEXT NOT NULL, seconds REAL NOT NULL, needs TEXT NOT NULL,
+    modules TEXT NOT NULL, body TEXT NOT NULL, obstacle TEXT);
+CREATE TABLE setups (
+    folder TEXT NOT NULL, script TEXT, path TEXT NOT NULL, scripts TEXT NOT NULL, variables TEXT NOT NULL);
 """
 # The tables that each format added. Those of a released format never change, so an older file is migrated as it is
 # read: a table that it lacks is taken as empty.
@@ -63,6 +68,11 @@ JSON_COLUMNS: dict[str, Any] = {
     "restored": list[str],
     "notes": list[str],
     "samples_s": list[Number],
+    "needs": list[str],
+    "modules": list[str],
+    "path": list[str],
+    "scripts": list[str],
+    "variables": dict[str, str],
 }
 FLAG_COLUMNS = {"complete", "failed", "can_cache", "draft", "ours", "estimated"}
 

@@ -15,6 +15,7 @@ holds or what an overload returns for some types, each with its *answer*. A look
     embedded, notices                       the exceptions and warnings of a hit
     wrappers                                the loops around ufuncs
     fallback                                Numba's own cache, for what ours refuses
+    warming/                                the recipes for `jitscope cache warm`
 
 *Own* code is that of Numba, llvmlite, NumPy and Python, which the key holds as a whole. All other code is *foreign*.
 A *helper* is a function that Numba compiles for its own purposes. Its callers take on its trace, and hold its code.

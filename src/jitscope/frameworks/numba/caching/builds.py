@@ -13,7 +13,7 @@ from numba.core.target_extension import current_target
 from jitscope.buildcache import garbage, reporting
 from jitscope.buildcache.attempt import Attempt
 from jitscope.buildcache.manifest import UntrackableError, digest
-from jitscope.buildcache.states import Failed, Hit, Miss, Refused
+from jitscope.buildcache.states import Failed, Hit, Miss, Refused, Stored
 from jitscope.frameworks import FRAMEWORKS
 from jitscope.frameworks.numba import definitions
 from jitscope.frameworks.numba.caching import fallback, origins, ownership, postponed
@@ -116,11 +116,19 @@ class Build(Compile[FunctionRequest]):
         super().__init__(subject, Trace(), runtime, process)
         self.version = origins.Version(subject.owner, subject.arguments)
         self.notices = Notices()
+        self._request: FunctionRequest | None = None
         self._refusals = fallback.Refusals(runtime)
         self._key: Key | None = None  # if the look-up missed
 
     def _new_request(self) -> FunctionRequest:
-        return FunctionRequest(self.subject, self.trace, self.version, self.notices, self._process)
+        self._request = FunctionRequest(self.subject, self.trace, self.version, self.notices, self._process)
+        return self._request
+
+    @property
+    def served_request(self) -> FunctionRequest | None:
+        """Its request, if the build was loaded or stored."""
+        is_served = self._attempt is not None and isinstance(self._attempt.state, (Hit, Stored))
+        return self._request if is_served else None
 
     def load(self, numbas_cache: Any, signature: Any) -> Any:
         self.notices.start()

@@ -44,6 +44,7 @@ from jitscope.frameworks.numba.caching.subjects import Subject
 from jitscope.frameworks.numba.caching.subroutines import SubroutineObserver
 from jitscope.frameworks.numba.caching.switches import MEASURES
 from jitscope.frameworks.numba.caching.traces import Scopes, Trace
+from jitscope.frameworks.numba.caching.warming.recipes import Recipes
 from jitscope.recorder.forks import at_fork
 
 if TYPE_CHECKING:
@@ -99,6 +100,7 @@ class Compiles:
         self._scopes = Scopes()
         self._process = Process(self._scopes, Environment(), Skipped(runtime))
         self._thread = _Thread()
+        self._recipes = Recipes(runtime, self._scopes)
         # The traces of helpers that failed to compile, which Numba does not try twice.
         self._helper_failures: weakref.WeakKeyDictionary[Any, dict[Any, Trace]] = weakref.WeakKeyDictionary()
         self._failed: list[Subject] = []  # within the outermost compile that is under way
@@ -107,7 +109,7 @@ class Compiles:
         hooks.wrap("numba.core.registry:CPUDispatcher.compile", MEASURES, self._begin_jit)
         hooks.wrap("numba.np.ufunc.ufuncbuilder:UFuncDispatcher._compile_core", MEASURES, self._begin_ufunc)
         hooks.wrap("numba.core.ccallback:CFunc.compile", MEASURES, self._begin_cfunc)
-        wrappers.install(self._runtime, hooks)
+        wrappers.install(self._runtime, hooks, self._recipes)
         if not IS_TESTED_VERSION:
             return
         hooks.wrap("numba.stencils.stencil:StencilFunc._stencil_wrapper", MEASURES, self._generating_stencil)
@@ -117,6 +119,7 @@ class Compiles:
         hooks.wrap("numba.core.entrypoints:init_all", MEASURES, _loading_extensions)
         hooks.wrap("numba.core.compiler:CompilerBase.__init__", MEASURES, self._making_pipeline)
         hooks.wrap("numba.core.codegen:CPUCodegen.insert_unresolved_ref", MEASURES, lambda *_: libraries.load_waiting())
+        hooks.wrap("numba.core.registry:CPUDispatcher.__init__", MEASURES, self._recipes.note_dispatcher)
         self.number_functions()
         at_fork(self, after_in_child="number_functions")
         for observer in _OBSERVERS:
@@ -216,6 +219,7 @@ class Compiles:
                 self._failed = []
             elif error:
                 self._failed.append(subject)
+            self._recipes.note_build(build)
             if subject.kind == "jit":
                 self._note_call(subject, error)
 

@@ -25,9 +25,12 @@ class Version:
         self.owner = weakref.ref(owner)  # a library lives for as long as its dispatcher, so it must not hold that
         self.arguments = arguments
         self.identity: str | None = None  # a digest of all that went into it, once that is known
+        self.digest_of_inputs: str | None = None  # the same, without what two compiles of equal inputs may differ in
         self.inputs: Manifest = {}  # those that have names
         self.refusal: str | None = None
         self.is_in_numbas_cache = False
+        self.recipe: str | None = None  # the id of the one that compiles it, if that has been logged
+        self.needs: set[str] = set()  # the recipes that its callers need: its own, or else those of its callees
 
     def refusal_of_callers(self, name: str) -> str:
         """Why a caller cannot be cached, if this version has no identity."""

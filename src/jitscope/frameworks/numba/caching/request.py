@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import time
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -76,6 +77,8 @@ class NumbaRequest(Request):
         self.flags = subject.flags()
         # Numba does not remember most failures. Asking again for each entry, at each depth of a call, would never end.
         self.is_bound_to_fail = False
+        self.compile_s = 0.0  # with its callees', once it has been stored or loaded
+        self._began = time.monotonic()
         self._subject = subject
         self._trace = trace
         self._process = process
@@ -154,6 +157,7 @@ class NumbaRequest(Request):
         library = libraries.load(payload.code)
         embedded.bind(parts.pickles)
         result = results.rebuild(parts, library, self._subject.function)
+        self.compile_s = artifact.details.get("compile_s", 0.0)
         self._subject.use_options_up()
         self._take_in(library, parts)
         return result
@@ -179,7 +183,9 @@ class NumbaRequest(Request):
         self._modules = self._process.environment.modules()
         payload = _Payload(self._modules, listing.digests, questions, code, listing.table.dumps(parts))
         signature = ", ".join(map(str, self._subject.arguments))
-        details = {"signature": f"({signature})", "is_helper": isinstance(self, HelperRequest)}
+        self.compile_s = round(time.monotonic() - self._began, 3)
+        is_helper = isinstance(self, HelperRequest)
+        details = {"signature": f"({signature})", "is_helper": is_helper, "compile_s": self.compile_s}
         return Artifact(pickle.dumps(payload), details)
 
     def _note_packed(self) -> None:
@@ -242,8 +248,9 @@ class FunctionRequest(NumbaRequest):
     def _name_version(self, pickles: Iterable[bytes]) -> None:
         """Tell the callers what they link. Builds that are otherwise equal may differ in their embedded pickles."""
         answers = filter(None, self._listing.digests)
+        of_inputs = self._version.digest_of_inputs = digest(self.key.slot, digest_of(self.key.manifest), *answers)
         options = {f"the options of {self.key.name}": Input(digest_of(self._flags))}
-        self._version.identity = digest(self.key.slot, digest_of(self.key.manifest), *answers, *sorted(pickles))
+        self._version.identity = digest(of_inputs, *sorted(pickles))
         self._version.inputs = self._listing.inputs | options
 
 

@@ -65,7 +65,7 @@ class Subject(ABC):
         return self.owner is other.owner and self.arguments == other.arguments
 
 
-def _declared(variables: dict[str, Any] | None) -> dict[str, Any]:
+def declared(variables: dict[str, Any] | None) -> dict[str, Any]:
     """The declared types of variables. Numba adds its own versions, such as `total.1`, as it compiles."""
     return {name: kind for name, kind in (variables or {}).items() if name.isidentifier()}
 
@@ -90,7 +90,7 @@ class Function(Subject):
 
     @property
     def definition(self) -> Any:
-        return _declared(self.settings.locals)
+        return declared(self.settings.locals)
 
     def flags(self) -> Any:
         options = {name: copy.copy(value) for name, value in self.settings.targetoptions.items()}
@@ -127,7 +127,7 @@ class Kernel(Subject):
 
     @property
     def definition(self) -> Any:
-        return _declared(self.given_locals)
+        return declared(self.given_locals)
 
     def flags(self) -> Any:
         return self.given_flags

@@ -20,6 +20,7 @@ from jitscope.frameworks.numba.caching.switches import MEASURES
 
 if TYPE_CHECKING:
     from jitscope.buildcache.runtime import Runtime
+    from jitscope.frameworks.numba.caching.warming.recipes import Recipes
     from jitscope.recorder.hooks import Hooks
 
 _BUILDERS = (
@@ -35,7 +36,7 @@ class _WrapperRequest(Request):
 
     def __init__(self, builder: str, arguments: dict[str, Any]) -> None:
         self._kernel = kernel = arguments["cres"]
-        name = shortened(f"the loop around {kernel.fndesc.modname}.{kernel.fndesc.qualname}")
+        name = _name_of(arguments)
         slot = digest(builder, name, str(kernel.signature), _layout(arguments))
         self.key = Key("numba", name, slot, {"its kernel": Input(digest(kernel.fndesc.mangled_name))})
 
@@ -52,20 +53,25 @@ class _WrapperRequest(Request):
         return True  # never asked: a verified kernel is a new build, whose wrapper has no entry
 
 
+def _name_of(arguments: dict[str, Any]) -> str:
+    function = arguments["cres"].fndesc
+    return shortened(f"the loop around {function.modname}.{function.qualname}")
+
+
 def _layout(arguments: dict[str, Any]) -> str:
     return str([arguments.get(each) for each in ("signature", "sin", "sout")])
 
 
-def install(runtime: Runtime, hooks: Hooks) -> None:
+def install(runtime: Runtime, hooks: Hooks, recipes: Recipes) -> None:
     for point in _BUILDERS:
 
         def place(module: Any, name: str, point: str = point) -> None:
-            hooks.set(module, name, _cached(runtime, point, getattr(module, name)))
+            hooks.set(module, name, _cached(runtime, recipes, point, getattr(module, name)))
 
         hooks.at(point, MEASURES, place)
 
 
-def _cached(runtime: Runtime, point: str, build: Any) -> Any:
+def _cached(runtime: Runtime, recipes: Recipes, point: str, build: Any) -> Any:
     signature = inspect.signature(build)
 
     @functools.wraps(build)
@@ -79,6 +85,7 @@ def _cached(runtime: Runtime, point: str, build: Any) -> Any:
         is_kernel_stored = isinstance(kernel, origins.Version) and kernel.identity is not None
         if not is_kernel_stored or arguments.get("is_parfors") or runtime.verifying:
             return build(**arguments)
+        recipes.note_wrapper(point, _name_of(arguments), arguments)
         attempt: Attempt[_WrapperRequest] = Attempt(runtime, quiet=True)
         with global_compiler_lock, attempt:
             hit = attempt.look_up(lambda: _WrapperRequest(point, arguments))
