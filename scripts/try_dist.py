@@ -65,9 +65,8 @@ def try_archive(archive: Path, installation: Installation) -> None:
         report = json.loads(run("jitscope", "report", f"{expected}.db", "--format", "json"))
         outcomes = [build["cache"] for build in report["builds"]]
         require(outcomes == [expected], f"The cache gave {outcomes}, not one {expected}.")
-    recorded = "import jitscope\nwith jitscope.record() as run:\n    import app\nprint(run.builds[0].cache)"
-    printed = run("python", "-c", recorded, JITSCOPE_CACHE="1")
-    require(printed == "42\nhit\n", f"With JITSCOPE_CACHE=1, the program printed {printed!r}, not 42 and a hit.")
+    printed = run("python", "-c", f"{PROGRAM}print(sum(twice.stats.cache_hits.values()))", JITSCOPE_CACHE="1")
+    require(printed == "42\n1\n", f"With JITSCOPE_CACHE=1, the program printed {printed!r}, not 42 and one hit.")
     run("jitscope", "report", "miss.db", "-o", "report.html")
     require("twice" in (installation.folder / "report.html").read_text(), "The HTML report lacks the kernel.")
     run("jitscope", "diff", "miss.db", "hit.db")
