@@ -197,6 +197,21 @@ def test_a_moved_and_edited_library_is_warmed_as_it_is_now(moved):
     assert (again.returncode, again.stdout) == (0, "7 201 -1\n")
 
 
+def test_builds_that_depend_on_their_order_are_repeated_in_it(sandbox):
+    sandbox.write("""
+        import numba
+        quick = numba.njit(lambda z: z / z, fastmath=True)  # whose helper for division the next one gets too
+        exact = numba.njit(lambda z: 1j / z)
+        caller = numba.njit(lambda z: exact(z) + quick(z))
+        print(quick(1.1 + 0.3j), caller(1.1 + 0.3j))
+    """)
+    record(sandbox, "app.py")
+    done = sandbox.cli("cache", "warm", "run.db", "-j", "2")
+    assert (done.returncode, len(done.stdout.splitlines()), done.stdout.startswith("Warmed 3 builds")) == (0, 1, True)
+    assert (done.stderr.count("(put off)"), done.stderr.count("in the run's order")) == (1, 3)
+    assert require_hits(sandbox).returncode == 0
+
+
 def test_what_cannot_be_warmed_is_listed_with_the_reason(sandbox):
     shutil.copy(toy.__file__, sandbox.folder)
     sandbox.write("1 2", "sums")

@@ -95,7 +95,7 @@ class _Warming:
 
     @property
     def warmed_count(self) -> int:
-        return sum(not done.failure for done in self._outcomes.values())
+        return sum(not (done.failure or done.is_put_off) for done in self._outcomes.values())
 
     def failures(self) -> list[Remark]:
         return [Remark(recipe.name, done.failure) for recipe, done in self._ended() if done.failure]
@@ -109,22 +109,28 @@ class _Warming:
         If any comes out unlike the recorded one, one process therefore goes over them again in the run's order.
         """
         self._run_pass(self.recipes, size, "")
-        if size > 1 and self.differences():
-            built = [recipe for recipe, done in self._ended() if not done.failure]
-            while not self._outcomes[built[-1].id].difference:
-                built.pop()
-            self._run_pass(built, 1, "in the run's order: ")
+        again = [(recipe, done) for recipe, done in self._ended() if not done.failure]
+        while again and again[-1][1] == Done():  # nothing in doubt comes after it
+            again.pop()
+        if size > 1 and again:
+            self._run_pass([recipe for recipe, _ in again], 1, "in the run's order: ")
 
     def _run_pass(self, recipes: list[Recipe], size: int, label: str) -> None:
         pool = Pool(Schedule(recipes, in_order=size == 1), self._start, size)
         with _progress(len(recipes)) as advance, pool:
             for recipe, done in pool.run():
                 self._outcomes[recipe.id] = done
-                advance(printable(f"{label}{recipe.name}{' (failed)' if done.failure else ''}"))
+                advance(printable(f"{label}{recipe.name}{_suffix(done)}"))
         self.warnings |= pool.warnings
 
     def _ended(self) -> list[tuple[Recipe, Done]]:
         return [(recipe, self._outcomes[recipe.id]) for recipe in self.recipes if recipe.id in self._outcomes]
+
+
+def _suffix(done: Done) -> str:
+    if done.failure:
+        return " (failed)"
+    return " (put off)" if done.is_put_off else ""
 
 
 @contextlib.contextmanager

@@ -88,6 +88,8 @@ class Pool:
         self._workers: list[_Worker] = []
         self._failures: dict[str, str] = {}  # by the recipe's id
         self._fatal_imports: dict[str, str] = {}  # by the module's name
+        self._unlike: set[str] = set()  # the ids of the recipes that came out otherwise than recorded, or were put off
+        self._has_reproduced = False  # whether any came out as recorded
         self._imports_s = sum(recipe.seconds for recipe in schedule.recipes if not recipe.body)
 
     def __enter__(self) -> Self:
@@ -105,25 +107,38 @@ class Pool:
             self._workers.append(_Worker(self._start))
         while self._schedule.ready_count or self._busy():
             for recipe, done in self._hand_out() or self._collect():
-                if done.failure:
-                    self._failures[recipe.id] = done.failure
+                self._take_note(recipe, done)
                 self._schedule.finish(recipe)
                 yield recipe, done
+
+    def _take_note(self, recipe: Recipe, done: Done) -> None:
+        if done.failure:
+            self._failures[recipe.id] = done.failure
+        elif done.difference or done.is_put_off or self._unlike.intersection(recipe.needs):
+            self._unlike.add(recipe.id)
+        elif recipe.body:
+            self._has_reproduced = True
+
+    def _would_be_wasted(self, recipe: Recipe) -> bool:
+        """Whether a callee seems to depend on the order of the builds. On another machine, all differ in any order."""
+        return self._size > 1 and self._has_reproduced and not self._unlike.isdisjoint(recipe.needs)
 
     def _busy(self) -> list[_Worker]:
         return [worker for worker in self._workers if worker.task]
 
     def _hand_out(self) -> list[tuple[Recipe, Done]]:
-        """Give work to each idle worker. Returns the recipes that are bound to fail, which none is given."""
-        hopeless = []
+        """Give work to each idle worker. Returns the recipes that none is given, since it would be of no use."""
+        passed_over = []
         while self._schedule.ready_count and len(self._busy()) < self._size:
             recipe = self._schedule.take()
             if failure := self._known_failure(recipe):
-                hopeless.append((recipe, Done(failure)))
-                continue
-            worker = self._idle_worker(recipe)
-            worker.begin(self._schedule.with_needs(recipe, leaving_out=worker.has))
-        return hopeless
+                passed_over.append((recipe, Done(failure)))
+            elif self._would_be_wasted(recipe):
+                passed_over.append((recipe, Done(is_put_off=True)))
+            else:
+                worker = self._idle_worker(recipe)
+                worker.begin(self._schedule.with_needs(recipe, leaving_out=worker.has))
+        return passed_over
 
     def _known_failure(self, recipe: Recipe) -> str | None:
         failures = [*map(self._failures.get, recipe.needs), *map(self._fatal_imports.get, recipe.modules)]

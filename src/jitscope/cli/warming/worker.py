@@ -38,6 +38,7 @@ class Importing(NamedTuple):
 class Done(NamedTuple):
     failure: str | None = None  # why the recipe has no entry
     difference: str | None = None  # between this build and the recorded one
+    is_put_off: bool = False  # until the builds are gone over in the run's order
 
 
 class _ScriptGuard:
