@@ -41,7 +41,7 @@ def warm(identifier: str, body: bytes) -> str | None:
         raise UntrackableError(str(error)) from None
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Compile(ABC):
     """One signature of a function. The recipe's id is the digest of the recorded build's inputs."""
 
@@ -71,7 +71,7 @@ class Compile(ABC):
         return str(causes.several(changed, most=2)) if changed else _OTHER_INPUTS
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Jit(Compile):
     """A jitted function, which has a name, a pickle or both."""
 
@@ -102,7 +102,7 @@ class Jit(Compile):
         return made
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Kernel(Compile):
     """The kernel of a ufunc or a gufunc."""
 
@@ -120,7 +120,7 @@ class Kernel(Compile):
         return _results[identifier].library
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Callback(Compile):
     """A cfunc."""
 
@@ -136,7 +136,7 @@ class Callback(Compile):
         return cfunc._library
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Stencil(Compile):
     """A stencil that Python calls."""
 
@@ -158,7 +158,7 @@ class Stencil(Compile):
 OTHER_KINDS: dict[str, Any] = {"ufunc": Kernel, "cfunc": Callback, "stencil": Stencil}
 
 
-@dataclass
+@dataclass(eq=False)
 class Wrapper:
     """The loop around a ufunc's kernel."""
 
