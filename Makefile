@@ -46,6 +46,7 @@ bench-libraries:
 	$(VENV)-libraries/bin/python -m pip install --quiet 'pip>=25.1'
 	$(VENV)-libraries/bin/python -m pip install --quiet -e . --group libraries
 	$(VENV)-libraries/bin/python benchmarks/cache_numba.py
+	$(VENV)-libraries/bin/python benchmarks/cache_warm.py
 
 # Numba's own tests, plain and through the cache. `make test` runs a few of them.
 test-numba: $(VENV)/.dev
