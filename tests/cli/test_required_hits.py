@@ -120,3 +120,42 @@ def test_numbas_own_cache_counts_and_other_frameworks_do_not(sandbox):
     second = sandbox.cli("run", "--cache", "--require-hits", "app.py")
     assert second.returncode == 0
     assert "1 build came from the cache. It did not check 1 build of `jax`" in second.stderr
+
+
+def test_builds_that_pass_the_cache_by_are_not_checked(sandbox):
+    sandbox.write("""
+        import loopy as lp, numpy as np, pyopencl as cl
+        from gt4py.cartesian import gtscript
+        from gt4py.cartesian.gtscript import PARALLEL, Field, computation, interval
+
+        def double(a: Field[np.float64]):
+            with computation(PARALLEL), interval(...):
+                a = 2 * a
+
+        for backend in ("numpy", "debug"):
+            gtscript.stencil(backend, double)
+        kernel = lp.make_kernel("{[i]: 0<=i<n}", "b[i] = a[i]", target=lp.ExecutableCTarget(), lang_version=(2018, 2))
+        kernel.executor()(a=np.ones(2))
+        context = cl.create_some_context(False)
+        cl.link_program(context, [cl.Program(context, "__kernel void nothing() {}").compile()])
+    """)
+    done = sandbox.cli("run", "--cache", "--require-hits", "app.py")
+    assert done.returncode == 0, done.stderr
+    assert "It did not check 5 builds of `gt4py`, `loopy` and `pyopencl`" in done.stderr
+
+
+def test_a_launch_that_has_to_be_compiled_is_a_miss(sandbox):
+    sandbox.write("""
+        import sys, pyopencl as cl
+
+        queue = cl.CommandQueue(cl.create_some_context(False))
+        source = "__kernel void fill(__global int *a) { a[get_global_id(0)] = 1; }"
+        kernel = cl.Program(queue.context, source).build().fill
+        buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 64)
+        for local_size in sys.argv[1:]:
+            kernel(queue, (16,), (int(local_size),), buffer).wait()
+    """)
+    assert sandbox.cli(*GUARD, "app.py", "2").returncode == 1
+    done = sandbox.cli(*GUARD, "app.py", "2", "4")
+    assert (done.returncode, "failed: 1 build did not" in done.stderr) == (1, True)
+    assert sandbox.cli(*GUARD, "app.py", "2", "4").returncode == 0

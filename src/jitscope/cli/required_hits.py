@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from jitscope.analysis import groups
 from jitscope.frameworks import FRAMEWORKS
+from jitscope.model import causes, vocabulary
 from jitscope.model.records import Build, Capture
 from jitscope.model.wording import names, plural, printable
 
@@ -14,6 +15,8 @@ from jitscope.model.wording import names, plural, printable
 SERVED = frozenset(each.module for each in FRAMEWORKS if each.cached)
 # With one of these warnings, a build may have gone unrecorded.
 _GAPS = ("logs-lost", "damaged-log", "not-started")
+# With one of these, a build may have passed the cache by although it is of a kind that is served.
+_HOOK_FAULTS = ("hook-failed", "hook-missing")
 _MOST_RANKS = 4  # that are listed for one build
 
 
@@ -24,32 +27,49 @@ class Verdict(NamedTuple):
 
 def judge(capture: Capture) -> Verdict:
     """Whether every build that the cache could have served came from it."""
-    finished = [build for build in capture.builds if not build.failed]
-    checked = [build for build in finished if _went_to_a_cache(build)]
+    checked, others = _sort_out([build for build in capture.builds if not build.failed])
     unserved = [build for build in checked if build.cache != "hit"]
     if unserved:
         heading = f"--require-hits failed: {plural(len(unserved), 'build')} did not come from the cache."
         return Verdict(True, "\n  ".join([heading, *_lines(unserved)]))
-    if gap := _gap_in(capture):
+    if gap := _gap_in(capture, others):
         return Verdict(True, f"--require-hits failed: a miss could have gone unseen. {printable(gap)}")
 
     message = f"--require-hits passed: {plural(len(checked), 'build')} came from the cache."
     if not checked:
         message = "--require-hits passed: nothing was built that the cache serves."
-    others = [build for build in finished if not _went_to_a_cache(build) and not build._uncompiled]
     if others:
         frameworks = names((build.framework for build in others), most=9)
         message += f" It did not check {plural(len(others), 'build')} of {frameworks}, which it does not serve."
     return Verdict(False, message)
 
 
-def _went_to_a_cache(build: Build) -> bool:
-    is_served = build._ours or build.framework in SERVED
-    return is_served and build.cache in ("hit", "miss", "refused")
+def _sort_out(builds: list[Build]) -> tuple[list[Build], list[Build]]:
+    """The builds that the cache could have served, and the compiles that pass it by, such as Loopy's for C."""
+    our_units = {build._unit for build in builds if build._ours}
+    our_ids = {build.id for build in builds if build._ours}
+
+    def is_served(build: Build) -> bool:
+        was_left_to_framework = causes.LEFT_TO.opening in (build.cause or "")
+        is_launch_of_ours = build._reason == vocabulary.LAUNCH_SHAPE and build._unit in our_units
+        is_part_of_ours = build._uncompiled and build.parent in our_ids
+        return build._ours or was_left_to_framework or is_launch_of_ours or is_part_of_ours
+
+    checked, others = [], []
+    for build in builds:
+        if is_served(build) and build.cache in ("hit", "miss", "refused"):
+            checked.append(build)
+        elif not build._uncompiled:
+            others.append(build)
+    return checked, others
 
 
-def _gap_in(capture: Capture) -> str | None:
-    gaps = _GAPS if capture.processes else (*_GAPS, "nothing-recorded")
+def _gap_in(capture: Capture, unchecked: list[Build]) -> str | None:
+    gaps = list(_GAPS)
+    if not capture.processes:
+        gaps.append("nothing-recorded")
+    if any(build.framework in SERVED for build in unchecked):
+        gaps += _HOOK_FAULTS
     return next((warning.message for warning in capture.warnings if warning.id in gaps), None)
 
 

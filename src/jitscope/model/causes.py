@@ -33,6 +33,11 @@ class Kind(NamedTuple):
     pattern: str
     separator: str = ", "  # between the details
 
+    @property
+    def opening(self) -> str:
+        """The words before its first field. They find it in a build's cause, even after other causes."""
+        return self.pattern.partition("{")[0]
+
 
 STATEMENT = Kind("{subject}")
 SEVERAL = Kind("{details}", separator="; ")

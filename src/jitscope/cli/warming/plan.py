@@ -48,7 +48,7 @@ def _why_not(build: Build) -> str | None:
     if build._ours and build.cache != "refused":
         return None
     for kind in (causes.REFUSED, causes.LEFT_TO):  # which may follow the cause of a repeated build
-        _, opening, rest = (build.cause or "").partition(kind.pattern.partition("{")[0])
+        _, opening, rest = (build.cause or "").partition(kind.opening)
         if opening:
             return opening + rest
     return "it did not go through the cache"
