@@ -176,6 +176,88 @@ def test_layers_serve_where_no_folder_can_be_made(built):
     assert (outcomes, "Cannot write to the cache folder" in warnings) == (["Stored 7"], True)
 
 
+@pytest.mark.parametrize("folder", ["~no-such-user/cache", "relative"])
+def test_layers_serve_without_a_home_or_a_working_folder(built, folder):
+    shutil.copy(TOY, built.folder)
+    program = """
+        import os, toy
+        here = os.getcwd()
+        os.mkdir("gone"), os.chdir("gone"), os.rmdir("../gone")
+        cache = toy.runtime.enable([])
+        os.chdir(here)
+        print(*(type(toy.build(cache, name)[1]).__name__ for name in "ac"))
+    """
+    done = built.python(program, JITSCOPE_CACHE_DIR=folder, JITSCOPE_CACHE_LAYERS=str(built.folder / "built.cache"))
+    assert (done.stdout, "to an absolute path" in done.stderr) == ("Hit Stored\n", True)
+    assert not (built.folder / folder).exists()
+    assert built.cli("cache", "stats", JITSCOPE_CACHE_DIR="~no-such-user").returncode == 2
+
+
+def test_an_own_folder_that_is_not_used_is_left_alone_as_a_layer(built):
+    (built.folder / "built").chmod(0o770)
+    for entry in (built.folder / "built").rglob("*.entry"):
+        entry.write_text("damaged")
+    before = snapshot(built.folder / "built")
+    assert toy(built, "a", folder="built", layers="built")[0] == ["Stored 3"]
+    assert snapshot(built.folder / "built") == before
+
+
+def test_a_layer_serves_a_program_that_closes_every_descriptor(built):
+    shutil.copy(TOY, built.folder)
+    program = """
+        import os, toy
+        cache = toy.runtime.enable([])
+        os.closerange(3, 100)
+        own_files = [open("c") for _ in range(5)]
+        print(type(toy.build(cache, "a")[1]).__name__, *(file.read() for file in own_files))
+    """
+    done = built.python(program, JITSCOPE_CACHE_LAYERS="built.cache")
+    assert (done.stdout, done.stderr) == ("Hit 7 7 7 7 7\n", "")
+
+
+@pytest.mark.parametrize("layer", ["built", "built.cache"])
+def test_explain_and_verify_see_the_layers(built, layer):
+    assert "    b = 2" in cache(built, "explain", "a", JITSCOPE_CACHE_LAYERS=layer).stdout.splitlines()
+    done = cache(built, "verify", JITSCOPE_CACHE_LAYERS=layer)
+    assert (done.returncode, f"{layer}: 2 good, 0 damaged" in done.stderr) == (0, True)
+
+    for file in [built.folder / "built.cache", *(built.folder / "built").rglob("*.entry")]:
+        file.write_bytes(file.read_bytes().replace(b"}\n3", b"}\n4"))
+    before = snapshot(built.folder / layer)
+    done = cache(built, "verify", JITSCOPE_CACHE_LAYERS=layer)
+    verdict = {"built": "built: 1 good, 1 damaged", "built.cache": "built.cache is damaged"}[layer]
+    assert (done.returncode, verdict in done.stderr) == (1, True)
+    assert snapshot(built.folder / layer) == before
+
+
+@pytest.mark.parametrize("action", ["stats", "explain", "verify"])
+def test_a_layer_with_private_parts_is_named_and_not_the_own_folder(built, action):
+    next((built.folder / "built").glob("entries-2/*/")).chmod(0o000)
+    done = built.call([*UNPRIVILEGED, *JITSCOPE, "cache", action], JITSCOPE_CACHE_LAYERS="built")
+    assert done.returncode == (1 if action == "verify" else 2)
+    assert f"Cannot read the cache layer {built.folder / 'built'} (Permission denied)" in done.stderr
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_that_skip_their_exit_handlers_keep_to_the_size(sandbox, method):
+    shutil.copy(TOY, sandbox.folder)
+    sandbox.write(f"""
+        import multiprocessing, pathlib, toy
+
+        def build(number):
+            pathlib.Path(f"file{{number}}").write_text(str(number))
+            return toy.build(toy.runtime.enable([]), f"file{{number}}")[0]
+
+        if __name__ == "__main__":
+            with multiprocessing.get_context({method!r}).Pool(1) as pool:
+                print(sum(pool.map(build, range(100))))
+    """)
+    done = sandbox.call([sys.executable, "app.py"], JITSCOPE_CACHE_DIR="own", JITSCOPE_CACHE_SIZE="4K")
+    sizes = [path.stat().st_size for path in (sandbox.folder / "own").rglob("*.entry")]
+    assert (done.stdout, done.stderr) == ("4950\n", "")
+    assert 3000 < sum(sizes) <= 4000 + max(sizes)
+
+
 def test_a_process_opens_an_exported_file_once(built):
     counting = f"""
         import runpy, sys

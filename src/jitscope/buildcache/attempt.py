@@ -23,7 +23,7 @@ from jitscope.buildcache import garbage, reporting
 from jitscope.buildcache.manifest import Manifest, UntrackableError, explain_miss
 from jitscope.buildcache.request import Key, UnusableEntryError
 from jitscope.buildcache.states import AnyRequest, Failed, Hit, Miss, Refused, Started, State, Stored, Verifying
-from jitscope.buildcache.store import Artifact, DamagedEntryError, remove
+from jitscope.buildcache.store import Artifact, DamagedEntryError
 from jitscope.model.causes import Cause, statement
 from jitscope.recorder.faults import is_interruption
 
@@ -175,7 +175,7 @@ class Attempt(Generic[AnyRequest]):
 
     def _discard_damaged(self, key: Key, path: Path) -> None:
         self._met_damage = True
-        remove(path)
+        self._runtime.store.discard(path)
         self._runtime.warn("cache-damaged", f"The cache entry of `{key.name}` was damaged, so it was built again.")
 
     def _take_lease(self, key: Key) -> None:
@@ -227,7 +227,7 @@ class Attempt(Generic[AnyRequest]):
         if state.request.is_same(state.expected, fresh):
             self._report.hit(statement("verified against a fresh build"))
             return
-        remove(state.path)
+        self._runtime.store.discard(state.path)
         if self._runtime.remote:
             self._runtime.remote.withdraw(state.path)
         fate = "is in a layer. Make that again" if self._runtime.store.has(state.path) else "was removed"

@@ -11,6 +11,7 @@ Nothing in it is a path: a name is two digests.
 from __future__ import annotations
 
 import bisect
+import errno
 import hashlib
 import os
 import struct
@@ -19,6 +20,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from jitscope.buildcache.descriptors import Identity, identity_of
 from jitscope.buildcache.shelves import Item
 
 _ANY_VERSION = b"jitscope cache export "
@@ -27,6 +29,7 @@ _OPENING = struct.Struct(f"<{len(_FIRST_LINE)}sQQ")
 _RECORD = struct.Struct("<20s20sQQd")  # the slot, the variant, its offset and size, and when it was last used
 _CHECKSUM_SIZE = 32
 _BLOCK = 1 << 20
+_LATEST_S = 1 << 34  # since the epoch
 
 
 class BadExportError(Exception):
@@ -64,8 +67,7 @@ class ExportedFile:
     def __init__(self, place: Path) -> None:
         """Raises OSError or `BadExportError`. Only the opening is checked."""
         self.place = place
-        self._file = os.open(place, os.O_RDONLY | os.O_NONBLOCK)  # which a pipe would otherwise hold up
-        weakref.finalize(self, os.close, self._file).atexit = False
+        self._file, self._identity = self._open()
         self.size = os.fstat(self._file).st_size
         self.count = self._read_opening()
         self._index = self.size - _CHECKSUM_SIZE - self.count * _RECORD.size
@@ -101,6 +103,21 @@ class ExportedFile:
                 raise BadExportError("is damaged")
             expected += item.size
 
+    def _open(self) -> tuple[int, Identity | None]:
+        file = os.open(self.place, os.O_RDONLY | os.O_NONBLOCK)  # which a pipe would otherwise hold up
+        identity = identity_of(file)
+        weakref.finalize(self, _close, file, identity).atexit = False
+        return file, identity
+
+    def _reopen_if_closed(self) -> None:
+        """The program may have closed it."""
+        if identity_of(self._file) != self._identity:
+            file, identity = self._open()
+            if identity != self._identity:
+                os.close(file)
+                raise OSError(errno.ESTALE, "it was replaced after the program had closed it")
+            self._file = file
+
     def _read_opening(self) -> int:
         """Returns the number of entries."""
         opening = _read(self._file, 0, _OPENING.size) if self.size else b""
@@ -120,6 +137,7 @@ class ExportedFile:
             item, _ = self._record(position)
             return item.slot + item.variant
 
+        self._reopen_if_closed()
         position = bisect.bisect_left(range(self.count), start, key=name_at)
         while position < self.count and name_at(position).startswith(start):
             yield self._record(position)
@@ -129,9 +147,15 @@ class ExportedFile:
         """An entry, and its offset."""
         data = _read(self._file, self._index + position * _RECORD.size, _RECORD.size)
         if len(data) < _RECORD.size:
-            raise OSError(0, "it was cut short while in use")
+            raise OSError(errno.EIO, "it was cut short while in use")
         slot, variant, offset, size, used = _RECORD.unpack(data)
-        return Item(slot.hex(), variant.hex(), size, used), offset
+        is_a_time = 0 <= used < _LATEST_S  # a layer's index has not been checked
+        return Item(slot.hex(), variant.hex(), size, used if is_a_time else 0.0), offset
+
+
+def _close(file: int, identity: Identity | None) -> None:
+    if identity_of(file) == identity:
+        os.close(file)
 
 
 def _read(file: int, offset: int, size: int) -> bytes:

@@ -20,9 +20,25 @@ _UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 def location() -> Path:
     """The cache's folder. The default is that of platformdirs, which cannot be imported into the user's process."""
     if chosen := os.environ.get("JITSCOPE_CACHE_DIR"):
-        return Path(chosen).expanduser().absolute()
+        return located(chosen)
     usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    return Path(os.environ.get("XDG_CACHE_HOME") or usual, "jitscope").expanduser().absolute()
+    return located(os.environ.get("XDG_CACHE_HOME") or usual) / "jitscope"
+
+
+def located(name: str) -> Path:
+    """An absolute path. It stays as it is if it needs a home or a working folder, and the process has none."""
+    try:
+        return Path(name).expanduser().absolute()
+    except (RuntimeError, FileNotFoundError):
+        return Path(name)
+
+
+def check_located(root: Path) -> None:
+    if not root.is_absolute():
+        lacking = "that home folder is unknown" if str(root).startswith("~") else "the working folder is gone"
+        raise JitscopeError(
+            f"The cache folder {root} cannot be found, since {lacking}. Set JITSCOPE_CACHE_DIR to an absolute path."
+        )
 
 
 def size_limit() -> int:

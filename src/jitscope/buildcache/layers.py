@@ -15,7 +15,7 @@ VARIABLE = "JITSCOPE_CACHE_LAYERS"
 
 def places() -> list[Path]:
     names = os.environ.get(VARIABLE, "").split(os.pathsep)
-    return list(dict.fromkeys(Path(os.path.expanduser(name)).absolute() for name in names if name))
+    return list(dict.fromkeys(folder.located(name) for name in names if name))
 
 
 def open_layer(place: Path) -> Folder | ExportedFile:
@@ -34,10 +34,10 @@ def open_layer(place: Path) -> Folder | ExportedFile:
 
 
 def unreadable(place: Path, error: Exception) -> str:
-    return (
-        f"Cannot read the cache layer {place} ({getattr(error, 'strerror', error)}). A cache folder is private: have "
-        "its owner run `chmod -R a+rX` on it, or `jitscope cache export`."
-    )
+    fix = "Export or copy it again, and replace it by a rename."
+    if isinstance(error, PermissionError):
+        fix = "A cache folder is private: have its owner run `chmod -R a+rX` on it, or `jitscope cache export`."
+    return f"Cannot read the cache layer {place} ({getattr(error, 'strerror', error)}). {fix}"
 
 
 def _open_folder(place: Path) -> Folder:

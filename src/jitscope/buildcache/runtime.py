@@ -8,7 +8,7 @@ import sys
 from _thread import _local
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -56,6 +56,7 @@ class Runtime:
         self._watched: set[str] = set()  # the frameworks' modules
         self._size_limit = 0
         self._has_grown = False
+        self._is_forked = False
         self._printed: set[str] = set()
         self._folder_fault: str | None = None  # the warning about an own folder that cannot be read or used
         self.remote = self._open_remote()
@@ -77,6 +78,8 @@ class Runtime:
 
     def publish(self, key: Key, discovered: Manifest, artifact: Artifact) -> None:
         """Add an entry, or warn that the folder cannot take it."""
+        if self._is_worker():
+            self._prune()
         try:
             self.store.publish(key, discovered, artifact)
         except OSError as error:
@@ -184,6 +187,7 @@ class Runtime:
         self.leases.keep_renewing()
 
     def in_child(self) -> None:
+        self._is_forked = True
         self.leases = Leases(self.store)
         if self.remote:
             self.remote.forked()
@@ -194,8 +198,20 @@ class Runtime:
             self.remote.at_exit()
             self._has_grown |= self.remote.is_in_use
         if self._has_grown:
-            with suppress(OSError):  # which a look-up has reported, if it matters
+            self._prune()
+
+    def _is_worker(self) -> bool:
+        """Whether this process is likely to end without its exit handlers, as a pool's workers do."""
+        parent_process = getattr(sys.modules.get("multiprocessing"), "parent_process", lambda: None)
+        return self._is_forked or parent_process() is not None
+
+    def _prune(self) -> None:
+        try:
+            if self.store.is_own_in_use:
                 pruning.prune_if_full(self.store.own, self._size_limit)
+        except OSError as error:  # which a look-up has reported, if it matters
+            if is_interruption(error):
+                raise
 
 
 active: Runtime | None = None

@@ -32,6 +32,9 @@ class Shelf(Protocol):
     def items(self, slot: str, start: str = "") -> list[Item]:
         """The entries of a slot whose variants begin so."""
 
+    def all_items(self) -> Iterator[Item]:
+        """The entries of every slot."""
+
     def content(self, slot: str, variant: str) -> bytes | None:
         """The bytes of an entry."""
 

@@ -61,8 +61,14 @@ class Store:
 
     def open(self) -> None:
         """Create the own folder if need be. Raises OSError, or `JitscopeError` if it is not safe."""
+        folder.check_located(self.root)
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.check_trusted(self.root)
+
+    @property
+    def is_own_in_use(self) -> bool:
+        """If not, nothing in the own folder is changed. It may be a stranger's, or be named as a layer too."""
+        return self.own in self.shelves
 
     # Names
 
@@ -85,6 +91,10 @@ class Store:
         for items in self._from_each_shelf(lambda shelf: shelf.items(slot, start)):
             by_variant = {item.variant: item for item in items} | by_variant
         return sorted(by_variant.values(), key=lambda item: item.used, reverse=True)
+
+    def slots(self) -> set[str]:
+        """Those that have an entry. This lists every shelf."""
+        return set().union(*self._from_each_shelf(lambda shelf: {item.slot for item in shelf.all_items()}))
 
     def has(self, path: Path) -> bool:
         return bool(self.items(path.parent.name, path.stem))
@@ -123,12 +133,15 @@ class Store:
         found = self._first_intact(path)
         return found[0] if found else None
 
-    def damaged(self) -> Iterator[Path]:
-        """The entries in the own folder that fail their checks. Raises OSError."""
-        for item in self.own.all_items():
+    def damaged(self, shelf: Shelf | None = None) -> Iterator[Path]:
+        """The entries that fail their checks, in a layer or else in the own folder. Raises OSError."""
+        shelf = shelf or self.own
+        for item in shelf.all_items():
             path = self.own.path_of(item.slot, item.variant)
+            content = shelf.content(item.slot, item.variant)
             try:
-                self.read(path)
+                if content is not None:  # or it was pruned meanwhile
+                    entries.decode(path, content)
             except DamagedEntryError:
                 yield path
 
@@ -160,7 +173,7 @@ class Store:
     def mark_used(self, path: Path) -> None:
         if path in self._used and path not in self._had:
             self._last_hits[path.parent.name] = self._used[path]
-        if self.own in self.shelves:
+        if self.is_own_in_use:
             with contextlib.suppress(OSError):  # a read-only cache still serves, and so does a layer
                 os.utime(path)
         self._note(path)
@@ -186,9 +199,13 @@ class Store:
         for old in variants[MAX_VARIANTS:]:
             remove(self.own.path_of(old.slot, old.variant))
 
+    def discard(self, path: Path) -> None:
+        if self.is_own_in_use:
+            remove(path)
+
     def make_folder(self, path: Path) -> None:
         """Create a folder and its parents with the root's permissions, whatever the umask."""
-        if self.own not in self.shelves:
+        if not self.is_own_in_use:
             raise OSError(errno.EPERM, "it is not in use")
         if path == self.root or path.is_dir():
             return

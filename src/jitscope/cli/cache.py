@@ -9,7 +9,9 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jitscope.cli import cache_files, process, run
@@ -20,6 +22,7 @@ from jitscope.model.errors import JitscopeError
 from jitscope.model.wording import plural, printable, size
 
 if TYPE_CHECKING:
+    from jitscope.buildcache.shelves import Shelf
     from jitscope.buildcache.store import Entry, Store
 
 
@@ -47,20 +50,31 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from jitscope.buildcache import folder
+    from jitscope.buildcache import folder, layers
     from jitscope.buildcache.store import Store
 
-    store = Store(folder.location(), _raise)
-    if store.root.exists() and not store.root.is_dir():
-        raise JitscopeError(f"{store.root} is not a folder. Set JITSCOPE_CACHE_DIR to one.")
+    def stop(shelf: Shelf, error: OSError) -> None:
+        describe = folder.cannot_read if shelf is store.own else layers.unreadable
+        raise JitscopeError(describe(shelf.place, error))
+
+    store = Store(folder.location(), stop)
+    folder.check_located(store.root)
     try:
+        if store.root.exists() and not store.root.is_dir():
+            raise JitscopeError(f"{store.root} is not a folder. Set JITSCOPE_CACHE_DIR to one.")
         return options.action(store, options) or 0
     except PermissionError as error:
         raise JitscopeError(folder.cannot_read(store.root, error)) from None
 
 
-def _raise(_: object, error: OSError) -> None:
-    raise error
+@contextmanager
+def _reading_layer(place: Path) -> Iterator[Shelf]:
+    from jitscope.buildcache import layers
+
+    try:
+        yield layers.open_layer(place)
+    except OSError as error:
+        raise JitscopeError(layers.unreadable(place, error)) from None
 
 
 def stats(store: Store, _: argparse.Namespace) -> None:
@@ -78,7 +92,8 @@ def stats(store: Store, _: argparse.Namespace) -> None:
     kinds = ", ".join(f"{count:,} {name}" for name, count in frameworks.most_common())
     print(printable(f"Entries: {frameworks.total():,} ({kinds})") if frameworks else "Entries: 0")
     for place in layers.places():
-        sizes = [item.size for item in layers.open_layer(place).all_items()]
+        with _reading_layer(place) as layer:
+            sizes = [item.size for item in layer.all_items()]
         print(f"Layer:   {place}, with {count_of_entries(len(sizes))} ({size(sum(sizes))})")
     if store.root.exists():
         folder.check_trusted(store.root)
@@ -86,8 +101,11 @@ def stats(store: Store, _: argparse.Namespace) -> None:
 
 def explain(store: Store, options: argparse.Namespace) -> None:
     """list the cached functions, and how the variants of each differ"""
+    from jitscope.buildcache import layers
+
+    store.shelves += map(layers.open_layer, layers.places())
     listed, helpers = [], 0
-    for slot in store.own.slots():
+    for slot in store.slots():
         for newest in store.variants(slot, most=1):
             if not options.name and newest.details.get("is_helper"):
                 helpers += 1
@@ -138,18 +156,19 @@ def _dependencies(entry: Entry) -> list[str]:
 
 def verify(store: Store, options: argparse.Namespace) -> int:
     """check every entry's checksum; with a program, run it, build each hit afresh and compare"""
-    from jitscope.buildcache.store import remove
+    from jitscope.buildcache import layers
 
     damaged = list(store.damaged())
     for path in damaged:
-        remove(path)
+        store.discard(path)
     good = sum(1 for _ in store.own.all_items())
     print(f"Checksums: {good:,} good, {len(damaged):,} damaged and removed", file=sys.stderr)
+    bad_layers = [place for place in layers.places() if not _verify_layer(store, place)]
     if not options.program:
         print(
             "To build the entries afresh and compare, name the program: jitscope cache verify SCRIPT", file=sys.stderr
         )
-        return 1 if damaged else 0
+        return 1 if damaged or bad_layers else 0
     with tempfile.TemporaryDirectory(prefix="jitscope-") as logs:
         capture = run.record(run.command_of(options), os.path.join(logs, "verify.db"), cache=True, verify=True)
     problems = [each for each in capture.warnings if each.id.startswith("cache-") or each.id == "hook-failed"]
@@ -161,8 +180,27 @@ def verify(store: Store, options: argparse.Namespace) -> int:
         print(printable(problem.message), file=sys.stderr)
     others = plural(outcomes.total() - outcomes["hit"] - different, "other build")
     print(f"Rebuilt: {outcomes['hit']:,} the same, {different:,} different; {others} had no entry", file=sys.stderr)
-    own_status = 1 if damaged or problems else 0
+    own_status = 1 if damaged or bad_layers or problems else 0
     return process.end_like(capture.exit_status or own_status)
+
+
+def _verify_layer(store: Store, place: Path) -> bool:
+    """Say whether a layer is whole, and return that."""
+    from jitscope.buildcache.exports import BadExportError, ExportedFile
+
+    try:
+        with _reading_layer(place) as layer:
+            if isinstance(layer, ExportedFile):
+                layer.check()
+            damaged = sum(1 for _ in store.damaged(layer))
+            good = sum(1 for _ in layer.all_items()) - damaged
+        verdict = f"Layer {place}: {good:,} good, {damaged:,} damaged"
+    except BadExportError as error:
+        damaged, verdict = 1, f"The cache layer {place} {error}. Export or copy it again."
+    except JitscopeError as error:
+        damaged, verdict = 1, str(error)
+    print(verdict, file=sys.stderr)
+    return not damaged
 
 
 def prune(store: Store, _: argparse.Namespace) -> None:

@@ -86,8 +86,6 @@ def _write(store: Store, items: list[Item], target: Path) -> int:
             return store.content(store.own.path_of(item.slot, item.variant))
         except DamagedEntryError:
             return None
-        except OSError as error:
-            raise JitscopeError(f"Cannot read {error.filename} ({error.strerror}). Mend its permissions.") from None
 
     try:
         place = Path(os.path.realpath(target))

@@ -95,3 +95,27 @@ except KeyboardInterrupt:
         relay.delay_s = 0
         os.killpg(child.pid, signal.SIGINT)
         assert child.communicate(timeout=60) == ("Hit\n", "")
+
+
+def test_a_program_that_closes_every_descriptor_keeps_its_files_and_the_store(redis):
+    redis.sandbox.write("5", "b")
+    program = f"""{START}
+toy.build(cache, "a")
+os.closerange(3, 100)
+files = [open(f"out{{number}}", "w") for number in range(5)]
+for file in files:
+    file.write("data")
+print(type(toy.build(cache, "b")[1]).__name__)
+import atexit; atexit.unregister(cache.at_exit); cache.at_exit()
+for file in files:
+    file.close()
+"""
+    assert redis.run("one", "-c", program) == (["Stored"], [])
+    assert [path.read_text() for path in redis.sandbox.folder.glob("out*")] == ["data"] * 5
+    assert redis.run("two", "-c", program) == (["Hit"], [])
+
+
+def test_a_mistyped_size_does_not_empty_the_own_folder(redis):
+    redis.build("one", "a")
+    assert redis.run("one", "toy.py", "a", JITSCOPE_CACHE_SIZE="5GiB")[0] == ["Hit 3"]
+    assert len(list((redis.sandbox.folder / "one").rglob("*.entry"))) == 1

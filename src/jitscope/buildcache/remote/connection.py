@@ -12,6 +12,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 import jitscope
+from jitscope.buildcache.descriptors import identity_of
 from jitscope.buildcache.remote import protocol
 from jitscope.buildcache.remote.protocol import RemoteError, Trouble
 from jitscope.recorder.faults import is_interruption
@@ -41,6 +42,7 @@ class Connection:
         self._last_sent = monotonic()
         with _failing_as(Trouble.NO_CLIENT):
             self._socket, theirs = _socket.socketpair()
+            self._identity = identity_of(self._socket.fileno())
             try:
                 theirs.setblocking(True)  # whatever default time-out the program has set
                 starter = _spawn(theirs.fileno(), settings.client_folder)
@@ -54,6 +56,11 @@ class Connection:
     def is_stale(self) -> bool:
         """Whether the helper may be about to end for want of work."""
         return monotonic() - self._last_sent > protocol.IDLE_S / 2
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the program has closed the socket. Its number may be another file's now, and must not be used."""
+        return identity_of(self._socket.fileno()) != self._identity
 
     def send(self, wait_s: float, *message: Any) -> bool:
         """Send a short message, or return False if there is no room for it within that time."""
@@ -92,7 +99,9 @@ class Connection:
             self._socket.shutdown(_socket.SHUT_WR)
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):  # the program may have closed all descriptors
+        if self.is_lost:
+            self._socket.detach()
+        else:
             self._socket.close()
 
 

@@ -90,7 +90,7 @@ class LookUps:
         return answer[1]
 
     def _connect(self) -> Connection:
-        if self._connection is None or self._connection.is_stale:
+        if self._connection is None or self._connection.is_stale or self._connection.is_lost:
             self.close()
             self._connection = Connection("look-ups", self._settings)
         if not self._is_ready and self._connection.receive(_START_S) is None:

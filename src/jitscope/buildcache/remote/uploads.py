@@ -67,6 +67,8 @@ class Uploads:
             self._lock.release()
 
     def _send_all(self, deadline: float) -> Connection | None:
+        if self._connection and self._connection.is_lost:
+            self._close()
         if self._connection and (self._has_ended(self._connection, 0) or self._is_replaced(self._connection)):
             self._close()
         if self._unsent and self._connection is None:
