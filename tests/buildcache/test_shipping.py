@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jitscope.buildcache import exports, pruning
+from jitscope.buildcache import exports, leases, pruning
 from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.manifest import Input, digest
 from jitscope.buildcache.request import Key
@@ -111,6 +111,39 @@ def test_a_file_that_cannot_be_imported_gets_one_message(built):
     assert not (built.folder / "own").exists()
 
 
+def test_a_full_cache_can_be_imported_under_its_own_limit(built):
+    limit = sum(path.stat().st_size for path in (built.folder / "built").rglob("*.entry"))
+    assert cache(built, "import", "built.cache", JITSCOPE_CACHE_SIZE=str(limit - 1)).returncode == 2
+    assert cache(built, "import", "built.cache", JITSCOPE_CACHE_SIZE=str(limit)).returncode == 0
+    assert toy(built, "a", "b")[0] == ["Hit 3", "Hit 2"]
+
+
+def test_an_entry_that_a_file_lists_twice_is_damage(built):
+    own = Store(built.folder / "built").own
+    with (built.folder / "twice").open("w+b") as file:
+        exports.write(file, list(own.all_items()) * 2, lambda item: own.content(item.slot, item.variant))
+    assert "twice is damaged" in cache(built, "import", "twice").stderr
+
+
+@pytest.mark.parametrize("link", ["entries-2", f"entries-2/{digest('a')}"])
+def test_an_import_writes_through_no_link(built, link):
+    (built.folder / "outside").mkdir()
+    (built.folder / "own" / link).parent.mkdir(parents=True)
+    (built.folder / "own").chmod(0o700)
+    (built.folder / "own" / link).symlink_to(built.folder / "outside")
+    done = cache(built, "import", "built.cache")
+    assert (done.returncode, "is a link" in done.stderr, os.listdir(built.folder / "outside")) == (2, True, [])
+
+
+def test_a_stale_entry_that_verify_finds_in_a_layer_is_not_loaded_again(built):
+    env = {"JITSCOPE_CACHE_DIR": str(built.folder / "own"), "JITSCOPE_CACHE_LAYERS": "built.cache", "TOY_BIAS": "10"}
+    shutil.copy(TOY, built.folder)
+    done = built.python("import toy; toy.build(toy.runtime.enable([], verifying=True), 'b')", **env)
+    assert "is in a layer" in done.stderr
+    runs = [built.call([sys.executable, TOY, "b"], **env).stdout for _ in range(2)]
+    assert runs == ["Stored 12\n", "Hit 12\n"]
+
+
 def test_an_export_replaces_only_an_export_and_leaves_damage_out(built):
     done = cache(built, "export", "a", folder="built")
     assert (done.returncode, (built.folder / "a").read_text()) == (2, "1 b")
@@ -200,6 +233,15 @@ def test_an_own_folder_that_is_not_used_is_left_alone_as_a_layer(built):
     before = snapshot(built.folder / "built")
     assert toy(built, "a", folder="built", layers="built")[0] == ["Stored 3"]
     assert snapshot(built.folder / "built") == before
+
+
+def test_a_build_folder_is_locked_even_if_the_own_folder_is_not_used(tmp_path):
+    store = Store(tmp_path / "cache")
+    store.shelves.remove(store.own)
+    held, lease = leases.Leases(store), tmp_path / "jitscope.lease"
+    held.wait_for(lease)
+    held.thread.stop()
+    assert held.holds(lease)
 
 
 def test_a_layer_serves_a_program_that_closes_every_descriptor(built):

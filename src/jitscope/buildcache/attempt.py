@@ -227,7 +227,7 @@ class Attempt(Generic[AnyRequest]):
         if state.request.is_same(state.expected, fresh):
             self._report.hit(statement("verified against a fresh build"))
             return
-        self._runtime.store.discard(state.path)
+        self._runtime.withdraw(state.path)
         if self._runtime.remote:
             self._runtime.remote.withdraw(state.path)
         fate = "is in a layer. Make that again" if self._runtime.store.has(state.path) else "was removed"

@@ -74,6 +74,11 @@ class ExportedFile:
         if self._index < _OPENING.size:
             raise BadExportError("is damaged")
 
+    @property
+    def unpacked_size(self) -> int:
+        """What its entries take in a folder. No index is as large as its entries, whatever the opening says."""
+        return max(self._index - _OPENING.size, self.size // 2)
+
     def items(self, slot: str, start: str = "") -> list[Item]:
         return [item for item, _ in self._starting_with(slot + start)]
 
@@ -96,12 +101,14 @@ class ExportedFile:
         end = self.size - _CHECKSUM_SIZE
         if _checksum(self._file, end) != _read(self._file, end, _CHECKSUM_SIZE):
             raise BadExportError("is damaged")
-        expected = _OPENING.size
+        expected, last_name = _OPENING.size, ""
         for position in range(self.count):  # entries that overlap would unpack to more than the file's size
             item, offset = self._record(position)
-            if offset != expected:
+            if offset != expected or item.slot + item.variant <= last_name:
                 raise BadExportError("is damaged")
-            expected += item.size
+            expected, last_name = expected + item.size, item.slot + item.variant
+        if expected != self._index:
+            raise BadExportError("is damaged")
 
     def _open(self) -> tuple[int, Identity | None]:
         file = os.open(self.place, os.O_RDONLY | os.O_NONBLOCK)  # which a pipe would otherwise hold up

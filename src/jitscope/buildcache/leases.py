@@ -82,7 +82,8 @@ class Leases:
         self.keep_renewing()
 
     def _create(self, lease: Path) -> bool:
-        self._store.make_folder(lease.parent)
+        if lease.is_relative_to(self._store.own.entries):  # as opposed to one on a framework's build folder
+            self._store.make_folder(lease.parent)
         try:
             lease.mkdir()
         except FileExistsError:

@@ -19,6 +19,7 @@ _LONGEST_TALLY = 2000  # lines, after which they are added up into one
 _SHARE_KEPT = 0.9  # of the limit, by a process that finds the folder full. The next ones then have room.
 _OLDER_LAYOUTS = ("entries-1",)  # never read
 _LEFTOVER = re.compile(r"[0-9a-f]{40}(\.lease|\.[0-9a-f]{16}\.partial)")
+_MARK = re.compile(r"[0-9a-f]{40}\.withdrawn")  # see `Store.withdraw`
 _ABANDONED_S = 3600  # a partial file or a lease this old has no writer any more
 
 
@@ -70,6 +71,9 @@ def remove(path: Path) -> None:
 
 def _remove_leftovers(slot: Path, even_new_ones: bool) -> None:
     """Remove what killed writers have left, and the slot's folder if nothing else is in it."""
+    if even_new_ones:
+        for name in filter(_MARK.fullmatch, names_in(slot)):
+            remove(slot / name)
     for name in filter(_LEFTOVER.fullmatch, names_in(slot)):
         with contextlib.suppress(OSError):
             if even_new_ones or time.time() - (slot / name).stat().st_mtime > _ABANDONED_S:

@@ -91,6 +91,19 @@ class Runtime:
             if self.remote:
                 self.remote.upload(self.store.path_for(key.slot, key.manifest, discovered))
 
+    def withdraw(self, path: Path) -> bool:
+        """Have the next run build an entry that it would have loaded. Returns False if that cannot be arranged."""
+        if self.store.shelves == [self.store.own] and not self.remote:
+            self.store.discard(path)
+            return not self.store.has(path)
+        try:
+            self.store.withdraw(path)
+        except OSError as error:
+            if is_interruption(error):
+                raise
+            return False
+        return True
+
     def read_companion(self, path: Path) -> Artifact | None:
         """An entry that is read outside an `Attempt`. The remote store is asked only once a build has missed here."""
         artifact = self.store.read(path)

@@ -31,6 +31,7 @@ Found = TypeVar("Found")
 
 MAX_VARIANTS = 256  # in one slot
 
+_WITHDRAWN = ".withdrawn"  # a mark in the place of an entry, which keeps look-ups from any other copy of it
 _MOST_TRIED_AGAIN = 16  # of the entries in one slot that this process has loaded or stored
 
 
@@ -99,6 +100,9 @@ class Store:
     def has(self, path: Path) -> bool:
         return bool(self.items(path.parent.name, path.stem))
 
+    def is_withdrawn(self, path: Path) -> bool:
+        return self.is_own_in_use and os.path.exists(path.with_suffix(_WITHDRAWN))
+
     def candidates(self, slot: str, known: Manifest) -> list[Path]:
         """The entries that agree with what is known before a build, the likeliest first.
 
@@ -107,6 +111,8 @@ class Store:
         """
         items = self.items(slot, entries.start_of_variant(known))
         used = {self.own.path_of(slot, item.variant): item.used for item in items}
+        if self.shelves != [self.own]:
+            used = {path: when for path, when in used.items() if not self.is_withdrawn(path)}
         self._used |= used
         had = sorted((path for path in used if path in self._had), key=self._had.__getitem__, reverse=True)
         last_hit = self._last_hits.get(slot, math.inf)
@@ -194,6 +200,7 @@ class Store:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+        remove(path.with_suffix(_WITHDRAWN))
         pruning.note_growth(self.own, len(content))
         variants = sorted(self.own.items(path.parent.name), key=lambda item: item.used, reverse=True)
         for old in variants[MAX_VARIANTS:]:
@@ -203,13 +210,21 @@ class Store:
         if self.is_own_in_use:
             remove(path)
 
+    def withdraw(self, path: Path) -> None:
+        """Pass over an entry wherever it comes from, until it has been built again."""
+        self.make_folder(path.parent)
+        path.with_suffix(_WITHDRAWN).touch()
+        remove(path)
+
     def make_folder(self, path: Path) -> None:
-        """Create a folder and its parents with the root's permissions, whatever the umask."""
+        """Create a slot's folder, or that of all slots, with the root's permissions, whatever the umask."""
         if not self.is_own_in_use:
             raise OSError(errno.EPERM, "it is not in use")
-        if path == self.root or path.is_dir():
+        if path == self.root:
             return
         self.make_folder(path.parent)
+        if path.is_symlink():  # nothing behind it would be counted or pruned
+            raise OSError(errno.ELOOP, f"{path.relative_to(self.root)} in it is a link")
         with contextlib.suppress(FileExistsError):
             path.mkdir(mode=0o700)
             path.chmod(0o2770 if folder.is_shared(self.root) else 0o700)

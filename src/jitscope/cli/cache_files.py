@@ -134,7 +134,7 @@ def _checked(store: Store, path: Path, limit: int) -> ExportedFile:
         if path.exists() and not path.is_file():
             raise JitscopeError(f"{path} is not a plain file. Name one that `jitscope cache export` wrote.")
         exported = ExportedFile(path)
-        if exported.size > limit:
+        if exported.unpacked_size > limit:
             raise JitscopeError(
                 f"{path} is {size(exported.size)}, and the cache may hold {size(limit)}. Raise JITSCOPE_CACHE_SIZE."
             )

@@ -61,7 +61,7 @@ class Remote:
         index = self._index(key.slot)
         start = entries.start_of_variant(key.manifest)
         paths = [self._store.path_of(f"{key.slot}/{variant}") for variant in index if variant.startswith(start)]
-        lacking = [path for path in paths if not self._store.has(path)]
+        lacking = [path for path in paths if not self._store.has(path) and not self._store.is_withdrawn(path)]
         for path in _from_both_ends(lacking)[:_MOST_TRIED]:
             artifact = self._fetch(path, index[path.stem])
             if artifact and is_current(path, artifact):

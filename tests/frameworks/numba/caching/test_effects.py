@@ -308,6 +308,12 @@ def test_a_change_that_a_skipped_helper_would_not_have_seen_is_warned_of(sandbox
     assert [bool(with_id(run.warnings, "cache-changed-late")) for run in runs] == [False, True, False]
     assert runs[2].stdout == runs[0].stdout
 
+    assert sandbox.cli("cache", "export", "layer").returncode == 0
+    layered = {"JITSCOPE_CACHE_LAYERS": "layer", "JITSCOPE_CACHE_DIR": "other"}
+    warned, exact = (sandbox.profile(None, "--cache", **layered) for _ in range(2))
+    assert [bool(with_id(run.warnings, "cache-changed-late")) for run in (warned, exact)] == [True, False]
+    assert exact.stdout == runs[0].stdout
+
 
 def test_only_a_build_that_compiled_nothing_is_a_hit(sandbox):
     sandbox.write("""

@@ -10,7 +10,7 @@ from numba.core.caching import NullCache
 from numba.np.ufunc.wrappers import GufWrapperCache
 
 from jitscope.buildcache.manifest import digest
-from jitscope.buildcache.store import Artifact, DamagedEntryError, remove
+from jitscope.buildcache.store import Artifact, DamagedEntryError
 from jitscope.frameworks.numba.caching.switches import MEASURES
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Refusals:
         self._runtime.publish(_key_of_note(key), {}, Artifact(b"", note._asdict()))
 
     def forget(self, key: Key) -> None:
-        remove(self._path_of(key))
+        self._runtime.store.discard(self._path_of(key))
 
     def _path_of(self, key: Key) -> Path:
         return self._runtime.store.path_for(_key_of_note(key).slot, key.manifest, {})

@@ -17,7 +17,6 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from jitscope.buildcache import reporting
-from jitscope.buildcache.store import remove
 from jitscope.frameworks.numba.caching import ownership
 from jitscope.frameworks.numba.caching.answers import Walk
 from jitscope.frameworks.numba.caching.questions import Attribute, Read
@@ -113,12 +112,13 @@ class Skipped:
             question, answer = observation.question, observation.answer
             _, first_entry = self._first_answers.setdefault(question.key, (answer.token, entry))
             if first_entry and self.differs_from_helper(observation):
-                remove(first_entry)
+                fate = "The entry is withdrawn, so the next run is exact."
+                if not self._runtime.withdraw(first_entry):
+                    fate = "For an exact run, switch the cache off, or give it a folder that it can write to."
                 self._runtime.warn(
                     "cache-changed-late",
                     f"One of Numba's helpers uses {question.label}, which has changed since a build with that helper "
-                    "was loaded from the cache. Builds from here on see the change, where plain Numba may not. The "
-                    "entry is removed, so the next run is exact.",
+                    "was loaded from the cache. Builds from here on see the change, where plain Numba may not. " + fate,
                 )
 
 

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from jitscope.buildcache.leases import seems_held
-from jitscope.buildcache.store import remove
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -34,4 +33,4 @@ def writing(store: Store, entry: Path) -> Iterator[bool]:
         yield is_ours
     finally:
         if is_ours:
-            remove(lease)
+            store.discard(lease)
