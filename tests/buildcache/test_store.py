@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jitscope.buildcache import leases, pruning
+from jitscope.buildcache.entries import Artifact, DamagedEntryError
 from jitscope.buildcache.manifest import UNNAMED, Input, digest, explain_miss
 from jitscope.buildcache.request import Key
-from jitscope.buildcache.store import Artifact, DamagedEntryError, Store
+from jitscope.buildcache.store import Store
 
 SLOT = digest("slot")
 

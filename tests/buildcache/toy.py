@@ -10,9 +10,9 @@ from pathlib import Path
 
 from jitscope.buildcache import runtime
 from jitscope.buildcache.attempt import Attempt
+from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.manifest import Input, UntrackableError, digest
 from jitscope.buildcache.request import Key, Request
-from jitscope.buildcache.store import Artifact
 from jitscope.recorder import session
 
 

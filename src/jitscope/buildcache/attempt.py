@@ -20,10 +20,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self
 
 from jitscope.buildcache import garbage, reporting
+from jitscope.buildcache.entries import Artifact, DamagedEntryError
 from jitscope.buildcache.manifest import Manifest, UntrackableError, explain_miss
 from jitscope.buildcache.request import Key, UnusableEntryError
 from jitscope.buildcache.states import AnyRequest, Failed, Hit, Miss, Refused, Started, State, Stored, Verifying
-from jitscope.buildcache.store import Artifact, DamagedEntryError
 from jitscope.model.causes import Cause, statement
 from jitscope.recorder.faults import is_interruption
 

@@ -13,7 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 from time import monotonic, sleep, time
 
-from jitscope.buildcache.store import Store, remove
+from jitscope.buildcache.pruning import remove
+from jitscope.buildcache.store import Store
 from jitscope.recorder.background import Background
 from jitscope.recorder.faults import is_interruption
 

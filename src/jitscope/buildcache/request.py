@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.manifest import Manifest
-from jitscope.buildcache.store import Artifact
 from jitscope.model.causes import Cause
 
 

@@ -13,9 +13,10 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from jitscope.buildcache import folder, garbage, layers, pruning, reporting, start
+from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.leases import Leases
 from jitscope.buildcache.states import Failed
-from jitscope.buildcache.store import Artifact, Store
+from jitscope.buildcache.store import Store
 from jitscope.model.errors import JitscopeError
 from jitscope.recorder import session
 from jitscope.recorder.faults import describe_fault, is_interruption

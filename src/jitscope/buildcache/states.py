@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.request import Request
-from jitscope.buildcache.store import Artifact
 from jitscope.model.causes import Cause
 
 AnyRequest = TypeVar("AnyRequest", bound=Request)

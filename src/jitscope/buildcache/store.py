@@ -16,10 +16,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from jitscope.buildcache import entries, folder, pruning
-from jitscope.buildcache.entries import Artifact as Artifact
-from jitscope.buildcache.entries import DamagedEntryError as DamagedEntryError
-from jitscope.buildcache.entries import Details as Details
-from jitscope.buildcache.pruning import remove as remove
+from jitscope.buildcache.entries import Artifact, DamagedEntryError, Details
+from jitscope.buildcache.pruning import remove
 from jitscope.buildcache.shelves import Folder, Item, Shelf
 from jitscope.recorder.faults import is_interruption
 

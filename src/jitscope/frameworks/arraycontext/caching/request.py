@@ -10,10 +10,10 @@ from arraycontext import PytatoPyOpenCLArrayContext
 from arraycontext.container.traversal import rec_keyed_map_array_container
 from pytato.target.loopy import BoundPyOpenCLExecutable
 
+from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.manifest import UNNAMED, Input, Manifest, UntrackableError, digest
 from jitscope.buildcache.packages import package_of_code, without_hooks
 from jitscope.buildcache.request import Key, Request
-from jitscope.buildcache.store import Artifact
 from jitscope.frameworks.arraycontext.caching import inputs
 from jitscope.frameworks.arraycontext.caching.buffers import Buffers
 from jitscope.frameworks.arraycontext.caching.programs import Finished, Stored, StoredExecutable

@@ -9,10 +9,10 @@ import json
 import time
 from typing import TYPE_CHECKING, Any
 
+from jitscope.buildcache.entries import Artifact, DamagedEntryError
 from jitscope.buildcache.interception import intercept
 from jitscope.buildcache.manifest import digest
 from jitscope.buildcache.request import Key
-from jitscope.buildcache.store import Artifact, DamagedEntryError
 from jitscope.frameworks.dace.caching import settings
 
 if TYPE_CHECKING:

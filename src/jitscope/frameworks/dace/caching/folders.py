@@ -11,7 +11,7 @@ import dace
 
 from jitscope.buildcache import reporting
 from jitscope.buildcache.manifest import UntrackableError
-from jitscope.buildcache.store import remove
+from jitscope.buildcache.pruning import remove
 from jitscope.frameworks.dace.caching.versions import build_folder_root
 
 if TYPE_CHECKING:

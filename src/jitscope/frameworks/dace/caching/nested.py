@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import dace
 
 from jitscope.buildcache.attempt import Attempt
+from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.request import Request
 from jitscope.buildcache.states import Hit
-from jitscope.buildcache.store import Artifact
 from jitscope.frameworks.dace.caching import graphs, keys, settings, versions
 from jitscope.frameworks.dace.caching.sources import DryRun, Sources
 

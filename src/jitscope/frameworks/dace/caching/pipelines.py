@@ -14,8 +14,8 @@ import dace
 from dace.codegen.compiled_sdfg import CompiledSDFG
 
 from jitscope.buildcache.attempt import Attempt
+from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.manifest import Input, Manifest, UntrackableError, digest
-from jitscope.buildcache.store import Artifact
 from jitscope.frameworks.dace.caching import keys, settings
 from jitscope.frameworks.dace.caching.request import DaceRequest
 from jitscope.frameworks.dace.caching.sources import Parse, Sources

@@ -18,9 +18,9 @@ from jitscope.frameworks.dace.caching.sources import ORIGIN, Sources, origins
 
 if TYPE_CHECKING:
     from jitscope.buildcache.backends import Rule
+    from jitscope.buildcache.entries import Artifact
     from jitscope.buildcache.leases import Leases
     from jitscope.buildcache.runtime import Runtime
-    from jitscope.buildcache.store import Artifact
     from jitscope.frameworks.dace.caching.functions import Preprocessed
     from jitscope.frameworks.dace.caching.libraries import Loaded
 

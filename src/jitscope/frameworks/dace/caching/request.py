@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import dace
 
 from jitscope.buildcache import targets
+from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.manifest import Manifest, UntrackableError
 from jitscope.buildcache.request import Key, Request
-from jitscope.buildcache.store import Artifact
 from jitscope.frameworks.dace.caching import cuda, folders, headers, libraries, nodes, versions
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ import pickle
 from typing import Any
 
 from jitscope.buildcache import reporting
+from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
 from jitscope.buildcache.request import Key, Request
-from jitscope.buildcache.store import Artifact
 
 
 class PickledRequest(Request):

@@ -19,9 +19,9 @@ from jitscope.frameworks.gt4py.caching import entries, inputs, notices, stencils
 from jitscope.recorder.faults import is_interruption
 
 if TYPE_CHECKING:
+    from jitscope.buildcache.entries import Artifact
     from jitscope.buildcache.request import Key
     from jitscope.buildcache.runtime import Runtime
-    from jitscope.buildcache.store import Artifact
     from jitscope.recorder.hooks import Hooks
 
 _BUILDER = "gt4py.cartesian.stencil_builder:StencilBuilder"

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jitscope.buildcache import toolchain
+from jitscope.buildcache.entries import Artifact, DamagedEntryError
 from jitscope.buildcache.manifest import Input, digest
 from jitscope.buildcache.request import Key
-from jitscope.buildcache.store import Artifact, DamagedEntryError
 from jitscope.recorder.kernels import Work
 
 if TYPE_CHECKING:

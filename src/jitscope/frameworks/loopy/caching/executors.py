@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jitscope.buildcache import reporting
 from jitscope.buildcache.attempt import Attempt
+from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.manifest import UntrackableError, digest_of
 from jitscope.buildcache.request import Request
 from jitscope.buildcache.states import Miss
-from jitscope.buildcache.store import Artifact
 from jitscope.frameworks.loopy import memoized
 from jitscope.frameworks.loopy.caching import bypass, inputs, programs
 from jitscope.frameworks.loopy.caching.counts import Counts

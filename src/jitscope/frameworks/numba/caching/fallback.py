@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from numba.core.caching import NullCache
 from numba.np.ufunc.wrappers import GufWrapperCache
 
+from jitscope.buildcache.entries import Artifact, DamagedEntryError
 from jitscope.buildcache.manifest import digest
-from jitscope.buildcache.store import Artifact, DamagedEntryError
 from jitscope.frameworks.numba.caching.switches import MEASURES
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numba.core import compiler
 
+from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.manifest import UNNAMED, Input, Manifest, UntrackableError, changes, digest, digest_of
 from jitscope.buildcache.request import Key, Request, UnusableEntryError
-from jitscope.buildcache.store import Artifact
 from jitscope.frameworks.numba.caching import embedded, environment, libraries, origins, ownership, results
 from jitscope.frameworks.numba.caching.answers import Answer, Question, Walk, described
 from jitscope.frameworks.numba.caching.descriptions import Description

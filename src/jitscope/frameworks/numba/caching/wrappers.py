@@ -11,10 +11,10 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.np.ufunc.wrappers import _wrapper_info
 
 from jitscope.buildcache.attempt import Attempt
+from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.manifest import Input, digest
 from jitscope.buildcache.packages import shortened
 from jitscope.buildcache.request import Key, Request
-from jitscope.buildcache.store import Artifact
 from jitscope.frameworks.numba.caching import libraries, origins
 from jitscope.frameworks.numba.caching.switches import MEASURES
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from jitscope.buildcache.store import Artifact, Details
+from jitscope.buildcache.entries import Artifact, Details
 
 
 def artifact_of(binaries: Sequence[bytes], details: Details) -> Artifact:

@@ -17,7 +17,7 @@ from jitscope.frameworks.pyopencl.caching.loaded import Origin
 from jitscope.model.causes import statement
 
 if TYPE_CHECKING:
-    from jitscope.buildcache.store import Artifact
+    from jitscope.buildcache.entries import Artifact
     from jitscope.frameworks.pyopencl.caching.drivers import Driver
     from jitscope.frameworks.pyopencl.caching.loaded import LoadedPrograms
     from jitscope.frameworks.pyopencl.caching.slots import Slots

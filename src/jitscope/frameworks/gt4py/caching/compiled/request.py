@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.manifest import Manifest, digest
 from jitscope.buildcache.request import Key, Request, UnusableEntryError
-from jitscope.buildcache.store import Artifact
 from jitscope.frameworks.gt4py.caching.compiled import headers
 from jitscope.model.causes import statement
 

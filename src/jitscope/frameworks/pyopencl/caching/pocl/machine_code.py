@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
-from jitscope.buildcache.store import DamagedEntryError
+from jitscope.buildcache.entries import DamagedEntryError
 from jitscope.frameworks.pyopencl.caching import claims, entries
 from jitscope.frameworks.pyopencl.caching.pocl import archive
 from jitscope.frameworks.pyopencl.caching.pocl.driver import Pocl, with_libraries
