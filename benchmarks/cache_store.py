@@ -15,7 +15,7 @@ from pathlib import Path
 from harness import rounds, show
 
 from jitscope.buildcache import pruning
-from jitscope.buildcache.entries import Artifact
+from jitscope.buildcache.entries import Artifact, encode
 from jitscope.buildcache.exports import ExportedFile
 from jitscope.buildcache.manifest import Input, digest
 from jitscope.buildcache.request import Key
@@ -27,11 +27,14 @@ MANIFEST = {f"input {number}": Input(digest(str(number))) for number in range(40
 
 
 def filled(folder: Path, count: int) -> Store:
+    """This process stays small, since a child's peak memory is never less than its parent's."""
     store = Store(folder)
     store.open()
+    content = encode(Key("toy", "f", "", MANIFEST), {}, Artifact(b"code", {}))
+    first = store.path_for(digest("0"), MANIFEST, {})
     for number in range(count):
-        store.publish(Key("toy", "f", digest(str(number)), MANIFEST), {}, Artifact(b"code", {}))
-    pruning.prune(store.own, LIMIT)
+        store.put(store.own.path_of(digest(str(number)), first.stem), content)
+    command(store, "prune")
     return store
 
 
@@ -55,8 +58,8 @@ def command(store: Store, *words: str) -> None:
     child = subprocess.Popen([sys.executable, "-m", "jitscope", "cache", *words], env=env, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     assert status == 0
-    show(f"cache {words[0]}: processor time", [usage.ru_utime + usage.ru_stime], unit=" s")
-    show(f"cache {words[0]}: peak memory", [usage.ru_maxrss / 1000], unit=" MB")
+    show(f"{store.root.name}, cache {words[0]}: processor time", [usage.ru_utime + usage.ru_stime], unit=" s")
+    show(f"{store.root.name}, cache {words[0]}: peak memory", [usage.ru_maxrss / 1000], unit=" MB")
 
 
 def compare(label: str, small: Store, large: Store, count: int) -> None:
