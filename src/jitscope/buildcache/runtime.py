@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from jitscope.buildcache import folder, garbage, layers, pruning, reporting, start
-from jitscope.buildcache.entries import Artifact
+from jitscope.buildcache.entries import Artifact, DamagedEntryError
 from jitscope.buildcache.leases import Leases
 from jitscope.buildcache.states import Failed
 from jitscope.buildcache.store import Store
@@ -105,11 +105,19 @@ class Runtime:
             return False
         return True
 
-    def read_companion(self, path: Path) -> Artifact | None:
+    def read_companion(self, key: Key) -> Artifact | None:
         """An entry that is read outside an `Attempt`. The remote store is asked only once a build has missed here."""
-        artifact = self.store.read(path)
-        if artifact is None and self.remote and self.remote.is_in_use:
-            return self.remote.fetch(path)
+        if self.verifying:
+            return None
+        path = self.store.path_for(key.slot, key.manifest, {})
+        try:
+            artifact = self.store.read(path)
+            if artifact is None and self.remote and self.remote.is_in_use:
+                artifact = self.remote.fetch(path)
+        except DamagedEntryError:  # it is replaced once there is something to store
+            return None
+        if artifact:
+            self.store.mark_used(path)
         return artifact
 
     # Warnings and faults

@@ -9,7 +9,7 @@ import json
 import time
 from typing import TYPE_CHECKING, Any
 
-from jitscope.buildcache.entries import Artifact, DamagedEntryError
+from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.interception import intercept
 from jitscope.buildcache.manifest import digest
 from jitscope.buildcache.request import Key
@@ -51,16 +51,9 @@ class Verdicts:
         if self._key is not None:
             return
         key = self._key = Key("dace", "the verdicts on conditions", digest("dace conditions"), settings.packages())
-        if self._runtime.refusal or self._runtime.verifying:
+        if self._runtime.refusal:
             return
-        store = self._runtime.store
-        path = store.path_for(key.slot, key.manifest, {})
-        try:
-            artifact = self._runtime.read_companion(path)
-        except DamagedEntryError:  # it is replaced once there is something to store
-            return
-        if artifact:
-            store.mark_used(path)
+        if artifact := self._runtime.read_companion(key):
             self._known |= json.loads(artifact.payload)
 
     def _store(self, *_: object) -> None:

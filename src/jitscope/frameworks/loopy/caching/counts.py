@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jitscope.buildcache import toolchain
-from jitscope.buildcache.entries import Artifact, DamagedEntryError
+from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.manifest import Input, digest
 from jitscope.buildcache.request import Key
 from jitscope.recorder.kernels import Work
@@ -49,16 +49,8 @@ class Counts:
 
     @functools.cached_property
     def kernels(self) -> dict[str, Any]:
-        store, key = self._runtime.store, self._key
-        path = store.path_for(key.slot, key.manifest, {})
-        try:
-            artifact = None if self._runtime.verifying else self._runtime.read_companion(path)
-        except DamagedEntryError:  # it is replaced once they have been counted again
-            artifact = None
-        if artifact is None:
-            return {}
-        store.mark_used(path)
-        return dict(json.loads(artifact.payload))
+        artifact = self._runtime.read_companion(self._key)
+        return dict(json.loads(artifact.payload)) if artifact else {}
 
     @functools.cached_property
     def _scheduled(self) -> Any:
