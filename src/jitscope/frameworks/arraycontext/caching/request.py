@@ -13,11 +13,12 @@ from pytato.target.loopy import BoundPyOpenCLExecutable
 from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.manifest import UNNAMED, Input, Manifest, UntrackableError, digest
 from jitscope.buildcache.packages import package_of_code, without_hooks
+from jitscope.buildcache.pickles import pickled
 from jitscope.buildcache.request import Key, Request
 from jitscope.frameworks.arraycontext.caching import inputs
 from jitscope.frameworks.arraycontext.caching.buffers import Buffers
 from jitscope.frameworks.arraycontext.caching.programs import Finished, Stored, StoredExecutable
-from jitscope.frameworks.loopy.caching import executors, programs
+from jitscope.frameworks.loopy.caching import executors
 from jitscope.frameworks.loopy.caching.inputs import check_loopy, spread_key
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ class DagRequest(Request):
             raise UntrackableError("its Loopy kernel is not cached")
         if not inputs.context_manifest(self._actx, self.key.name).items() <= self._context_before.items():
             raise UntrackableError("its transforms change something that they read")
-        if pickle.loads(programs.pickled(result.outputs)) != result.outputs:
+        if pickle.loads(pickled(result.outputs)) != result.outputs:
             raise UntrackableError("a stored copy of its results' tags would not equal them")
         stored = Stored(
             program=program,
@@ -90,7 +91,7 @@ class DagRequest(Request):
             frozen=self._frozen,
             bound={name: self._buffers.view_of(array) for name, array in executable.bound_arguments.items()},
         )
-        return Artifact(programs.pickled(stored), {"reads compute units": self._reads_compute_units})
+        return Artifact(pickled(stored), {"reads compute units": self._reads_compute_units})
 
     def load(self, artifact: Artifact) -> Finished:
         stored = _stored_in(artifact)

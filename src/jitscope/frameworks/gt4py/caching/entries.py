@@ -7,7 +7,8 @@ from typing import Any
 
 from jitscope.buildcache import reporting
 from jitscope.buildcache.entries import Artifact
-from jitscope.buildcache.manifest import Manifest, UntrackableError, digest
+from jitscope.buildcache.manifest import Manifest, digest
+from jitscope.buildcache.pickles import pickled
 from jitscope.buildcache.request import Key, Request
 
 
@@ -17,10 +18,7 @@ class PickledRequest(Request):
     takes_lease = False  # waiting for another process would take as long as doing the work
 
     def pack(self, result: Any) -> Artifact:
-        try:
-            return Artifact(pickle.dumps(result, pickle.HIGHEST_PROTOCOL), {})
-        except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:
-            raise UntrackableError(f"it cannot be stored ({error})") from None
+        return Artifact(pickled(result), {})
 
     def load(self, artifact: Artifact) -> Any:
         return pickle.loads(artifact.payload)

@@ -11,6 +11,7 @@ from jitscope.buildcache import reporting
 from jitscope.buildcache.attempt import Attempt
 from jitscope.buildcache.entries import Artifact
 from jitscope.buildcache.manifest import UntrackableError, digest_of
+from jitscope.buildcache.pickles import pickled
 from jitscope.buildcache.request import Request
 from jitscope.buildcache.states import Miss
 from jitscope.frameworks.loopy import memoized
@@ -55,7 +56,7 @@ class _Request(Request):
             invoker=result.invoker,
             scheduled=programs.compressed(result.scheduled),
         )
-        return Artifact(programs.pickled(self.program), {})
+        return Artifact(pickled(self.program), {})
 
     def load(self, artifact: Artifact) -> Program:
         program: Program = pickle.loads(artifact.payload)

@@ -7,7 +7,7 @@ import re
 import zlib
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jitscope.buildcache.manifest import UntrackableError
+from jitscope.buildcache.pickles import pickled
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -31,14 +31,6 @@ class Program(NamedTuple):
     def essence(self) -> list[str]:
         """What two builds of one kernel agree on. Sets decide the order of some lines, and so their numbering."""
         return sorted(_NUMBERING.sub("", line).strip() for line in self.source.splitlines())
-
-
-def pickled(value: Any) -> bytes:
-    """Raises `UntrackableError`."""
-    try:
-        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:
-        raise UntrackableError(f"it cannot be stored ({error})") from None
 
 
 def compressed(scheduled: Any) -> bytes:
