@@ -77,7 +77,7 @@ def named(examples: list[str]) -> None:
     for example in examples:
         with cold_caches() as (folder, env):
             command = [sys.executable, "-m", "jitscope", "run", "-q", "-o", "run.db", "-m", "mpi4py", example]
-            subprocess.run(command, cwd=folder, env=env, capture_output=True)
+            subprocess.run(command, cwd=folder, env=env, stdout=subprocess.DEVNULL, check=True)
             show_unnamed(Path(example).name, jitscope.load(folder / "run.db"))
     for library in LIBRARIES:
         if not examples and find_spec(library):

@@ -119,8 +119,7 @@ class Compiles:
         hooks.at("numba.core.compiler:compile_ir", MEASURES, functools.partial(self._place_stencil_cache, hooks))
         fallback.allow_missing_folders(self._runtime, hooks)
         postponed.install(self._scopes, hooks)
-        hooks.wrap("numba.core.entrypoints:init_all", MEASURES, _loading_extensions)
-        hooks.wrap("numba.core.entrypoints:init_all", MEASURES, self._recipes.note_extensions)
+        hooks.wrap("numba.core.entrypoints:init_all", MEASURES, self._loading_extensions)
         hooks.wrap("numba.core.compiler:CompilerBase.__init__", MEASURES, self._making_pipeline)
         hooks.wrap("numba.core.codegen:CPUCodegen.insert_unresolved_ref", MEASURES, lambda *_: libraries.load_waiting())
         hooks.wrap("numba.core.registry:CPUDispatcher.__init__", MEASURES, self._recipes.note_dispatcher)
@@ -146,6 +145,14 @@ class Compiles:
         """A helper's trace may have a gap now, which the builds that reuse the helper must know."""
         if self._scopes.trace is not None:
             self._scopes.trace.refuse(Failed.reason)
+
+    def _loading_extensions(self) -> Finish | None:
+        if entrypoints._already_initialized:
+            return None
+        at_end = ExitStack()
+        at_end.enter_context(garbage.collected_rarely())  # their imports make many objects, and no garbage
+        at_end.enter_context(self._recipes.noting_extensions())
+        return lambda *_: at_end.close()
 
     def _making_pipeline(self, *_: object, **__: object) -> None:
         if not postponed.import_blas():
@@ -293,12 +300,3 @@ class Compiles:
 def _making_machine_code(library: Any) -> None:
     if library.name != "nrt":  # Numba's runtime, which is part of its set-up
         reporting.compiled()
-
-
-def _loading_extensions() -> Finish | None:
-    """Their imports make many objects, and no garbage."""
-    if entrypoints._already_initialized:
-        return None
-    at_end = ExitStack()
-    at_end.enter_context(garbage.collected_rarely())
-    return lambda *_: at_end.close()

@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from numba.core import entrypoints
 from numba.core.targetconfig import ConfigStack
 
 from jitscope.buildcache import importable
@@ -39,7 +38,7 @@ _OF_THE_MACHINE = ("NUMBA_CACHE_", "NUMBA_NUM_THREADS", "NUMBA_THREADING_LAYER")
 
 
 class Recipes:
-    """The recipes of this process. Without a recording, it does nothing."""
+    """The recipes of this process. Without a recording, it logs nothing."""
 
     def __init__(self, runtime: Runtime, scopes: Scopes) -> None:
         self._runtime = runtime
@@ -50,12 +49,15 @@ class Recipes:
         self._bytes = 0
         self._modules_of_extensions: set[str] = set()
 
-    def note_extensions(self) -> Callable[..., None] | None:
-        """Numba is about to load its extensions. A worker leaves their modules to it, since their order is an input."""
-        if entrypoints._already_initialized:
-            return None
+    @contextmanager
+    def noting_extensions(self) -> Iterator[None]:
+        """Take the modules that Numba imports as extensions. A worker leaves them to it, since their order is an input.
+
+        They are imported once, and a recording may start later, so this does not wait for one.
+        """
         before = set(sys.modules)
-        return lambda *_: self._modules_of_extensions.update(set(sys.modules) - before)
+        yield
+        self._modules_of_extensions = set(sys.modules) - before
 
     def note_dispatcher(self, dispatcher: Any, /, *_: object, **__: object) -> None:
         """One that is made within a compile, as for an overload, is made again by warming its caller."""
