@@ -240,6 +240,26 @@ def test_a_thread_that_works_stands_in_for_the_main_one_that_waits_for_it(sandbo
     assert seconds(recording, "spin", "python") == near(json.loads(recording.stdout)["spin"])
 
 
+def test_short_waits_keep_their_time_among_many_idle_threads(sandbox):
+    recording = sandbox.profile(
+        CLOCKED
+        + """
+    import threading
+
+    def nap():
+        time.sleep(0.0003)
+
+    for _ in range(30):
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+    while took.total() < 4:
+        clocked(nap)
+        clocked(spin, 0.0005)
+    """
+    )
+    took = json.loads(recording.stdout)
+    assert seconds(recording, "nap") > 0.5 * took["nap"]
+
+
 def test_kernels_that_run_at_once_shrink_all_rows_alike_and_not_only_the_waits(sandbox):
     recording = sandbox.profile(
         CLOCKED

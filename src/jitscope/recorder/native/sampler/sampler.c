@@ -62,11 +62,17 @@ static void sample_rest(int64_t ns)
         state = COLLECTING;
     else if (open_launches > 0)
         state = LAUNCHING;
-    const PyThreadState *thread = is_running(sampler.lead) ? sampler.lead : find_running_thread();
-    if (thread)
-        samples_add(thread, state, ns);
+    /* Asking about every thread takes so long that a short wait would be over, and count toward what follows it. */
+    samples_copy_stack(sampler.lead);
+    if (is_running(sampler.lead)) {
+        samples_add_copy(state, ns);
+        return;
+    }
+    const PyThreadState *worker = find_running_thread(sampler.lead);
+    if (worker)
+        samples_add(worker, state, ns);
     else
-        samples_add(sampler.lead, ASLEEP, ns);
+        samples_add_copy(ASLEEP, ns);
 }
 
 static void look(int64_t ns)

@@ -95,8 +95,8 @@ INTERNAL void leave_the_programs_descriptors(void);
 /* Whether the thread is on a processor or queued for one, as opposed to asleep. */
 INTERNAL int is_running(const PyThreadState *thread);
 
-/* Any Python thread that is running, or NULL. */
-INTERNAL PyThreadState *find_running_thread(void);
+/* Any Python thread that is running, other than one that was just seen asleep, or NULL. */
+INTERNAL PyThreadState *find_running_thread(const PyThreadState *asleep);
 
 /* ---- samples.c: the samples that Python has yet to take ---- */
 
@@ -104,6 +104,11 @@ INTERNAL PyThreadState *find_running_thread(void);
 enum { RUNNING, ASLEEP, COLLECTING, LAUNCHING, FORKING, IN_STAGE };
 
 INTERNAL void samples_add(const PyThreadState *thread, int state, int64_t ns);
+
+/* The two halves of `samples_add`, for when the state is not known yet. A new copy replaces one that was not added. */
+INTERNAL void samples_copy_stack(const PyThreadState *thread);
+INTERNAL void samples_add_copy(int state, int64_t ns);
+
 INTERNAL PyObject *py_take_samples(PyObject *module, PyObject *ignored);
 INTERNAL void samples_after_fork(void);
 

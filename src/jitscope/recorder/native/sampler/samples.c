@@ -14,10 +14,12 @@ typedef struct Sample {
     SampledFrame frames[];
 } Sample;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the three below */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the five below */
 static Sample *latest;
 static long held_frames;
 static Codes *codes;
+static Stack copy;
+static int has_copy; /* whose frames point into `codes` */
 
 static void free_imported(SampledFrame *frames, int depth)
 {
@@ -52,15 +54,30 @@ static void hold(Stack *stack, int state, int64_t ns)
     held_frames += stack->depth;
 }
 
-void samples_add(const PyThreadState *thread, int state, int64_t ns)
+void samples_copy_stack(const PyThreadState *thread)
 {
-    static Stack stack;
     pthread_mutex_lock(&lock);
+    if (has_copy)
+        free_imported(copy.frames, copy.depth);
     if (!codes)
         codes = calloc(1, sizeof *codes);
-    if (codes && read_stack(thread, codes, &stack) && stack.depth > 0)
-        hold(&stack, state, ns);
+    has_copy = codes && read_stack(thread, codes, &copy) && copy.depth > 0;
     pthread_mutex_unlock(&lock);
+}
+
+void samples_add_copy(int state, int64_t ns)
+{
+    pthread_mutex_lock(&lock);
+    if (has_copy)
+        hold(&copy, state, ns);
+    has_copy = 0;
+    pthread_mutex_unlock(&lock);
+}
+
+void samples_add(const PyThreadState *thread, int state, int64_t ns)
+{
+    samples_copy_stack(thread);
+    samples_add_copy(state, ns);
 }
 
 void samples_after_fork(void)
@@ -68,6 +85,7 @@ void samples_after_fork(void)
     pthread_mutex_init(&lock, NULL);
     latest = NULL;
     held_frames = 0;
+    has_copy = 0;
     codes = NULL; /* which the parent's sampler may have been adding to */
 }
 
@@ -126,7 +144,7 @@ PyObject *py_take_samples(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignor
     latest = NULL;
     held_frames = 0;
     Codes *retired = NULL;
-    if (codes && codes->count > MAX_CODES) {
+    if (codes && codes->count > MAX_CODES && !has_copy) {
         retired = codes;
         codes = NULL;
     }

@@ -55,18 +55,17 @@ int is_running(const PyThreadState *thread)
     return read_memory(&thread->native_thread_id, &id, sizeof id) && id && is_task_running((pid_t)id);
 }
 
-PyThreadState *find_running_thread(void)
+PyThreadState *find_running_thread(const PyThreadState *asleep)
 {
     static unsigned turn; /* so that threads that run side by side share the samples */
     PyThreadState *threads[MAX_THREADS], *thread = first_thread();
     unsigned count = 0;
-    while (thread && count < MAX_THREADS) {
-        threads[count++] = thread;
+    for (int seen = 0; thread && seen < MAX_THREADS; seen++) {
+        if (thread != asleep)
+            threads[count++] = thread;
         if (!read_memory(&thread->next, &thread, sizeof thread))
             break;
     }
-    if (count < 2) /* the only one is known to be asleep */
-        return NULL;
     turn++;
     for (unsigned i = 0; i < count; i++)
         if (is_running(threads[(turn + i) % count]))
