@@ -212,7 +212,21 @@ def test_builds_that_depend_on_their_order_are_repeated_in_it(sandbox):
     assert require_hits(sandbox).returncode == 0
 
 
-def test_an_installed_extensions_modules_are_imported_in_its_own_order(sandbox):
+def install_extension(sandbox, init):
+    sandbox.write(init, "extension/__init__.py")
+    sandbox.write("[numba_extensions]\ninit = extension:init", "extension-1.dist-info/entry_points.txt")
+    sandbox.write("Name: extension\nVersion: 1", "extension-1.dist-info/METADATA")
+
+
+def assert_warms_to_hits(sandbox, program):
+    sandbox.profile(program, "--cache", JITSCOPE_CACHE_DIR="recorded")
+    warmed = sandbox.cli("cache", "warm", "run.db")
+    assert (warmed.returncode, "other inputs" in warmed.stdout) == (0, False), warmed.stdout
+    sandbox.profile(None, "--cache", "--require-hits")
+
+
+@pytest.mark.parametrize("on_import", ["", "numba.njit('f8(f8)')(lambda x: x + 1)"], ids=["declares", "compiles"])
+def test_an_installed_extensions_modules_are_imported_in_its_own_order(sandbox, on_import):
     overloading = """
         import numba
 
@@ -221,16 +235,29 @@ def test_an_installed_extensions_modules_are_imported_in_its_own_order(sandbox):
             return None
     """
     sandbox.write(overloading.format("len"), "extension/first.py")
-    sandbox.write(overloading.format("abs") + overloading.format("len"), "extension/second.py")
-    sandbox.write("def init():\n    from extension import first, second", "extension/__init__.py")
-    sandbox.write("[numba_extensions]\ninit = extension:init", "extension-1.dist-info/entry_points.txt")
-    sandbox.write("Name: extension\nVersion: 1", "extension-1.dist-info/METADATA")
-    program = "import numba\nprint(numba.njit(lambda x: abs(x) + len((x, x)))(1.0))"
-    sandbox.profile(program, "--cache", JITSCOPE_CACHE_DIR="recorded")
+    sandbox.write(overloading.format("abs") + overloading.format("len") + f"    {on_import}", "extension/second.py")
+    install_extension(sandbox, "def init():\n    from extension import first, second")
+    assert_warms_to_hits(sandbox, "import numba\nprint(numba.njit(lambda x: abs(x) + len((x, x)))(1.0))")
 
-    warmed = sandbox.cli("cache", "warm", "run.db")
-    assert (warmed.returncode, "other inputs" in warmed.stdout) == (0, False), warmed.stdout
-    sandbox.profile(None, "--cache", "--require-hits")
+
+def test_a_module_that_a_thread_imports_while_the_extensions_load_is_imported_for_warming(sandbox):
+    overloading = """
+        import numba, textwrap
+
+        @numba.extending.overload(textwrap.dedent)
+        def increments(x):
+            return lambda x: x + 1
+    """
+    sandbox.write(overloading, "overloading.py")
+    install_extension(sandbox, "meanwhile = []\ndef init():\n    for step in meanwhile:\n        step()")
+    program = """
+        import extension, numba, textwrap, threading
+
+        thread = threading.Thread(target=__import__, args=["overloading"])
+        extension.meanwhile += [thread.start, thread.join]
+        print(numba.njit(lambda x: textwrap.dedent(x))(1.0))
+    """
+    assert_warms_to_hits(sandbox, program)
 
 
 def test_what_cannot_be_warmed_is_listed_with_the_reason(sandbox):

@@ -149,9 +149,9 @@ class Compiles:
     def _loading_extensions(self) -> Finish | None:
         if entrypoints._already_initialized:
             return None
+        self._recipes.note_extensions()
         at_end = ExitStack()
         at_end.enter_context(garbage.collected_rarely())  # their imports make many objects, and no garbage
-        at_end.enter_context(self._recipes.noting_extensions())
         return lambda *_: at_end.close()
 
     def _making_pipeline(self, *_: object, **__: object) -> None:

@@ -7,5 +7,6 @@ content, so compiling a copy stores the entry that the original will hit.
     recipes      writes them, in the recorded process
     pickling     decides what is named and what is copied
     copies       makes those objects again, in a worker of `cache warm`
+    extensions   has that worker load Numba's extensions in their turn
     replay       compiles a recipe there
 """

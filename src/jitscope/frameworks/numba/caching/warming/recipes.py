@@ -9,6 +9,7 @@ import traceback
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import dropwhile
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 _MAX_TOTAL_BYTES = 64 * 10**6  # of one process's recipes
 _WRAPPER_S = 0.1  # a guess at a loop's compile, which only orders the work
 _CALLS = ("_compile_for_args", "GUFunc.__call__", "StencilFunc.__call__")  # where Numba compiles for a call
+_LOADS_EXTENSIONS = "jitscope.frameworks.numba.caching.warming.extensions"
 _OF_THE_MACHINE = ("NUMBA_CACHE_", "NUMBA_NUM_THREADS", "NUMBA_THREADING_LAYER")
 
 
@@ -47,17 +49,11 @@ class Recipes:
         self._logged: dict[str, bool] = {}  # by their ids: whether each compiles a function, as opposed to importing
         self._setup = ""  # the latest such line
         self._bytes = 0
-        self._modules_of_extensions: set[str] = set()
+        self._before_extensions: set[str] | None = None  # the modules that were imported by then
 
-    @contextmanager
-    def noting_extensions(self) -> Iterator[None]:
-        """Take the modules that Numba imports as extensions. A worker leaves them to it, since their order is an input.
-
-        They are imported once, and a recording may start later, so this does not wait for one.
-        """
-        before = set(sys.modules)
-        yield
-        self._modules_of_extensions = set(sys.modules) - before
+    def note_extensions(self) -> None:
+        """Numba is about to load its extensions, which it does once. A recording may start later."""
+        self._before_extensions = set(sys.modules)
 
     def note_dispatcher(self, dispatcher: Any, /, *_: object, **__: object) -> None:
         """One that is made within a compile, as for an overload, is made again by warming its caller."""
@@ -128,16 +124,23 @@ class Recipes:
             except ObstacleError:
                 if importing is None:
                     raise
-        _write(identifier, name, seconds, modules=[importing.__name__])
+        _write(identifier, name, seconds, modules=self._around_extensions([importing.__name__]))
         self._logged[identifier] = False
 
     def _log(self, identifier: str, name: str, seconds: float, packer: Packer, body: bytes) -> None:
         if self._bytes + len(body) > _MAX_TOTAL_BYTES:
             raise ObstacleError("the recording had no room left to describe it")
         self._bytes += len(body)
-        modules = [module for module in packer.modules if module not in self._modules_of_extensions]
-        _write(identifier, name, seconds, packer.needs, modules, body)
+        _write(identifier, name, seconds, packer.needs, self._around_extensions(list(packer.modules)), body)
         self._logged[identifier] = True
+
+    def _around_extensions(self, modules: list[str]) -> list[str]:
+        """Have a worker load Numba's extensions where the program did, since the order of overloads is an input."""
+        if self._before_extensions is None:
+            return modules
+        earlier = [module for module in modules if module in self._before_extensions]
+        later = [module for module in modules if module not in self._before_extensions]
+        return [*earlier, _LOADS_EXTENSIONS, *later] if later else earlier
 
     def _log_setup(self) -> None:
         """Log how a worker has to be set up, if that has changed."""
@@ -167,12 +170,12 @@ def _write(
 def _note_imports_under_way() -> ModuleType | None:
     """The module whose import has led to this build, if any. Those of the user's that made a call become scripts."""
     frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+    around_call = list(dropwhile(lambda frame: not frame.f_code.co_qualname.endswith(_CALLS), frames))
+    for module in importable.being_imported(around_call):
+        if importable.is_library(module):
+            break
+        importable.mark_as_script(module)
     modules = importable.being_imported(frames)
-    if modules and any(frame.f_code.co_qualname.endswith(_CALLS) for frame in frames):
-        for module in modules:
-            if importable.is_library(module):
-                break
-            importable.mark_as_script(module)
     return modules[0] if modules else None
 
 
