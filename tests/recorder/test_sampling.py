@@ -240,6 +240,28 @@ def test_a_thread_that_works_stands_in_for_the_main_one_that_waits_for_it(sandbo
     assert seconds(recording, "spin", "python") == near(json.loads(recording.stdout)["spin"])
 
 
+def test_threads_that_run_side_by_side_share_the_rest_evenly_among_idle_ones(sandbox):
+    recording = sandbox.profile("""
+        import hashlib, threading, time
+
+        data, end = bytes(30_000_000), time.monotonic() + 2
+
+        def left():
+            while time.monotonic() < end:
+                hashlib.sha256(data)  # without the GIL
+
+        def right():
+            while time.monotonic() < end:
+                hashlib.sha256(data)
+
+        for _ in range(10):
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
+        threading.Thread(target=left).start()
+        threading.Thread(target=right).start()
+    """)
+    assert 1 / 3 < seconds(recording, "left") / seconds(recording, "right") < 3
+
+
 def test_short_waits_keep_their_time_among_many_idle_threads(sandbox):
     recording = sandbox.profile(
         CLOCKED
@@ -308,6 +330,31 @@ def test_a_block_has_only_its_own_rest_and_leaves_no_thread(sandbox):
     """,
         OPENBLAS_NUM_THREADS="1",
     )
+
+
+def test_a_block_that_outlasts_another_threads_block_samples_its_own_thread(sandbox):
+    sandbox.python("""
+        import threading, time, jitscope
+
+        is_open, may_close = threading.Event(), threading.Event()
+
+        def earlier_block():
+            with jitscope.record():
+                is_open.set()
+                may_close.wait()
+
+        def nap():
+            time.sleep(0.5)
+
+        thread = threading.Thread(target=earlier_block)
+        thread.start()
+        is_open.wait()
+        with jitscope.record() as recording:
+            may_close.set()
+            thread.join()
+            nap()
+        assert sum(row.total_s for row in recording.rest if row.name == "nap") > 0.3, recording.rest
+    """)
 
 
 def test_sampling_goes_on_after_a_fork_and_a_killed_run_keeps_its_rest(sandbox):

@@ -245,7 +245,7 @@ class Session:
         """Record passes and take samples only while a log asks for them."""
         self.passes.wanted = self.wants(PASSES)
         if self._is_watching:
-            self.sampler.want(rest=any(log.wants_rest for log in self.logs), hotspots=self.wants(HOTSPOTS))
+            self.sampler.want(hotspots=self.wants(HOTSPOTS))
 
     def _announce(self, text: str) -> None:
         """Write lines once to every log, also to those that open later."""

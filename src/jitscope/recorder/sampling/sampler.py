@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
+    from jitscope.recorder.log import Log
     from jitscope.recorder.sampling.with_gil import SamplerWithGil
     from jitscope.recorder.session import Session
     from jitscope.recorder.traits import Traits
@@ -47,6 +48,7 @@ class Sampler:
 
     def _begin_afresh(self) -> None:
         self._background = Background(self._read_in_background, _READ_S)
+        self._openers: dict[Log, int] = {}  # the threads that opened the logs which want the rest, oldest first
         self._lead: int | None = None  # the thread whose time is the rest, while that is sampled
         self._samples_builds = False
         self._with_gil: SamplerWithGil | None = None  # stands in for hotspots where the native sampler cannot run
@@ -65,11 +67,12 @@ class Sampler:
 
     # Starting and stopping
 
-    def want(self, rest: bool, hotspots: bool) -> None:
-        """Sample for these from now on. The rest is that of the thread which first wants it."""
-        if _native and (rest, hotspots) != (self._lead is not None, self._samples_builds):
+    def want(self, hotspots: bool) -> None:
+        """Sample for the open logs from now on. Called by the thread that has just opened or closed one."""
+        lead = self._choose_lead() if _native else None
+        if _native and (lead, hotspots) != (self._lead, self._samples_builds):
             self.pause()
-            self._lead = (self._lead or _native.thread_address()) if rest else None
+            self._lead = lead
             self._samples_builds = hotspots
             self._start(has_forked=False)
         self._began = self._rest_written = monotonic_ns()
@@ -78,6 +81,12 @@ class Sampler:
             self._session.warn("no-hotspots", _UNSAFE)
         elif hotspots and not self._samples_builds:
             self._sample_with_gil()
+
+    def _choose_lead(self) -> int | None:
+        """The rest is that of the thread which opened the oldest log."""
+        this_thread = _native.thread_address()
+        self._openers = {log: self._openers.get(log, this_thread) for log in self._session.logs if log.wants_rest}
+        return next(iter(self._openers.values()), None)
 
     def pause(self) -> None:
         """End the threads, and return once they are gone."""

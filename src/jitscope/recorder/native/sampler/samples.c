@@ -18,8 +18,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the five belo
 static Sample *latest;
 static long held_frames;
 static Codes *codes;
-static Stack copy;
-static int has_copy; /* whose frames point into `codes` */
+static Stack copy; /* its frames point into `codes` */
+static int has_copy;
 
 static void free_imported(SampledFrame *frames, int depth)
 {

@@ -57,7 +57,7 @@ int is_running(const PyThreadState *thread)
 
 PyThreadState *find_running_thread(const PyThreadState *asleep)
 {
-    static unsigned turn; /* so that threads that run side by side share the samples */
+    static unsigned turn; /* the last one found, so that threads that run side by side share the samples evenly */
     PyThreadState *threads[MAX_THREADS], *thread = first_thread();
     unsigned count = 0;
     for (int seen = 0; thread && seen < MAX_THREADS; seen++) {
@@ -66,10 +66,11 @@ PyThreadState *find_running_thread(const PyThreadState *asleep)
         if (!read_memory(&thread->next, &thread, sizeof thread))
             break;
     }
-    turn++;
-    for (unsigned i = 0; i < count; i++)
-        if (is_running(threads[(turn + i) % count]))
-            return threads[(turn + i) % count];
+    for (unsigned asked = 0; asked < count; asked++) {
+        turn = (turn + 1) % count;
+        if (is_running(threads[turn]))
+            return threads[turn];
+    }
     return NULL;
 }
 #endif
