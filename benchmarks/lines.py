@@ -1,12 +1,9 @@
 """`run --lines`: whether it finds known shares of a kernel's time, and what it costs, beside py-spy and Profila.
 
-    python benchmarks/lines.py [--cpu]
-
-The cost is by the program's own clock, outside builds. `--cpu` takes its CPU time instead, for a busy machine.
+The cost is by the program's own clock, outside builds.
 """
 
 import json
-import operator
 import re
 import shutil
 import subprocess
@@ -17,12 +14,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from harness import PROGRAMS, cold_caches, paired, rounds, run, show
+from harness import PROGRAMS, cold_caches, cost_over_plain, profiler, run, show
 
 PROGRAM = PROGRAMS / "kernel_parts.py"
 SOURCE = PROGRAM.read_text().splitlines()
-CLOCK = "round_cpu_s" if "--cpu" in sys.argv else "round_s"
-SHARES_S, COST_S, ROUNDS = "10", "1", 5
+SHARES_S = "10"
 FUNCTIONS = {"numba_kernel.inlined": 0, "numba_kernel.recursive": 1, "dace_kernel.nested": 1}  # each does one part
 
 Shares = dict[int | None, float]  # of each part, and of no part
@@ -117,19 +113,15 @@ def show_shares(kind: str) -> None:
 
 
 def show_cost(kind: str) -> None:
-    def timer(flags: list[str] | None) -> Callable[[], float]:
-        return lambda: run(PROGRAM.name, kind, COST_S, flags=flags)[0][CLOCK]
-
-    samples = rounds(ROUNDS, {"plain": timer(None), "lines": timer(["--lines"])})
-    show(f"{kind}: --lines / plain", paired(samples, "lines", operator.truediv), 1.05)
+    show(f"{kind}: --lines / plain", cost_over_plain(profiler("--lines"), PROGRAM.name, kind, "turns"), 1.05)
 
 
 def show_peers() -> None:
-    plain = run(PROGRAM.name, "numba", COST_S)[0][CLOCK]
+    plain = run(PROGRAM.name, "numba", SHARES_S)[0]["round_s"]
     for name, peer in installed_peers().items():
         printed, shares = peer("numba", SHARES_S)
         show_by_line("numba", name, shares, printed["parts_s"])
-        show(f"numba: {name} / plain", [printed[CLOCK] / plain])
+        show(f"numba: {name} / plain", [printed["round_s"] / plain])
 
 
 if __name__ == "__main__":

@@ -9,12 +9,10 @@ import json
 import subprocess
 import sys
 from collections import Counter
-from functools import partial
 from importlib.util import find_spec
-from operator import truediv
 from pathlib import Path
 
-from harness import PROGRAMS, cold_caches, paired, rounds, run, show
+from harness import PROGRAMS, cold_caches, cost_over_plain, profiler, run, show
 
 import jitscope
 
@@ -22,10 +20,10 @@ LIBRARIES = ("sparse", "stumpy", "pandas", "quantecon", "tslearn")
 PY_SPY = ["py-spy", "record", "--format", "raw", "--idle", "--function", "--output", "stacks.txt", "--"]
 
 
-def under_py_spy(program: str, *arguments: str) -> tuple[object, str]:
+def under_py_spy(program: str) -> tuple[object, str]:
     """What the program prints as JSON, and its stacks at py-spy's default rate."""
     with cold_caches() as (folder, env):
-        command = [*PY_SPY, sys.executable, str(PROGRAMS / program), *arguments]
+        command = [*PY_SPY, sys.executable, str(PROGRAMS / program)]
         output = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True).stdout
         (printed,) = [line for line in output.splitlines() if line and not line.startswith("py-spy>")]
         return json.loads(printed), (folder / "stacks.txt").read_text()
@@ -58,25 +56,16 @@ def show_errors(tool: str, took: dict[str, float], found: Counter[str], target: 
         )
 
 
-def seconds(launch, work: str, **options) -> float:
-    return launch("host_work.py", work, **options)[0]
-
-
 def cost() -> None:
     for work in ("python", "deep", "launches"):
-        plain = partial(seconds, run, work)
-        profiled = partial(seconds, run, work, flags=[])
-        spied = partial(seconds, under_py_spy, work)
-        samples = rounds(21, {"plain": plain, "jitscope": profiled})
-        show(f"{work}: jitscope run / plain", paired(samples, "jitscope", truediv), 1.02)
-        samples = rounds(5, {"plain": plain, "py-spy": spied})
-        show(f"{work}: py-spy / plain", paired(samples, "py-spy", truediv))
+        show(f"{work}: jitscope run / plain", cost_over_plain(profiler(), "host_work.py", work), 1.02)
+        show(f"{work}: py-spy / plain", cost_over_plain([*PY_SPY, sys.executable], "host_work.py", work, pairs=5))
 
 
 def named(examples: list[str]) -> None:
     for example in examples:
         with cold_caches() as (folder, env):
-            command = [sys.executable, "-m", "jitscope", "run", "-q", "-o", "run.db", "-m", "mpi4py", example]
+            command = [*profiler(), "-m", "mpi4py", example]
             subprocess.run(command, cwd=folder, env=env, stdout=subprocess.DEVNULL, check=True)
             show_unnamed(Path(example).name, jitscope.load(folder / "run.db"))
     for library in LIBRARIES:

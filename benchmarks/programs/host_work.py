@@ -1,16 +1,22 @@
-"""Prints the wall seconds of a fixed amount of work on the host.
+"""Takes turns at a fixed amount of work on the host.
 
 Usage: python host_work.py python|deep|launches
 """
 
 import json
 import sys
-import time
+
+from turns import take_turns
+
+
+def tabulate():
+    """Small tables: whether malloc trims the heap after a large one is luck, and moves the time by 5% either way."""
+    for _ in range(500):
+        json.dumps({str(number): [number, number / 3] for number in range(100)})
 
 
 def python():
-    for _ in range(150):
-        json.dumps({str(number): [number, number / 3] for number in range(5_000)})
+    take_turns(tabulate)
 
 
 def deep(depth=300):
@@ -19,17 +25,10 @@ def deep(depth=300):
 
 
 def launches():
-    for _ in range(40):
-        solver()
-
-
-if sys.argv[1] == "launches":
     sys.path.insert(0, f"{sys.path[0]}/..")
     from workloads import opencl_solver
 
-    solver = opencl_solver()
-    solver()
+    take_turns(opencl_solver())
 
-began = time.perf_counter()
+
 globals()[sys.argv[1]]()
-print(time.perf_counter() - began)

@@ -1,6 +1,6 @@
 """One kernel with several parts, which this program runs one at a time and times on its own clock.
 
-    kernel_parts.py numba|parallel|dace|short SECONDS
+    kernel_parts.py numba|parallel|dace|short SECONDS|turns
 
 A part's lines end in a comment with its number. Prints each part's seconds, and the seconds of a round of all parts.
 """
@@ -11,6 +11,7 @@ import sys
 import time
 
 import numpy as np
+from turns import take_turns
 
 SIZE = 1_000_000
 
@@ -99,23 +100,32 @@ def short_kernel():
     return kernel, 1
 
 
-def main():
-    kind, duration_s = sys.argv[1], float(sys.argv[2])
-    kernel, parts = globals()[f"{kind}_kernel"]()
-    random = np.random.default_rng(0)
-    arrays = random.random(SIZE), np.zeros(SIZE), random.random((500, 500))
-    kernel(0, *arrays)  # the build
-
+def time_parts(kernel, parts, arrays, duration_s):
     seconds, rounds = [0.0] * parts, 0
-    cpu_start = time.process_time()
     while sum(seconds) < duration_s:
         rounds += 1
         for part in range(parts):
             start = time.perf_counter()
             kernel(part, *arrays)
             seconds[part] += time.perf_counter() - start
-    cpu_s = time.process_time() - cpu_start
-    print(json.dumps({"parts_s": seconds, "round_s": sum(seconds) / rounds, "round_cpu_s": cpu_s / rounds}), flush=True)
+    print(json.dumps({"parts_s": seconds, "round_s": sum(seconds) / rounds}), flush=True)
+
+
+def main():
+    kind, duration = sys.argv[1:]
+    kernel, parts = globals()[f"{kind}_kernel"]()
+    random = np.random.default_rng(0)
+    arrays = random.random(SIZE), np.zeros(SIZE), random.random((500, 500))
+    kernel(0, *arrays)  # the build
+
+    def two_rounds():
+        for part in 2 * list(range(parts)):
+            kernel(part, *arrays)
+
+    if duration == "turns":
+        take_turns(two_rounds)
+    else:
+        time_parts(kernel, parts, arrays, float(duration))
 
 
 main()
