@@ -15,7 +15,7 @@ from collections import defaultdict
 from operator import truediv
 from pathlib import Path
 
-from harness import PROGRAMS, cold_caches, paired, show
+from harness import PROGRAMS, cold_caches, paired, profiler, show
 
 import jitscope
 
@@ -34,16 +34,15 @@ class Contender:
 
     def process_s(self) -> float:
         before = children_s()
-        self._launch(*self._start, *self._flags)
+        self._launch(sys.executable, *self._start, *self._flags)
         return children_s() - before
 
     def recorded(self, *arguments: str) -> tuple[list, float]:
         """The builds of a profiled start, and their time on the program's own clock."""
-        printed = self._launch("-m", "jitscope", "run", "-q", "-o", "run.db", *self._flags, *self._start, *arguments)
+        printed = self._launch(*profiler(*self._flags), *self._start, *arguments)
         return jitscope.load(self._folder / "run.db").builds, printed["build_s"]
 
-    def _launch(self, *words: str) -> dict:
-        command = [sys.executable, *words]
+    def _launch(self, *command: str) -> dict:
         done = subprocess.run(command, cwd=self._folder, env=self._env, capture_output=True, check=True, text=True)
         printed = json.loads(done.stdout.splitlines()[-1])
         self.bits.add(printed["bits"])

@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any, NamedTuple
 
-from harness import PROGRAMS, cold_caches, run, show
+from harness import PROGRAMS, cold_caches, profiler, run, show
 
 import jitscope
 
@@ -58,8 +58,8 @@ def pair(library: str, plain: Caches, cached: Caches) -> tuple[dict[str, Any], d
 def refused_s(library: str, cached: Caches) -> float:
     """The time of the builds that are refused in a first run. That takes another such run, if there are any."""
     folder, env = cached
-    command = ["-m", "jitscope", "run", "-q", "--cache", "-o", "run.db", str(PROGRAMS / "library_call.py"), library]
-    subprocess.run([sys.executable, *command], cwd=folder, env=env, stdout=subprocess.DEVNULL, check=True)
+    command = [*profiler("--cache"), str(PROGRAMS / "library_call.py"), library]
+    subprocess.run(command, cwd=folder, env=env, stdout=subprocess.DEVNULL, check=True)
     if not any(map(is_refused, jitscope.load(folder / "run.db").builds)):
         return 0.0
     _, first_run = run("library_call.py", library, flags=["--cache"])

@@ -219,7 +219,8 @@ def install_extension(sandbox, init):
 
 
 def assert_warms_to_hits(sandbox, program):
-    sandbox.profile(program, "--cache", JITSCOPE_CACHE_DIR="recorded")
+    sandbox.write(program)
+    record(sandbox, "app.py")
     warmed = sandbox.cli("cache", "warm", "run.db")
     assert (warmed.returncode, "other inputs" in warmed.stdout) == (0, False), warmed.stdout
     sandbox.profile(None, "--cache", "--require-hits")
